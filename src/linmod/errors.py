@@ -1,0 +1,73 @@
+"""The errors and the warning that linmod raises, and the pieces their messages share."""
+
+import difflib
+import importlib
+import sys
+import warnings
+from collections.abc import Collection, Iterable
+from types import FrameType, ModuleType
+
+
+class LinmodError(ValueError):
+    """The root of every error that linmod raises for bad input."""
+
+
+class FormulaError(LinmodError):
+    """The text of a formula, expression or hypothesis cannot be used."""
+
+
+class DataError(LinmodError):
+    """The data cannot be used as the formula asks."""
+
+
+class MissingExtraError(LinmodError, ImportError):
+    """An optional dependency is not installed."""
+
+
+class LinmodWarning(UserWarning):
+    """A result exists, but part of it is NaN or needs care."""
+
+
+def warn(message: str) -> None:
+    """Warn, blaming the first caller outside linmod."""
+    frame: FrameType | None = sys._getframe()
+    level = 1
+    while frame is not None and frame.f_globals.get("__name__", "").partition(".")[0] == "linmod":
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, LinmodWarning, stacklevel=level)
+
+
+def suggestion(name: str, candidates: Iterable[str]) -> str:
+    """A sentence that offers the nearest candidate, or lists a few when none is near."""
+    known = list(candidates)
+    by_folded = {candidate.strip().casefold(): candidate for candidate in known}
+    nearest = difflib.get_close_matches(name[:200].casefold(), by_folded, n=1)
+    if nearest:
+        return f"Did you mean {by_folded[nearest[0]]!r}?"
+    return f"The choices are {listing(known, 12)}." if known else "There are none to choose from."
+
+
+def listing(values: Collection[object], most: int = 5) -> str:
+    """The first few values, quoted, and how many more there are."""
+    shown = ", ".join(repr(value)[:80] for value in list(values)[:most])
+    return shown if len(values) <= most else f"{shown} and {len(values) - most:,} more"
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def check_choice(option: str, value: object, choices: Collection[object]) -> None:
+    if not any(value is choice or (isinstance(value, str | int) and value == choice) for choice in choices):
+        raise LinmodError(f"{option}={value!r} is not an option. Choose from {listing(choices, 12)}.")
+
+
+def require(module: str, extra: str) -> ModuleType:
+    """Import an optional dependency, or say how to install it."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise MissingExtraError(
+            f"This needs {module.partition('.')[0]}, which comes with the extra linmod[{extra}]. "
+            f'In linmod\'s source folder, run: pip install ".[{extra}]"'
+        ) from error

@@ -1,0 +1,105 @@
+"""A formula as a response, variables and terms."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+
+from linmod.errors import FormulaError
+from linmod.formula.algebra import Expansion, Term
+from linmod.formula.parser import parse_sides
+from linmod.formula.syntax import Call, Dot, Name, Node, label_of, name_node
+
+
+@dataclass(frozen=True, eq=False)
+class Formula:
+    text: str
+    dot: tuple[str, ...]
+    """The columns that `.` stands for. With `text`, this determines all the rest."""
+    response: Node
+    variables: tuple[Node, ...]
+    terms: tuple[Term, ...]
+    """By degree and then as written, which is R's order."""
+    intercept: bool
+    offsets: tuple[Node, ...]
+
+    @cached_property
+    def term_labels(self) -> tuple[str, ...]:
+        return tuple(":".join(label_of(self.variables[position]) for position in term) for term in self.terms)
+
+    def term_text(self, term: Term) -> str:
+        return ":".join(self.variables[position].text for position in term)
+
+    def right_side(self, terms: Iterable[Term] | None = None) -> str:
+        """Text for the expanded right-hand side, or for one with only these terms."""
+        parts = [self.term_text(term) for term in (self.terms if terms is None else terms)]
+        parts += [offset.text for offset in self.offsets]
+        return " + ".join(parts if self.intercept else ["0", *parts]) or "1"
+
+    def __str__(self) -> str:
+        return f"{self.response.text} ~ {self.right_side()}"
+
+
+def parse_formula(text: str, columns: Iterable[str] = ()) -> Formula:
+    """Parse and expand a formula; `columns` are what `.` draws on."""
+    response, right, has_dot = _sides(text) if isinstance(text, str) else (*parse_sides(text), False)
+    if response is None:
+        raise FormulaError(right.span.annotate("The formula has no response. Name one before the '~'."))
+    if not has_dot:
+        return _expand(text, ())
+    explained = {node.name for node in response.walk() if isinstance(node, Name)}
+    return _expand(text, tuple(name for name in columns if name and name not in explained))
+
+
+def update_formula(old: Formula, change: str) -> str:
+    """The text of `change`, expanded, with each `.` standing for that side of the old formula."""
+    if isinstance(change, str) and "~" not in change:
+        change = f". ~ {change}"
+    left, right = parse_sides(change)
+    response = old.response.text
+    if left is not None and not isinstance(left, Dot):
+        response = _replace_dots(left, response if isinstance(old.response, Name | Call) else f"({response})")
+    return str(parse_formula(f"{response} ~ {_replace_dots(right, f'({old.right_side()})')}"))
+
+
+def _replace_dots(side: Node, replacement: str) -> str:
+    source, position, end = side.span
+    pieces = []
+    for node in side.walk():
+        if isinstance(node, Dot):
+            pieces += [source[position : node.span.start], replacement]
+            position = node.span.end
+    return "".join(pieces) + source[position:end]
+
+
+@lru_cache(maxsize=256)
+def _sides(text: str) -> tuple[Node | None, Node, bool]:
+    response, right = parse_sides(text)
+    return response, right, any(isinstance(node, Dot) for node in right.walk())
+
+
+@lru_cache(maxsize=256)
+def _expand(text: str, dot: tuple[str, ...]) -> Formula:
+    response, right, _ = _sides(text)
+    assert response is not None
+    expansion = Expansion([name_node(name) for name in dot])
+    expanded = sorted(expansion.expand(right).values(), key=len)
+    mentioned = list(expansion.variables)
+    offsets = tuple(mentioned[term[0]] for term in expanded if _is_offset(term, mentioned))
+    terms = [term for term in expanded if not _is_offset(term, mentioned)]
+    used = {position: new for new, position in enumerate(sorted({position for term in terms for position in term}))}
+    variables = tuple(mentioned[position] for position in used)
+    for variable in variables:
+        if variable == response:
+            message = f"{variable.text} is the response, so it cannot also explain itself. Remove it from the right."
+            raise FormulaError(variable.span.annotate(message))
+    if not terms and not expansion.intercept:
+        raise FormulaError(right.span.annotate("The model has nothing to estimate. Add a term or the intercept, 1."))
+    renumbered = tuple(tuple(used[position] for position in term) for term in terms)
+    return Formula(text, dot, response, variables, renumbered, expansion.intercept, offsets)
+
+
+def _is_offset(term: Term, variables: Sequence[Node]) -> bool:
+    offsets = [v for v in (variables[position] for position in term) if isinstance(v, Call) and v.function == "offset"]
+    if offsets and len(term) > 1:
+        raise FormulaError(offsets[0].span.annotate("An offset cannot be in an interaction. Add it on its own."))
+    return bool(offsets)
