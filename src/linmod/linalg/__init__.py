@@ -1,0 +1,1 @@
+"""Arrays in, arrays out: triangles, rank and refinement. Nothing here knows a name or a frame."""

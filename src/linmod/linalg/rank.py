@@ -1,0 +1,76 @@
+"""Which columns of a triangle are combinations of the columns before them."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import lapack
+
+from linmod.arrays import Bools, Floats
+from linmod.linalg.layout import multiply
+from linmod.linalg.triangle import norms
+
+TOLERANCE = 1e-13
+
+
+class Rank(NamedTuple):
+    factor: Floats
+    """A triangle of the same data in which the row of each aliased column is zero."""
+    kept: Bools
+    inverse: Floats
+    """The inverse of the kept rows and columns, with zeros for the rest."""
+
+
+def reveal_rank(factor: Floats, count: int, scales: Floats) -> Rank:
+    """Test the first `count` columns, in order, so that of two collinear columns the later one goes.
+
+    Column j is aliased when |Rⱼⱼ| ≤ TOLERANCE·(sⱼ + Σ|cₖ|sₖ), where c regresses it on the kept columns before it:
+    the most that rounding those columns could leave of it. Column j of R⁻¹ is (−c, 1)/Rⱼⱼ, which gives the test.
+    """
+    kept = np.ones(count, bool)
+    inverse, singular = lapack.dtrtri(factor[:count, :count])
+    if not singular and _noise(inverse, scales[:count]).max() < 1:
+        return Rank(factor, kept, inverse)
+    factor, inverse = factor.copy(), np.zeros((count, count), order="F")
+    start, step = 0, count
+    while start < count:
+        # Invert as many more columns as are sound, in steps that grow while none fails.
+        stop = min(count, start + step)
+        tiny = np.abs(factor.diagonal()[start:stop]) <= TOLERANCE * scales[start:stop]
+        sound = _extend_inverse(inverse, factor, start, start + int(tiny.argmax()) if tiny.any() else stop, scales)
+        if sound < stop:
+            kept[sound] = False
+            _empty_row(factor, sound)
+        start, step = (sound + 1, 8) if sound < stop else (stop, 4 * step)
+    return Rank(factor, kept, inverse)
+
+
+def _noise(inverse: Floats, scales: Floats) -> Floats:
+    return TOLERANCE * np.einsum("i,ij->j", scales, np.abs(inverse))
+
+
+def _extend_inverse(inverse: Floats, factor: Floats, start: int, stop: int, scales: Floats) -> int:
+    """Fill columns of the inverse from `start`, up to `stop` or the first aliased one, and say where it stopped."""
+    if start == stop:
+        return stop
+    corner = lapack.dtrtri(factor[start:stop, start:stop])[0]
+    above = multiply(inverse[:, :start], factor[:start, start:stop])[:start]
+    columns = np.vstack([-multiply(above, corner), corner])
+    aliased = ~(_noise(columns, scales[:stop]) < 1)
+    sound = int(aliased.argmax()) if aliased.any() else stop - start
+    inverse[:stop, start : start + sound] = columns[:, :sound]
+    return start + sound
+
+
+def _empty_row(factor: Floats, row: int) -> None:
+    """Rotate a row into the triangle below it, dropping the rounding error on its diagonal."""
+    rest = factor[row : row + 1, row + 1 :]
+    if rest.any():
+        below = factor[row + 1 :, row + 1 :]
+        below[:] = lapack.dtpqrt(0, min(16, len(below)), below, rest)[0]
+    factor[row] = 0
+
+
+def uncentred_norms(factor: Floats, shift: Floats, centred: Floats | None = None) -> Floats:
+    """The norms of the columns before their shift was taken off."""
+    centred = norms(factor[1:]) if centred is None else centred
+    return np.hypot(centred, factor[0] + shift * factor[0, 0])

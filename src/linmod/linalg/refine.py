@@ -1,0 +1,116 @@
+"""Winning back the digits that an ill-conditioned or nearly perfect fit loses."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from operator import add as add_arrays
+from typing import Any
+
+import numpy as np
+from scipy.linalg import cholesky, solve_triangular
+
+from linmod.arrays import Floats
+from linmod.linalg.compensated import Pair, accurate_product, add, grouped_sum, halves, two_product, two_sum
+from linmod.linalg.layout import Layout, multiply
+from linmod.linalg.rows import Rows
+from linmod.linalg.solution import Solution
+from linmod.linalg.triangle import Triangle
+
+OverRows = Callable[[Callable[[Rows], Any], Callable[[Any, Any], Any]], Any]
+"""Maps a function over blocks of rows and merges the results."""
+
+_MAX_LOSS = 1000.0
+_MAX_SHARPENED_WIDTH = 256
+_MAX_STEPS = 3
+
+
+def digits_at_risk(solution: Solution, nobs: int) -> bool:
+    """Whether collinearity or cancellation could cost more than about three of the sixteen digits."""
+    if not solution.rank:
+        return False
+    # A level seen only once inflates variances n-fold and yet costs no digits, hence √n.
+    if solution.condition > min(_MAX_LOSS, max(30.0, math.sqrt(nobs))):
+        return True
+    kept, coef, residual = solution.kept, solution.shifted_coef, solution.residual_norm
+    if math.hypot(*(coef * solution.column_norms[kept]).tolist()) > _MAX_LOSS * residual:
+        return True
+    cancelled = math.hypot(solution.shift[-1], *(coef * solution.shift[kept]).tolist())
+    noise = residual / solution.column_norms[solution.constant_column]
+    return cancelled > 0.1 * _MAX_LOSS * max(abs(solution.intercept), noise)
+
+
+def refine(solution: Solution, layout: Layout, over_rows: OverRows) -> Solution:
+    """Correct the triangle if its inverse is in doubt, then the coefficients: RᵀR·d = Xᵀr with Xᵀr in double-double."""
+    if solution.condition > _MAX_LOSS and layout.width <= _MAX_SHARPENED_WIDTH:
+        solution = _sharpen(solution, layout, over_rows)
+    kept, shift = solution.kept, solution.shift[solution.kept]
+    for _ in range(_MAX_STEPS):
+        coef = solution.shifted_coef
+        parts = [coef[0], solution.shift[-1], *np.concatenate(two_product(-shift, coef))]
+        intercept = math.fsum(parts)
+        intercept_rest = math.fsum([*parts, -intercept])
+        scale = math.ldexp(1.0, -math.frexp(solution.column_norms[-1])[1])
+        weights = layout.spread(solution.padded(-np.concatenate([[intercept], coef[1:]]), 1.0)) * scale
+        high, low = over_rows(partial(_gradient, layout, weights, -intercept_rest * scale), add)
+        sums = high + low
+        gradient = (sums[:-2] if layout.recode is None else sums[:-2] @ layout.recode)[kept]
+        projected = (gradient - shift * gradient[0]) @ solution.inverse
+        step = solution.inverse @ projected / scale
+        if not np.isfinite(step).all():
+            break
+        solution = replace(
+            solution,
+            shifted_coef=coef + step,
+            intercept=math.fsum([intercept, intercept_rest, step[0], *(-shift * step)]),
+            residual_norm=math.sqrt(max(0.0, sums[-1] - projected @ projected)) / scale,
+        )
+        # Each step shrinks the error by about condition·ε, so the next one would be this one times that.
+        if (solution.condition * np.abs(step) <= 10 * np.abs(solution.shifted_coef)).all():
+            break
+    return solution
+
+
+def _gradient(layout: Layout, weights: Floats, constant: float, rows: Rows) -> Pair:
+    """Sᵀ·W·r, a slot for the baselines, and rᵀ·W·r, where r = S·weights + constant."""
+    high, low = np.zeros(len(weights) + 1), np.zeros(len(weights) + 1)
+    for block in rows.slices(8192):
+        entries = [(values, halves(values), columns) for values, columns in layout.entries(block)]
+        residual: Pair = (0.0, constant)
+        for values, split, columns in entries:
+            residual = add(residual, two_product(values, weights[columns], split))
+        residual = weighted = two_sum(*residual)
+        if block.weights is not None:
+            product, error = two_product(block.weights, residual[0])
+            weighted = product, error + block.weights * residual[1]
+        weighted_split = halves(weighted[0])
+        for values, split, columns in entries:
+            product, error = two_product(values, weighted[0], split, weighted_split)
+            sums = grouped_sum((product, error + values * weighted[1]), columns, len(weights))
+            at = columns if isinstance(columns, int) else np.s_[:-1]
+            high[at], low[at] = add((high[at], low[at]), sums)
+        low[-1] += (residual[0] * weighted[0]).sum()
+    return high, low
+
+
+def _sharpen(solution: Solution, layout: Layout, over_rows: OverRows) -> Solution:
+    """Form X·R⁻¹ in extra precision. It is nearly orthogonal, and the Cholesky factor of its Gram matrix corrects R."""
+    kept, others = solution.kept, np.setdiff1d(np.arange(layout.width), solution.kept)
+    scales = np.ldexp(1.0, -np.frexp(solution.column_norms[kept])[1])
+
+    def products(rows: Rows) -> Floats:
+        total = np.zeros((len(kept), layout.width))
+        for block in rows.slices(2048):
+            high, low = two_sum(layout.matrix(block), -solution.shift)
+            scaled = high[:, kept] * scales, low[:, kept] * scales
+            basis = block.weigh(accurate_product(scaled, solution.inverse / scales[:, None]))
+            total += multiply(basis.T, np.hstack([basis, block.weigh(high[:, others])]))
+        return total
+
+    gram = over_rows(products, add_arrays)
+    correction = cholesky(gram[:, : len(kept)])
+    factor = solution.triangle.factor.copy()
+    factor[np.ix_(kept, kept)] = solve_triangular(solution.inverse, correction.T, trans="T").T
+    factor[np.ix_(kept, others)] = solve_triangular(correction, gram[:, len(kept) :], trans="T")
+    inverse = solve_triangular(correction, solution.inverse.T, trans="T").T
+    return replace(solution, triangle=Triangle(np.triu(factor), solution.shift), inverse=inverse)

@@ -1,0 +1,113 @@
+"""The R factor of a tall matrix, a panel of rows at a time."""
+
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import blas, lapack
+
+from linmod.arrays import Bools, Floats, Ints
+from linmod.linalg.layout import Layout, multiply
+from linmod.linalg.rows import Rows
+
+PANEL = 4096
+_PRECONDITION_FROM_WIDTH = 14
+_PRECONDITION_FROM_PANELS = 4
+_MAX_GRAM_CONDITION = 30.0
+
+
+class Triangle(NamedTuple):
+    """The R factor of √w·(X − shift), where column 0 is the constant if any shift is not zero."""
+
+    factor: Floats
+    shift: Floats
+
+    def unshifted(self) -> Floats:
+        factor = self.factor.copy()
+        factor[0] += self.shift * factor[0, 0]
+        return factor
+
+    def merge(self, other: "Triangle") -> "Triangle":
+        moved = other.factor.copy()
+        moved[0] += (other.shift - self.shift) * moved[0, 0]
+        return Triangle(householder(np.vstack([self.factor, moved])), self.shift)
+
+
+def norms(matrix: Floats, axis: int = 0) -> Floats:
+    """Euclidean norms, even where squares would overflow or underflow."""
+    if matrix.size > 256:
+        result = np.sqrt(np.einsum("ij,ij->j" if axis == 0 else "ij,ij->i", matrix, matrix))
+        extreme = ~((result > 1e-140) & (result < 1e140))
+        result[extreme] = np.hypot.reduce(matrix.compress(extreme, 1 - axis), axis, initial=0.0)
+        return result
+    return np.hypot.reduce(matrix, axis, initial=0.0)
+
+
+@lru_cache(maxsize=8)
+def upper_mask(width: int) -> Bools:
+    return np.asfortranarray(np.tri(width, dtype=bool).T)
+
+
+def inner_block(width: int) -> int:
+    return 4 if width <= 20 else 16 if width <= 80 else 32 if width <= 800 else 96
+
+
+def householder(matrix: Floats) -> Floats:
+    """The square R factor of a matrix, which is overwritten if it is column-major."""
+    height, width = matrix.shape
+    if height < width:
+        matrix = np.vstack([matrix, np.zeros((width - height, width))])
+    packed = lapack.dgeqrt(min(width, inner_block(width)), matrix, overwrite_a=True)[0]
+    return np.where(upper_mask(width), packed[:width], 0.0)
+
+
+def weighted_panel(layout: Layout, rows: Rows, source_shift: Floats | None, order: Ints | None = None) -> Floats:
+    panel = layout.scatter(rows, source_shift, order)
+    if rows.weights is not None:
+        panel *= np.sqrt(rows.weights if order is None else rows.weights.take(order))[:, None]
+    return panel
+
+
+def factor_rows(layout: Layout, rows: Rows, source_shift: Floats | None) -> Floats:
+    """The R factor of the layout's S over these rows."""
+    height = max(PANEL, 4 * layout.span)
+    if len(rows) <= height:
+        return householder(weighted_panel(layout, rows, source_shift))
+    if layout.span >= _PRECONDITION_FROM_WIDTH and len(rows) >= _PRECONDITION_FROM_PANELS * height:
+        factor = _preconditioned_cholesky(layout, rows, source_shift, height)
+        if factor is not None:
+            return factor
+    pending: list[Floats] = []
+    for panel in rows.slices(height):
+        if len(pending) * layout.span >= height:
+            pending = [householder(np.vstack(pending))]
+        pending.append(householder(weighted_panel(layout, panel, source_shift)))
+    return householder(np.vstack(pending))
+
+
+def _preconditioned_cholesky(layout: Layout, rows: Rows, source_shift: Floats | None, height: int) -> Floats | None:
+    """Cholesky QR of S·P⁻¹, where P is the Householder triangle of a sample of the rows.
+
+    S·P⁻¹ is then nearly orthogonal, so its Gram matrix loses no digits. That is checked, and None means it failed.
+    """
+    sample = np.random.default_rng(0).integers(len(rows), size=height)
+    sample.sort()
+    guide = householder(weighted_panel(layout, rows[sample], source_shift))
+    if not (np.abs(guide.diagonal()) > 1e-9 * norms(guide)).all():
+        return None
+    inverse = lapack.dtrtri(guide)[0]
+    # Multiplying by the inverse is faster than solving, and as stable where the guide is well conditioned.
+    invertible = (norms(inverse, 1) * norms(guide)).max() <= 8
+    gram = np.zeros(guide.shape, order="F")
+    for part in rows.slices(height):
+        panel = weighted_panel(layout, part, source_shift)
+        if invertible:
+            panel = blas.dtrmm(1.0, inverse, panel, side=1, overwrite_b=True)
+        else:
+            panel = blas.dtrsm(1.0, guide, panel, side=1, overwrite_b=True)
+        gram += blas.dsyrk(1.0, panel, trans=1)
+    upper, failed = lapack.dpotrf(gram)
+    if failed or not np.isfinite(upper).all():
+        return None
+    spread = lapack.dsyev(gram, compute_v=False)[0]
+    return multiply(upper, guide) if spread[-1] <= _MAX_GRAM_CONDITION * spread[0] else None
