@@ -1,0 +1,1 @@
+"""Sources of row blocks: memory, files and Dask."""

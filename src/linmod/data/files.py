@@ -1,0 +1,167 @@
+"""Files as a source: one or many, read a batch at a time, and only the columns that are needed."""
+
+import glob
+import os
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
+from dataclasses import KW_ONLY, dataclass
+from pathlib import Path
+from typing import Any
+
+from linmod.data.columns import MISSING_MARKS
+from linmod.data.frames import Frame
+from linmod.data.memory import MemorySource
+from linmod.data.progress import progress_bar
+from linmod.data.source import Block, Merge, Needs, Source, T, fold, split_frame
+from linmod.errors import DataError, LinmodError, check_choice, listing, require, suggestion
+
+READ_WHOLE_BELOW = 32 * 2**20
+
+
+@dataclass(frozen=True)
+class Scan:
+    """Files to read in batches, and how to read them. `linmod.scan` is this class.
+
+    path: a CSV, TSV, Parquet, Excel or Stata file, a glob pattern, or a list of either.
+    separator: the character between cells; by default whichever of , ; tab | reveals the formula's names.
+    decimal, thousands: the marks inside numbers.
+    encoding: the text encoding, such as "cp1252", "utf-16" or "gbk".
+    date_format: a strptime pattern, such as "%d/%m/%Y", for dates that are not written year first.
+    missing_values: the cells that mean "missing", besides empty ones.
+    sheet: a workbook's sheet; by default the one whose header holds the formula's names.
+    batch_rows: about how many rows to hold at a time.
+    """
+
+    path: str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
+    _: KW_ONLY
+    separator: str | None = None
+    decimal: str = "."
+    thousands: str | None = None
+    encoding: str = "utf-8"
+    date_format: str | None = None
+    missing_values: Sequence[str] = MISSING_MARKS
+    sheet: str | None = None
+    batch_rows: int = 2**18
+
+    def __post_init__(self) -> None:
+        check_choice("decimal", self.decimal, (".", ","))
+        if self.thousands == self.decimal or (self.separator is not None and len(self.separator.encode()) != 1):
+            raise LinmodError("separator must be one ASCII character, and thousands must differ from decimal.")
+        if isinstance(self.missing_values, str) or not isinstance(self.batch_rows, int) or self.batch_rows < 1:
+            raise LinmodError("missing_values must be a list of texts, and batch_rows a positive whole number.")
+
+
+class RetypedError(Exception):
+    """A column that held numbers or dates has turned out to be text, so the pass must start again."""
+
+
+def open_files(data: Scan | str | os.PathLike[str], expected: list[str]) -> Source:
+    require("pyarrow", "files")
+    from linmod.data.formats import open_reader
+
+    scan = data if isinstance(data, Scan) else Scan(data)
+    paths = _expand(scan.path)
+    readers, kinds = [], dict[str, str]()
+    for path in paths:
+        with _naming(path):
+            readers.append(open_reader(path, scan, expected, kinds))
+    if not any(reader.names for reader in readers):
+        raise DataError(f"{paths[0]} is empty. It needs a header row and rows of data.")
+    first = readers[0]
+    if len(readers) == 1 and (not first.streams or (scan is not data and first.stamp[0] < READ_WHOLE_BELOW)):
+        with _naming(first.path):
+            return MemorySource(first.frame(first.whole()))
+    return FileSource([reader for reader in readers if reader.names])
+
+
+def _expand(patterns: Any) -> list[Path]:
+    paths = []
+    for pattern in [patterns] if isinstance(patterns, str | os.PathLike) else patterns:
+        path = Path(pattern).expanduser()
+        if os.path.isdir(path):
+            raise DataError(f"{pattern} is a folder. Give a pattern for its files, such as '{path / '*.parquet'}'.")
+        found = [path] if os.path.exists(path) else sorted(map(Path, glob.glob(str(path), recursive=True)))
+        if not found:
+            near = suggestion(path.name, os.listdir(path.parent)) if os.path.isdir(path.parent) else ""
+            raise DataError(f"No file matches {str(pattern)!r}. {near if 'mean' in near else 'Check the path.'}")
+        paths += [file.absolute() for file in found if not file.is_dir()]
+    if not paths:
+        raise DataError("No file was given. Pass a path, a pattern or a list of them.")
+    return paths
+
+
+@contextmanager
+def _naming(path: Path) -> Iterator[None]:
+    """Turn whatever a reader raises into an error that names the file."""
+    try:
+        yield
+    except (LinmodError, MemoryError):
+        raise
+    except Exception as error:
+        if isinstance(error, UnicodeError) or "UTF8" in str(error) or "UTF-8" in str(error):
+            remedy = "Name its encoding: linmod.scan(path, encoding='cp1252'), or 'utf-16', 'gbk' and so on"
+            raise DataError(f"{path} is not text in the expected encoding. {remedy}; or --encoding.") from error
+        cause = " ".join(str(error).split())[:300].rstrip(".")
+        raise DataError(f"Cannot read {path}: {cause}. The file may be cut short or damaged.") from error
+
+
+class FileSource(Source):
+    def __init__(self, readers: list[Any]) -> None:
+        self._readers = readers
+        self.names = list(dict.fromkeys(name for reader in readers for name in reader.names))
+
+    def reduce(self, function: Callable[[Block], T], merge: Merge[T], needs: Needs) -> T:
+        for reader in self._readers:
+            self._check_unchanged(reader)
+            if absent := [name for name in needs.columns if name not in reader.names]:
+                raise DataError(f"{reader.path} lacks {listing(absent)}, which other files have. Add it, or skip the file.")
+        while True:
+            try:
+                with closing(self._blocks(needs)) as blocks:
+                    return fold(blocks, function, merge)
+            except RetypedError:
+                continue
+
+    def _blocks(self, needs: Needs) -> Any:
+        import pyarrow as pa
+
+        position, before = 0, None
+        sizes = [reader.stamp[0] for reader in self._readers]
+        with progress_bar(sum(sizes), "B", "files") as bar, closing(_read_ahead(self._batches(needs))) as batches:
+            for number, (reader, table, size) in enumerate(batches):
+                skip = 0 if before is None else before.num_rows
+                table = pa.concat_tables([before, table], promote_options="permissive") if skip else table
+                frame: Frame = reader.frame(table)
+                yield from split_frame(frame, needs, (number,), position - skip, skip)
+                position += table.num_rows - skip
+                before = table.slice(max(0, table.num_rows - needs.lookback)) if needs.lookback else None
+                bar.update(size)
+        if not position:
+            raise DataError(f"{self._readers[0].path} has a header but no rows of data.")
+
+    def _batches(self, needs: Needs) -> Iterator[tuple[Any, Any, int]]:
+        for reader in self._readers:
+            with _naming(reader.path):
+                for table, size in reader.batches(list(needs.columns) or reader.names[:1]):
+                    yield reader, table, size
+            self._check_unchanged(reader)
+
+    @staticmethod
+    def _check_unchanged(reader: Any) -> None:
+        if not reader.path.exists() or stamp(reader.path) != reader.stamp:
+            raise DataError(f"{reader.path} has changed or gone since it was first read. Fit the model again.")
+
+
+def stamp(path: Path) -> tuple[int, int]:
+    status = path.stat()
+    return status.st_size, status.st_mtime_ns
+
+
+def _read_ahead(items: Any) -> Any:
+    """Fetch the next item on a second thread while the caller works on this one."""
+    with closing(items), ThreadPoolExecutor(1) as thread:
+        pending = thread.submit(next, items, None)
+        while (item := pending.result()) is not None:
+            pending = thread.submit(next, items, None)
+            yield item

@@ -1,0 +1,162 @@
+"""Reading columns from pandas, Polars and Arrow tables."""
+
+import sys
+import unicodedata
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from decimal import Decimal
+from functools import cached_property
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from linmod.data.columns import CATEGORICAL, TEXT, UNORDERED_CATEGORICAL, Labels, days, logical, make_labels
+from linmod.errors import DataError
+
+Stored = np.ndarray | Labels
+"""A whole column. Numbers keep their dtype until a block of them is needed."""
+_NUMBER_KINDS = {"integer", "floating", "mixed-integer-float", "decimal", "empty"}
+
+
+class Frame(ABC):
+    """A table that nobody else will change, which converts each column once, when first asked."""
+
+    def __init__(self, keys: Sequence[Any], length: int) -> None:
+        self.keys = keys
+        self.names = column_names(keys)
+        self.length = length
+        self.positions = {name: position for position, name in enumerate(self.names)}
+        self._converted: dict[tuple[str, bool], Stored] = {}
+
+    @abstractmethod
+    def _read(self, key: Any, as_labels: bool) -> Stored: ...
+
+    @cached_property
+    def index(self) -> pd.Index:
+        return pd.RangeIndex(self.length)
+
+    def read(self, name: str, as_labels: bool = False) -> Stored:
+        if (name, as_labels) not in self._converted:
+            if len(self.positions) < len(self.names) and self.names.count(name) > 1:
+                raise DataError(f"The data has two columns named {name!r}. Rename or drop one.")
+            try:
+                self._converted[name, as_labels] = self._read(self.keys[self.positions[name]], as_labels)
+            except TypeError as error:
+                raise DataError(f"Column {name!r} holds neither numbers nor labels ({error}). Convert it.") from None
+        return self._converted[name, as_labels]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_converted": {}}
+
+
+def column_names(keys: Sequence[Any]) -> list[str]:
+    return [unicodedata.normalize("NFC", str(key)) for key in keys]
+
+
+class PandasFrame(Frame):
+    def __init__(self, frame: pd.DataFrame) -> None:
+        super().__init__(frame.columns.tolist(), len(frame))
+        self._frame = frame
+
+    @cached_property
+    def index(self) -> pd.Index:
+        return self._frame.index
+
+    def _read(self, key: Any, as_labels: bool) -> Stored:
+        return read_series(self._frame[key], as_labels)
+
+
+def read_series(series: pd.Series, as_labels: bool = False) -> Stored:
+    dtype = series.dtype
+    if isinstance(dtype, np.dtype) and dtype.kind in "fiu" and not as_labels:
+        return series.values
+    if isinstance(dtype, pd.CategoricalDtype):
+        return make_labels(series.array.codes, dtype.categories.tolist(), CATEGORICAL)
+    if isinstance(dtype, pd.ArrowDtype):
+        return read_arrow(series.array.__arrow_array__(), as_labels)
+    if dtype.kind == "c":
+        raise TypeError("complex numbers")
+    if dtype.kind == "b":
+        return logical(series.to_numpy(np.int8, na_value=-1) if series.hasnans else series.to_numpy(np.int8))
+    if not as_labels and (numbers := _as_numbers(series)) is not None:
+        return numbers
+    codes, values = pd.factorize(series)
+    return make_labels(codes, list(values.to_numpy()) if dtype.kind == "f" else values.tolist())
+
+
+def _as_numbers(series: pd.Series) -> Stored | None:
+    if series.dtype.kind in "fiu":
+        return series.to_numpy(np.float64, na_value=np.nan)
+    if isinstance(series.dtype, pd.PeriodDtype):
+        return days(series.dt.start_time.to_numpy())
+    if series.dtype.kind in "mM":
+        return days(series.values)
+    if series.dtype != object or (len(series) and isinstance(series.iloc[0], str)):
+        return None
+    present = series.notna().to_numpy()
+    values, numbers = series.to_numpy()[present], np.full(len(series), np.nan)
+    kind = pd.api.types.infer_dtype(values)
+    if kind == "boolean":
+        return read_series(series.astype("boolean"))
+    if kind in _NUMBER_KINDS or (kind.startswith("mixed") and all(isinstance(v, Real | Decimal) for v in values)):
+        numbers[present] = values.astype(np.float64)
+    elif kind in ("date", "datetime", "datetime64"):
+        numbers[present] = days(pd.to_datetime(values, utc=True).values)
+    elif kind in ("timedelta", "timedelta64"):
+        numbers[present] = days(pd.to_timedelta(values).values)
+    else:
+        return None
+    return numbers
+
+
+class ArrowFrame(Frame):
+    def __init__(self, table: Any, plain_text: frozenset[str] = frozenset()) -> None:
+        """`plain_text` names columns that are dictionaries only because the reader made them so."""
+        super().__init__(table.column_names, table.num_rows)
+        self._table, self._plain_text = table, plain_text
+
+    def _read(self, key: Any, as_labels: bool) -> Stored:
+        column = read_arrow(self._table[key], as_labels)
+        return Labels(column.codes, column.levels) if key in self._plain_text and isinstance(column, Labels) else column
+
+
+def read_arrow(column: Any, as_labels: bool = False) -> Stored:
+    """Convert a chunked array."""
+    pa = sys.modules["pyarrow"]
+    kind, is_ = column.type, pa.types
+    if is_.is_dictionary(kind) or is_.is_string(kind) or is_.is_large_string(kind) or is_.is_string_view(kind):
+        encoded = column.dictionary_encode()
+        encoded = encoded.chunk(0) if encoded.num_chunks == 1 else encoded.combine_chunks()
+        codes = encoded.indices if is_.is_signed_integer(encoded.indices.type) else encoded.indices.cast(pa.int32())
+        codes = (codes.fill_null(-1) if codes.null_count else codes).to_numpy()
+        return make_labels(codes, encoded.dictionary.to_pylist(), CATEGORICAL if is_.is_dictionary(kind) else TEXT)
+    if (is_.is_floating(kind) or is_.is_integer(kind)) and not as_labels:
+        return column.chunk(0).to_numpy(zero_copy_only=False) if column.num_chunks == 1 else column.to_numpy()
+    if is_.is_decimal(kind):
+        return read_arrow(column.cast(pa.float64()), as_labels)
+    return read_series(column.to_pandas(date_as_object=False, integer_object_nulls=True), as_labels)
+
+
+class PolarsFrame(Frame):
+    def __init__(self, frame: Any) -> None:
+        super().__init__(frame.columns, frame.height)
+        self._frame = frame
+
+    def _read(self, key: Any, as_labels: bool) -> Stored:
+        pl, column = sys.modules["polars"], self._frame.get_column(key)
+        kind = column.dtype
+        if kind.is_numeric() and not as_labels:
+            return (column.cast(pl.Float64) if kind.is_decimal() else column).to_numpy()
+        if kind == pl.Boolean:
+            return logical(column.cast(pl.Int8).fill_null(-1).to_numpy())
+        if kind not in (pl.String, pl.Categorical, pl.Enum):
+            exact = kind.is_integer() and column.null_count()
+            return read_series(pd.Series(column.to_list(), dtype="Int64") if exact else pd.Series(column.to_numpy()),
+                               as_labels)  # fmt: skip
+        rules = CATEGORICAL if kind == pl.Enum else TEXT if kind == pl.String else UNORDERED_CATEGORICAL
+        if kind != pl.Enum:
+            column = column.cast(pl.Enum(column.unique().drop_nulls().cast(pl.String)))
+        codes = column.to_physical().cast(pl.Int32).fill_null(-1).to_numpy()
+        return make_labels(codes, column.dtype.categories.to_list(), rules)

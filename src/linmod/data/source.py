@@ -1,0 +1,169 @@
+"""What every source of data offers: a function mapped over its blocks of rows, and the results merged."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, NoReturn, TypeVar
+
+import numpy as np
+import pandas as pd
+
+from linmod.data.columns import Column, Labels
+from linmod.data.frames import Frame, Stored, read_series
+from linmod.errors import DataError
+
+T = TypeVar("T")
+Merge = Callable[[T, T], T]
+BLOCK_HEIGHT = 2**18
+
+
+class Needs(NamedTuple):
+    """What one pass asks of a source."""
+
+    columns: tuple[str, ...]
+    lookback: int = 0
+    """How many earlier rows each block must carry, for `lag` and `diff`."""
+    height: int = BLOCK_HEIGHT
+    whole: bool = False
+    """One block if at all possible: a user's function may look at a whole column."""
+
+
+@dataclass(slots=True)
+class Block:
+    """Rows `first` to `stop` of a frame. The first `lead_in` of them belong to the block before."""
+
+    frame: Frame
+    first: int
+    stop: int
+    lead_in: int = 0
+    origin: int | None = None
+    """The position in the source of the frame's first row, if the frame has no index of its own."""
+    key: tuple[int, ...] = ()
+    """Identifies the block from one pass to the next."""
+    is_whole: bool = False
+    overrides: Mapping[str, Stored] = field(default_factory=dict)
+    """Columns over this block's rows that hide the frame's."""
+
+    def __len__(self) -> int:
+        return self.stop - self.first
+
+    @property
+    def start(self) -> int:
+        return self.first + (self.origin or 0)
+
+    @property
+    def index(self) -> pd.Index:
+        if self.origin is not None:
+            return pd.RangeIndex(self.start, self.start + len(self))
+        return self.frame.index[self.first : self.stop]
+
+    def column(self, name: str) -> Column:
+        values = self._stored(name, False)
+        return values if isinstance(values, Labels) else values.astype(np.float64, copy=False)
+
+    def labels(self, name: str) -> Labels:
+        """The column as labels. Long identifiers and dates would not survive the trip through float64."""
+        values = self._stored(name, True)
+        return values if isinstance(values, Labels) else as_labels(values)
+
+    def _stored(self, name: str, labelled: bool) -> Stored:
+        if name in self.overrides:
+            return self.overrides[name]
+        values = self.frame.read(name, labelled)
+        return values if len(self) == self.frame.length else values[self.first : self.stop]
+
+    def overridden(self, columns: Mapping[str, Stored]) -> "Block":
+        return replace(self, overrides={**self.overrides, **columns})
+
+
+def as_labels(values: np.ndarray) -> Labels:
+    labels = read_series(pd.Series(values), as_labels=True)
+    assert isinstance(labels, Labels)
+    return labels
+
+
+def split_frame(frame: Frame, needs: Needs, key: tuple[int, ...] = (), origin: int | None = None,
+                skip: int = 0) -> Iterator[Block]:  # fmt: skip
+    """Blocks of about equal height over the frame's rows from `skip`; always at least one."""
+    length = frame.length - skip
+    count = 1 if needs.whole else max(1, -(-length // needs.height))
+    for number in range(count):
+        start, stop = skip + length * number // count, skip + length * (number + 1) // count
+        first = max(0, start - needs.lookback)
+        yield Block(frame, first, stop, start - first, origin, (*key, number))
+
+
+def fold(blocks: Iterable[Block], function: Callable[[Block], T], merge: Merge[T]) -> T:
+    """Merge in order, as a balanced tree: a result that grows with the rows is then copied only log n times."""
+    stack: list[tuple[int, T]] = []
+    for block in blocks:
+        size, result = 1, function(block)
+        while stack and stack[-1][0] == size:
+            size, result = 2 * size, merge(stack.pop()[1], result)
+        stack.append((size, result))
+    result = stack.pop()[1]
+    while stack:
+        result = merge(stack.pop()[1], result)
+    return result
+
+
+class Source(ABC):
+    names: list[str]
+    has_positions = True
+    """Whether `Block.start` is a row's position in the whole source."""
+
+    @abstractmethod
+    def reduce(self, function: Callable[[Block], T], merge: Merge[T], needs: Needs) -> T:
+        """`merge` is associative, and always gets the earlier rows' result first."""
+
+    def tabulate(self, function: Callable[[Block], Any], needs: Needs, template: Callable[[], Any]) -> Any:
+        """Stack the Series or frames that `function` gives. `template` makes an empty one, for lazy sources."""
+        parts = self.reduce(lambda block: [function(block)], list.__add__, needs)
+        return parts[0] if len(parts) == 1 else pd.concat([part for part in parts if len(part)] or parts[:1])
+
+    def attach(self, name: str, values: Any) -> "Source":
+        """The source with one more column, given as an array or a Series."""
+        raise DataError(f"{name} cannot be an array when the data is not in memory. Name a column of the data.")
+
+
+class JoinedSource(Source):
+    """The rows of one source, then those of another."""
+
+    has_positions = False
+
+    def __init__(self, first: Source, second: Source) -> None:
+        self.names = [name for name in first.names if name in second.names]
+        self._parts = first, second
+
+    def reduce(self, function: Callable[[Block], T], merge: Merge[T], needs: Needs) -> T:
+        def part(number: int) -> T:
+            def keyed(block: Block) -> T:
+                return function(replace(block, key=(number, *block.key), is_whole=False))
+
+            return self._parts[number].reduce(keyed, merge, needs)
+
+        return merge(part(0), part(1))
+
+
+class AbsentSource(Source):
+    """The source of a loaded model."""
+
+    def __init__(self, names: list[str]) -> None:
+        self.names = names
+
+    def reduce(self, function: Callable[[Block], T], merge: Merge[T], needs: Needs) -> T:
+        self.refuse()
+
+    def attach(self, name: str, values: Any) -> Source:
+        self.refuse()
+
+    @staticmethod
+    def refuse() -> NoReturn:
+        raise RowsAbsentError(
+            "This needs the rows that the model was fitted to, and a saved model holds none. "
+            "Fit it again with lm(model.formula, data)."
+        )
+
+
+class RowsAbsentError(DataError):
+    """A loaded model was asked for something that needs its rows."""
