@@ -1,0 +1,1 @@
+"""From a formula and blocks of data to the rows of a design."""

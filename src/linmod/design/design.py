@@ -1,0 +1,79 @@
+"""A design: everything frozen at the fit that turns a block of data into rows of the model."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.linalg import lstsq
+
+from linmod.arrays import Floats
+from linmod.data.source import Block, Needs, Source
+from linmod.design.coding import Coding, code_design
+from linmod.design.levels import Factor
+from linmod.design.names import columns_in
+from linmod.design.products import FACTOR, Widths, plan_products
+from linmod.design.recipe import Observed, Recipe
+from linmod.errors import DataError, suggestion
+from linmod.formula.algebra import Term
+from linmod.formula.syntax import Node
+from linmod.formula.terms import Formula
+from linmod.linalg.rows import Rows
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    recipe: Recipe
+    widths: Widths
+    factors: tuple[Factor, ...]
+    coding: Coding
+
+    @classmethod
+    def of(cls, recipe: Recipe, widths: Widths, factors: tuple[Factor, ...]) -> "Design":
+        keys = tuple((factor.labels, factor.contrast) for factor in factors)
+        return cls(recipe, widths, factors, code_design(recipe.formula, widths, keys))
+
+    @property
+    def formula(self) -> Formula:
+        return self.recipe.formula
+
+    @cached_property
+    def is_factor(self) -> list[bool]:
+        return [width == FACTOR for width in self.widths]
+
+    @cached_property
+    def factor_nodes(self) -> list[Node]:
+        return [node for node, is_factor in zip(self.formula.variables, self.is_factor) if is_factor]
+
+    @cached_property
+    def predictors(self) -> list[str]:
+        """The raw columns that the right-hand side reads."""
+        nodes = (*self.formula.variables, *self.formula.offsets)
+        return list(dict.fromkeys(name for node in nodes for name in columns_in(node, self.recipe.env)))
+
+    def observe(self, block: Block) -> Observed:
+        return self.recipe.observe(block, self.is_factor)
+
+    def observe_new(self, block: Block, weights: Node | None = None) -> Observed:
+        return self.recipe.observe_new(block, self.is_factor, weights)
+
+    def rows(self, observed: Observed) -> Rows:
+        values = [value for value, is_factor in zip(observed.variables, self.is_factor) if is_factor]
+        codes = [factor.encode(value, node) for factor, value, node in zip(self.factors, values, self.factor_nodes)]
+        return Rows(plan_products(self.formula, self.widths).columns(observed), codes, observed.weights)
+
+    def needs_of_new(self, source: Source, columns: list[str]) -> Needs:
+        """What a pass over new data reads, once it is sure that the columns are there."""
+        available = [*source.names, *getattr(source, "attached", ())]
+        for name in columns:
+            if name not in available:
+                hint = suggestion(name, available)
+                raise DataError(f"The new data has no column {name!r}. {hint if 'mean' in hint else 'Add it.'}")
+        return self.recipe.needs._replace(columns=tuple(dict.fromkeys(columns)))
+
+    def express(self, terms: tuple[Term, ...], contrast: str | None = None) -> tuple[Floats, Coding]:
+        """Another coding, of terms that this design spans, and the matrix A for which its columns are X·A."""
+        keys = tuple((factor.labels, contrast or factor.contrast) for factor in self.factors)
+        other, probes = code_design(self.formula, self.widths, keys, terms), self.coding.layout.probes()
+        ours = self.coding.layout.matrix(probes)[:, : len(self.coding.names)]
+        weights = lstsq(ours, other.layout.matrix(probes)[:, : len(other.names)], lapack_driver="gelsy")[0]
+        return np.where(np.abs(weights) < 1e-11, 0.0, weights), other

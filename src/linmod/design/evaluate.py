@@ -1,0 +1,169 @@
+"""Evaluating a syntax tree on a block of rows. The tree is walked; no text is ever run as Python."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from linmod.data.columns import Labels, label_text
+from linmod.data.frames import read_series
+from linmod.data.source import Block
+from linmod.design.functions import CONTRASTS, FACTOR_FUNCTIONS, FUNCTIONS, MAX_LAG, named_arguments, shifted
+from linmod.design.operators import binary, unary
+from linmod.design.values import Value, is_missing, numbers, whole_number
+from linmod.errors import DataError, FormulaError, LinmodError, suggestion
+from linmod.formula.syntax import Call, Chain, Group, Literal, Name, Node, Prefix
+
+
+def blame(node: Node, function: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
+    """Call a function, and point any complaint it has at the node."""
+    try:
+        return function(*arguments, **keywords)
+    except LinmodError as error:
+        raise type(error)(node.span.annotate(f"In {node.text[:80]}: {error}")) from None
+
+
+@dataclass(slots=True)
+class Evaluator:
+    block: Block | None
+    """None where only fixed values are allowed."""
+    env: Mapping[str, Any]
+    """The values that names which are not columns had at the fit. A function's key ends in "()"."""
+    learned: Mapping[str, Any]
+
+    def value(self, node: Node) -> Value:
+        if isinstance(node, Name):
+            return self.env[node.name] if node.name in self.env else self._rows(node).column(node.name)
+        match node:
+            case Literal():
+                return node.value
+            case Group():
+                return self.value(node.children[0])
+            case Prefix():
+                return blame(node, unary, node.operator, self.value(node.children[0]))
+            case Chain():
+                result = self.value(node.children[0])
+                for operator, operand in zip(node.operators, node.children[1:]):
+                    result = blame(node, binary, operator, result, self.value(operand))
+                return result
+            case Call():
+                return self._user_call(node) if is_users(node, self.env) else self._call(node)
+        raise FormulaError(node.span.annotate("This cannot be computed. Use columns, numbers and function calls."))
+
+    def labels_if_column(self, node: Node) -> Value:
+        """A bare column read straight as labels; anything else as `value` gives it."""
+        is_column = isinstance(node, Name) and node.name not in self.env
+        return self._rows(node).labels(node.name) if is_column and isinstance(node, Name) else self.value(node)
+
+    def _rows(self, node: Node) -> Block:
+        if self.block is None:
+            raise FormulaError(node.span.annotate(f"A fixed value is needed here, not the column {node.text}."))
+        return self.block
+
+    def _call(self, call: Call) -> Value:
+        function, nodes = FUNCTIONS[call.function], named_arguments(call)
+        if function.learn:
+            state = self.learned[call.key]
+            x = None if isinstance(state, float) else self.value(nodes["x"])
+            return blame(call, function.apply, x, state)
+        arguments = {}
+        for name, node in nodes.items():
+            if call.function in FACTOR_FUNCTIONS and name in ("x", "contrast"):
+                arguments[name] = self.labels_if_column(node) if name == "x" else self._contrast(node)
+            else:
+                arguments[name] = self.value(node)
+        if "0" in arguments:
+            return blame(call, function.apply, *arguments.values())
+        return blame(call, function.apply, **arguments)
+
+    def _contrast(self, node: Node) -> tuple[str, Value]:
+        word = node.function if isinstance(node, Call) else node.text.strip("'\"")
+        kind = word.lower().removeprefix("contr.")
+        if kind not in CONTRASTS:
+            hint = suggestion(kind, CONTRASTS) + " Name other arguments: ref=, levels=."
+            raise FormulaError(node.span.annotate(f"There is no contrast {word[:80]!r}. {hint}"))
+        options = node.children if isinstance(node, Call) else ()
+        if len(options) > (kind == "treatment"):
+            raise FormulaError(node.span.annotate('Only Treatment takes an argument: its reference, Treatment("b").'))
+        return kind, self.value(options[0]) if options else None
+
+    def _user_call(self, call: Call) -> Value:
+        arguments = [_for_user(self.value(child)) for child in call.children]
+        block = self._rows(call)
+        result = self._run(call, arguments, len(block))
+        if not block.is_whole and len(block) > 1:
+            half = len(block) // 2
+            again = self._run(call, [a[:half] if isinstance(a, np.ndarray) else a for a in arguments], half)
+            if not _agree(_for_user(result[:half]), _for_user(again)):
+                message = (
+                    f"{call.function}() gives a row different values depending on the other rows, so it cannot be "
+                    "applied a block at a time. Use the built-in scale, mean or lag, or compute the column first."
+                )
+                raise DataError(call.span.annotate(message))
+        return result
+
+    def _run(self, call: Call, arguments: list[Any], length: int) -> Value:
+        positional = [value for keyword, value in zip(call.keywords, arguments) if keyword is None]
+        named = {keyword: value for keyword, value in zip(call.keywords, arguments) if keyword}
+        result = self.env[f"{call.function}()"](*positional, **named)
+        if np.ndim(result) not in (1, 2) or len(result) != length:
+            message = f"{call.function}() returned shape {np.shape(result)}. It must return one value for each row."
+            raise DataError(call.span.annotate(message))
+        if np.ndim(result) == 2:
+            return np.asfortranarray(result, np.float64)
+        stored = read_series(pd.Series(result))
+        return stored if isinstance(stored, Labels) else stored.astype(np.float64)
+
+    def steps(self, call: Call) -> int:
+        """How far `lag` or `diff` looks back."""
+        k = named_arguments(call).get("k")
+        return 1 if k is None else blame(call, whole_number, Evaluator(None, self.env, {}).value(k), "k", 0, MAX_LAG)
+
+    def lookback(self, node: Node) -> int:
+        own = self.steps(node) if isinstance(node, Call) and _is_builtin(node, ("lag", "diff"), self.env) else 0
+        return own + max(map(self.lookback, node.children), default=0)
+
+    def excused(self, node: Node) -> Any:
+        """The rows where a NaN in the node's value is a missing value, and not something that a function made."""
+        if isinstance(node, Name) or _is_builtin(node, ("cut",), self.env):
+            return is_missing(self.value(node))
+        if isinstance(node, Call) and isinstance(self.learned.get(node.key), float):
+            return False
+        inherited: Any = False
+        for child in operands(node, self.env):
+            inherited = inherited | self.excused(child)
+        if isinstance(node, Call) and _is_builtin(node, ("lag", "diff"), self.env):
+            earlier = shifted(np.broadcast_to(inherited, len(self._rows(node))), self.steps(node), True)
+            return earlier | (inherited & (node.function == "diff"))
+        return inherited
+
+
+def is_users(call: Call, env: Mapping[str, Any]) -> bool:
+    return f"{call.function}()" in env
+
+
+def _is_builtin(node: Node, functions: tuple[str, ...], env: Mapping[str, Any]) -> bool:
+    return isinstance(node, Call) and node.function in functions and not is_users(node, env)
+
+
+def operands(node: Node, env: Mapping[str, Any]) -> Iterator[Node]:
+    """The children that stand for values: all but the name of a contrast."""
+    is_factor = isinstance(node, Call) and _is_builtin(node, FACTOR_FUNCTIONS, env)
+    contrast = named_arguments(node).get("contrast") if is_factor and isinstance(node, Call) else None
+    for child in node.children:
+        yield from child.children if child is contrast else [child]
+
+
+def _for_user(value: Value) -> Any:
+    """Users' functions get their own NumPy arrays: numbers, or objects with None for missing."""
+    if isinstance(value, Labels):
+        return value.mapped(list(map(label_text, value.levels)), None, object) if value.has_text else numbers(value)
+    return value.copy() if isinstance(value, np.ndarray) else value
+
+
+def _agree(first: np.ndarray, second: np.ndarray) -> bool:
+    if first.dtype == object or second.dtype == object:
+        return bool((first == second).all())
+    return first.shape == second.shape and np.allclose(first, second, rtol=1e-12, atol=0, equal_nan=True)
