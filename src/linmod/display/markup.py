@@ -1,0 +1,116 @@
+"""A document as HTML, Markdown or LaTeX. Every cell is escaped here, and nowhere else."""
+
+import html
+import re
+from collections.abc import Sequence
+
+from linmod.display.document import Document, Grid
+from linmod.display.text import printable, to_text
+
+_SIDES = {"l": "left", "p": "left", "c": "center", "r": "right", "d": "right"}
+# No colour is set, so a notebook's light or dark theme shows through.
+_RULE = "1px solid rgba(128,128,128,0.6)"
+_MARKDOWN_SPECIAL = re.compile(r"[\\`*_\[\]|$~#^]|(?<=^\d)\.(?= )|^[-+](?= )")
+_LATEX = str.maketrans(
+    {character: f"\\{character}" for character in "&%$#_{}"}
+    | {character: f"{{{character}}}" for character in "[]*"}
+    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "<": r"\textless{}",
+       ">": r"\textgreater{}", "|": r"\textbar{}", "`": r"\textasciigrave{}", '"': r"\texttt{\char34}",
+       "²": r"\textsuperscript{2}", "…": r"\ldots{}", "χ": r"$\chi$"}
+)  # fmt: skip
+
+
+def to_html(document: Document) -> str:
+    parts = [f'<p style="margin:0.3em 0"><b>{html.escape(document.title)}</b></p>'] * bool(document.title)
+    for part in document.parts:
+        parts.append(
+            _html_grid(part) if isinstance(part, Grid) else f'<p style="margin:0.2em 0">{html.escape(part)}</p>'
+        )
+    # The classes stop MathJax from reading a pair of dollar signs as mathematics.
+    return (
+        '<div class="linmod tex2jax_ignore mathjax_ignore" style="overflow-x:auto">\n' + "\n".join(parts) + "\n</div>"
+    )
+
+
+def _html_grid(grid: Grid) -> str:
+    def row(cells: Sequence[str], tag: str, border: str) -> str:
+        styles = [
+            f"text-align:{_SIDES[align]};padding:0.15em 0.7em;{'' if align == 'p' else 'white-space:nowrap;'}{border}"
+            for align in grid.aligns
+        ]
+        return (
+            f"<tr>{''.join(f'<{tag} style={style!r}>{html.escape(c)}</{tag}>' for c, style in zip(cells, styles))}</tr>"
+        )
+
+    head = f"<thead>{row(grid.header, 'th', f'border-bottom:{_RULE}')}</thead>" if grid.header else ""
+    body = "\n".join(row(cells, "td", f"border-top:{_RULE}" * (n in grid.rules)) for n, cells in enumerate(grid.rows))
+    style = "border-collapse:collapse;margin:0.6em 0;font-variant-numeric:tabular-nums;color:inherit"
+    return f'<table style="{style}">{head}<tbody>\n{body}\n</tbody></table>'
+
+
+def _markdown(text: str) -> str:
+    return html.escape(_MARKDOWN_SPECIAL.sub(r"\\\g<0>", printable(text)), quote=False)
+
+
+def to_markdown(document: Document) -> str:
+    parts = [f"**{_markdown(document.title)}**"] * bool(document.title)
+    for part in document.parts:
+        if isinstance(part, Grid):
+            marks = [{"left": ":--", "center": ":-:", "right": "--:"}[_SIDES[align]] for align in part.aligns]
+            rows = [[_markdown(cell) for cell in row] for row in [part.header or [""] * len(marks), *part.rows]]
+            parts.append("\n".join(f"| {' | '.join(row)} |" for row in [rows[0], marks, *rows[1:]]))
+        else:
+            parts.append(_markdown(part))
+    return "\n\n".join(parts) + "\n"
+
+
+def _latex(text: str) -> str:
+    return re.sub(r"-(?=-)", "-{}", printable(text).translate(_LATEX))
+
+
+def to_latex(document: Document) -> str:
+    """A fragment that needs no package."""
+    parts = [f"\\noindent\\textbf{{{_latex(document.title)}}}"] * bool(document.title)
+    for part in document.parts:
+        if not isinstance(part, Grid):
+            parts.append(f"\\noindent {_latex(part)}")
+            continue
+        lines = [" & ".join(map(_latex, part.header)) + " \\\\\n\\hline"] if part.header else []
+        lines += [
+            "\\hline\n" * (n in part.rules) + " & ".join(map(_latex, row)) + " \\\\" for n, row in enumerate(part.rows)
+        ]
+        columns = "".join("p{4cm}" if align == "p" else _SIDES[align][0] for align in part.aligns)
+        parts.append(
+            "\n".join([f"\\noindent\\begin{{tabular}}{{{columns}}}", "\\hline", *lines, "\\hline", "\\end{tabular}"])
+        )
+    return "\n\n".join(parts) + "\n"
+
+
+class Shown:
+    """Something that prints as text, shows as HTML in a notebook, and exports."""
+
+    def _document(self, complete: bool) -> Document:
+        """`complete` asks for every row; otherwise a long table may be abridged."""
+        raise NotImplementedError
+
+    def __repr__(self) -> str:
+        return to_text(self._document(False))
+
+    def _repr_html_(self) -> str:
+        return to_html(self._document(False))
+
+    def to_text(self) -> str:
+        """Plain text, with every row."""
+        return to_text(self._document(True))
+
+    def to_html(self) -> str:
+        """An HTML fragment."""
+        return to_html(self._document(True))
+
+    def to_markdown(self) -> str:
+        """Markdown with pipe tables."""
+        return to_markdown(self._document(True))
+
+    def to_latex(self) -> str:
+        """A LaTeX fragment that needs no package."""
+        return to_latex(self._document(True))

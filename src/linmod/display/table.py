@@ -1,0 +1,82 @@
+"""The DataFrame that results come in."""
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import pandas as pd
+
+from linmod.display import markup, numbers
+from linmod.display.document import Document, Grid
+from linmod.display.text import to_text
+
+_MOST_ROWS = 60
+_FORMATS: Mapping[str, Any] = {
+    "p_value": numbers.p_value,
+    **dict.fromkeys(("stderr", "lower", "upper"), partial(numbers.significant, digits=5)),
+    "statistic": partial(numbers.fixed, decimals=3),
+    **dict.fromkeys(("df", "df_resid", "df_model", "nobs"), numbers.degrees),
+}
+
+
+class Table(pd.DataFrame):
+    """A DataFrame that prints with a title and notes. Anything derived from it is a plain DataFrame."""
+
+    _metadata = ["_title", "_notes"]
+    _title: str = ""
+    _notes: Sequence[str] = ()
+
+    def _document(self, complete: bool) -> Document:
+        abridged = not complete and len(self) > _MOST_ROWS
+        shown = self.iloc[[*range(10), *range(-10, 0)]] if abridged else self
+        depth = shown.index.nlevels
+        labels = [[str(label) for label in shown.index.get_level_values(level)] for level in range(depth)]
+        columns = [_format(str(name), values) for name, values in shown.items()]
+        rows = [list(row) for row in zip(*labels, *(cells for cells, _ in columns))]
+        header = [*("" if name is None else str(name) for name in shown.index.names), *map(str, shown.columns)]
+        aligns = "l" * depth + "".join(align for _, align in columns)
+        if abridged:
+            rows.insert(10, ["…", *[""] * (len(header) - 1)])
+        notes = [f"{len(self):,} rows in all."] * abridged + list(self._notes)
+        return Document(self._title, [Grid(header, rows, aligns, depth), *notes])
+
+    def __repr__(self) -> str:
+        return to_text(self._document(False))
+
+    def _repr_html_(self) -> str:
+        return markup.to_html(self._document(False))
+
+    def to_text(self) -> str:
+        """The table as it prints, with every row."""
+        return to_text(self._document(True))
+
+    def to_markdown(self, *arguments: Any, **options: Any) -> Any:
+        """The table as it prints, with its text escaped; or, given any argument, what pandas does."""
+        plain = arguments or options
+        return super().to_markdown(*arguments, **options) if plain else markup.to_markdown(self._document(True))
+
+    def to_latex(self, *arguments: Any, **options: Any) -> Any:
+        """The table as it prints; or, given any argument, what pandas does. Text is escaped either way."""
+        plain = arguments or options
+        return (
+            super().to_latex(*arguments, **{"escape": True, **options})
+            if plain
+            else markup.to_latex(self._document(True))
+        )
+
+
+def _format(name: str, values: pd.Series) -> tuple[list[str], str]:
+    if values.dtype.kind == "f":
+        cells = [
+            _FORMATS.get(name, numbers.significant)(value)
+            for value in values.to_numpy(float, na_value=float("nan")).tolist()
+        ]
+        return cells, "r" if name in ("p_value", "statistic") else "d"
+    cells = ["" if value is None or value is pd.NA or value != value else str(value) for value in values.tolist()]
+    return cells, "r" if values.dtype.kind in "iu" else "p" if max(map(len, cells), default=0) > 24 else "l"
+
+
+def titled(data: Any, title: str, *notes: str, index: Any = None) -> Table:
+    table = Table(data, index=index, copy=False)
+    table._title, table._notes = title, tuple(filter(None, notes))
+    return table

@@ -1,0 +1,101 @@
+"""A document as plain text, within 80 columns of a terminal."""
+
+import re
+import textwrap
+from collections.abc import Sequence
+
+from wcwidth import wcswidth
+
+from linmod.display.document import Document, Grid
+
+WIDTH = 80
+_GAP = "  "
+_NARROWEST_LABELS = 14
+_INTEGER_PART = re.compile(r"[^.e]*")
+
+
+def to_text(document: Document) -> str:
+    lines, after_grid = _wrap(document.title), False
+    for part in document.parts:
+        is_grid = isinstance(part, Grid)
+        lines += [""] * (after_grid or (is_grid and len(lines) > 1))
+        lines += _grid(part) if isinstance(part, Grid) else _wrap(part)
+        after_grid = is_grid
+    return "\n".join(line.rstrip() for line in lines)
+
+
+def printable(text: str) -> str:
+    """Control characters in a name must not reach the terminal."""
+    return text if text.isprintable() else "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+
+
+def width_of(text: str) -> int:
+    return len(text) if text.isascii() else wcswidth(text)
+
+
+def _wrap(text: str, indent: str = "") -> list[str]:
+    text = printable(text)
+    if width_of(indent + text) <= WIDTH:
+        return [indent + text] if text else []
+    # A filler after each double-width character makes textwrap count columns.
+    padded = "".join(character + "\0" * (width_of(character) - 1) for character in text)
+    lines = textwrap.wrap(
+        padded, WIDTH - 1, initial_indent=indent, subsequent_indent=indent + "  ", break_on_hyphens=False
+    )
+    return [line.replace("\0", "") for line in lines]
+
+
+def pad(text: str, width: int, align: str = "l") -> str:
+    room = max(0, width - width_of(text))
+    before = {"l": 0, "c": room // 2}.get(align, room)
+    return " " * before + text + " " * (room - before)
+
+
+def _column(cells: Sequence[str], heading: str | None, align: str) -> list[str]:
+    if align == "d":
+        tails = [len(cell) - len(_INTEGER_PART.findall(cell)[0]) for cell in cells]
+        longest = max(tails, default=0)
+        cells = [cell + " " * (longest - tail) for cell, tail in zip(cells, tails)]
+    cells = [printable(cell) for cell in ([] if heading is None else [heading]) + list(cells)]
+    width = max(map(width_of, cells), default=0)
+    return [pad(cell, width, align) for cell in cells]
+
+
+def _grid(grid: Grid) -> list[str]:
+    headings: Sequence[str | None] = grid.header if grid.header else [None] * len(grid.aligns)
+    columns = [_column([row[n] for row in grid.rows], headings[n], align) for n, align in enumerate(grid.aligns)]
+    if not columns[0]:
+        return []
+    labels = [_GAP.join(cells) for cells in zip(*columns[: grid.labels])]
+    values = [column for column, align in list(zip(columns, grid.aligns))[grid.labels :] if align != "p"]
+    widths = [len(_GAP) + width_of(column[0]) for column in values]
+    label_width = width_of(labels[0])
+    if label_width + sum(widths) > WIDTH:
+        if "d" in grid.aligns:
+            return _grid(grid._replace(aligns=grid.aligns.replace("d", "r")))
+        # A few long names get a line of their own if that makes the table fit; otherwise the columns continue below.
+        room = WIDTH - sum(widths)
+        few = 2 * sum(width_of(label.rstrip()) > room for label in labels) <= len(labels)
+        label_width = room if few and room >= _NARROWEST_LABELS else min(label_width, WIDTH // 2)
+    panels: list[list[list[str]]] = [[]]
+    for column, width in zip(values, widths):
+        if panels[-1] and label_width + width + sum(len(_GAP) + width_of(c[0]) for c in panels[-1]) > WIDTH:
+            panels.append([])
+        panels[-1].append(column)
+    return [
+        line for n, panel in enumerate(panels) for line in [""] * (n > 0) + _panel(grid, labels, label_width, panel)
+    ]
+
+
+def _panel(grid: Grid, labels: list[str], label_width: int, columns: list[list[str]]) -> list[str]:
+    lines, offset = [], grid.header is not None
+    rule = "-" * min(WIDTH, label_width + sum(len(_GAP) + width_of(column[0]) for column in columns))
+    for n, label in enumerate(labels):
+        lines += [rule] * (n - offset in grid.rules)
+        if width_of(label.rstrip()) > label_width:
+            lines, label = lines + _wrap(label.rstrip()), ""
+        lines.append(_GAP.join([pad(label.rstrip(), label_width), *(column[n] for column in columns)]))
+        for position, align in enumerate(grid.aligns):
+            if align == "p" and grid.header and n and grid.rows[n - 1][position]:
+                lines += _wrap(f"{grid.header[position]}: {grid.rows[n - 1][position]}", "    ")
+    return lines
