@@ -1,0 +1,66 @@
+"""Sums of scores by cluster, for the usual cluster-robust covariance."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from linmod.arrays import Floats, Ints
+from linmod.data.columns import Labels, label_text
+from linmod.errors import DataError
+from linmod.fit import Batch, Fit
+from linmod.inference.rowwise import scaled_residuals
+from linmod.linalg.layout import multiply
+from linmod.linalg.rows import block_height
+
+
+def number_clusters(labels: Labels) -> tuple[Ints, Any]:
+    """Each row's cluster, numbered from 0, and for each cluster a 64-bit key that is the same in every block."""
+    is_present = np.bincount(labels.codes, minlength=len(labels.levels)) > 0
+    present = np.array(labels.levels, object)[is_present]
+    keys = pd.util.hash_array(np.array(list(map(label_text, present)), object), categorize=False)
+    return (is_present.cumsum() - 1).take(labels.codes), keys
+
+
+def check_cluster_count(count: int) -> None:
+    if count < 2:
+        raise DataError("All rows are in one cluster. Cluster on a variable with several values.")
+
+
+class _Sums(NamedTuple):
+    keys: Any
+    totals: Any
+
+    def merge(self, other: "_Sums") -> "_Sums":
+        places, keys = pd.factorize(np.concatenate([self.keys, other.keys]))
+        stacked = (sparse.vstack if sparse.issparse(self.totals) else np.vstack)([self.totals, other.totals])
+        members = sparse.csc_array((np.ones(len(places)), places, np.arange(len(places) + 1)))
+        return _Sums(keys, members @ stacked)
+
+
+def cluster_meats(fit: Fit) -> list[tuple[Floats, int]]:
+    """Σ sₘsₘᵀ over the clusters m, and their number: for each cluster variable, then for the pairs that two form."""
+    layout, solution, sigma = fit.sample.layout, fit.solution, fit.sigma
+
+    def summarise(batch: Batch) -> list[_Sums]:
+        scale = batch.rows.weigh(scaled_residuals(layout, solution, batch.rows, sigma))
+        groupings = [number_clusters(labels) for labels in batch.observed.clusters]
+        if len(groupings) == 2:
+            (first, first_keys), (second, second_keys) = groupings
+            groupings.append(pd.factorize(pd.util.hash_array(first_keys).take(first) ^ second_keys.take(second)))
+        return [
+            _Sums(keys, layout.group_sums(batch.rows, scale, groups, len(keys), solution.shift))
+            for groups, keys in groupings
+        ]
+
+    meats, height = [], block_height(layout.width)
+    for keys, totals in fit.sample.reduce(summarise, lambda a, b: list(map(_Sums.merge, a, b))):
+        check_cluster_count(len(keys))
+        totals = totals.tocsr() if sparse.issparse(totals) else totals
+        meat = np.zeros((solution.rank, solution.rank))
+        for start in range(0, len(keys), height):
+            scores = multiply(totals[start : start + height], solution.to_directions)
+            meat += multiply(scores.T, scores)
+        meats.append((meat, len(keys)))
+    return meats

@@ -1,0 +1,135 @@
+"""The covariance of the coefficients, held as the covariance of Qᵀy, where ill-conditioning cannot reach it."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from operator import add
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import eigh
+from scipy.ndimage import correlate1d
+
+from linmod.arrays import Floats
+from linmod.errors import LinmodError, check_choice
+from linmod.fit import Fit
+from linmod.formula.syntax import label_of
+from linmod.inference.clusters import cluster_meats
+from linmod.inference.cr2 import cr2_meat
+from linmod.inference.rowwise import LEVERAGE_ONE, basis, leverage, scaled_residuals
+from linmod.linalg.layout import multiply
+from linmod.linalg.reduction import plan_reduction
+from linmod.linalg.rows import Rows, block_height
+
+CLUSTERED = ("CR1", "CR2")
+_KINDS = ("classical", "HC0", "HC1", "HC2", "HC3", "HAC", *CLUSTERED)
+
+
+class Choice(NamedTuple):
+    kind: str = "classical"
+    lags: int | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Covariance:
+    choice: Choice
+    description: str
+    df: float
+    meat: Floats | None = None
+    """Cov(Qᵀy)/σ²; None for the identity."""
+    blind: Floats | None = None
+    """Directions of rows with leverage 1. Their residuals are zero whatever their variance, so it is unknown."""
+    df_of: Callable[[Floats], Floats] | None = None
+    """Satterthwaite's degrees of freedom for each of some directions."""
+
+
+def choose_covariance(vcov: str, cluster_count: int, lags: int | None) -> Choice:
+    kind = next((kind for kind in _KINDS if isinstance(vcov, str) and kind.lower() == vcov.lower()), vcov)
+    check_choice("vcov", kind, _KINDS)
+    if cluster_count and kind in ("classical", "HC1"):
+        kind = "CR1"
+    if cluster_count and kind not in CLUSTERED:
+        raise LinmodError(f"vcov={vcov!r} does not use clusters. Drop vcov= or cluster=, or choose vcov='CR2'.")
+    if kind in CLUSTERED and (not cluster_count or (kind == "CR2" and cluster_count > 1)):
+        raise LinmodError(f"vcov={vcov!r} needs one cluster variable, as in cluster='firm'.")
+    if lags is not None and (kind != "HAC" or not isinstance(lags, int | np.integer) or lags < 0):
+        raise LinmodError("lags= is a whole number from 0, and goes with vcov='HAC'.")
+    return Choice(kind, None if lags is None else int(lags))
+
+
+def estimate_covariance(fit: Fit, choice: Choice) -> Covariance:
+    if choice.kind == "classical" or not fit.sigma > 0 or not fit.solution.rank:
+        return Covariance(choice, choice.kind, fit.df_resid)
+    if choice.kind in CLUSTERED:
+        return _clustered(fit, choice)
+    return _newey_west(fit, choice) if choice.kind == "HAC" else _heteroskedastic(fit, choice)
+
+
+def _heteroskedastic(fit: Fit, choice: Choice) -> Covariance:
+    """Σ ωᵢ·qᵢqᵢᵀ, from the triangle of the same design under other weights."""
+    layout, solution = fit.sample.layout, fit.solution
+    reduction, power = plan_reduction(layout, fit.nobs), {"HC2": 1, "HC3": 2}.get(choice.kind, 0)
+    subtract = layout.source_shift(solution.shift)
+
+    def condense(rows: Rows) -> tuple[Rows, list[Floats]]:
+        weights, blind = np.square(scaled_residuals(layout, solution, rows, fit.sigma)), []
+        if power:
+            rest = 1 - leverage(layout, solution, rows)
+            if (alone := (rest < LEVERAGE_ONE).nonzero()[0]).size:
+                blind, rest[alone] = [basis(layout, solution, rows[alone])], np.inf
+            weights /= rest**power
+        reweighted = rows.reweighted(weights if rows.weights is None else weights * rows.weights)
+        return reduction.grouping.condense(reweighted, subtract), blind
+
+    condensed, blind = fit.sample.reduce_rows(condense, lambda a, b: (reduction.merge(a[0], b[0]), a[1] + b[1]))
+    root = multiply(reduction.finish(condensed).factor, solution.to_directions)
+    meat = multiply(root.T, root) * (fit.nobs / fit.df_resid if choice.kind == "HC1" else 1)
+    description = f"heteroskedasticity-robust ({choice.kind})"
+    return Covariance(choice, description, fit.df_resid, meat, np.vstack(blind) if blind else None)
+
+
+def _newey_west(fit: Fit, choice: Choice) -> Covariance:
+    layout, solution, sigma = fit.sample.layout, fit.solution, fit.sigma
+    lags = min(fit.nobs - 1, math.floor(4 * (fit.nobs / 100) ** (2 / 9))) if choice.lags is None else choice.lags
+    if lags >= fit.nobs:
+        raise LinmodError(f"lags={lags} is not less than the {fit.nobs:,} rows. Use fewer lags.")
+    kernel = np.append(np.arange(1, lags + 1) / (lags + 1), 0.5)  # Bartlett's; half of lag 0 goes to each side
+
+    def one_side(rows: Rows, earlier: int) -> Floats:
+        scores = basis(layout, solution, rows) * scaled_residuals(layout, solution, rows, sigma)[:, None]
+        trailing = correlate1d(scores.T, kernel, axis=1, mode="constant", origin=lags // 2)
+        return multiply(trailing[:, earlier:], scores[earlier:])
+
+    half = fit.sample.reduce_in_order(one_side, add, lags, max(block_height(layout.width), 4 * lags))
+    description = f"Newey-West (HAC), {lags} lag{'s' * (lags != 1)}"
+    return Covariance(choice, description, fit.df_resid, (half + half.T) * fit.nobs / fit.df_resid)
+
+
+def _clustered(fit: Fit, choice: Choice) -> Covariance:
+    names = [
+        label_of(node).strip("()") if node.key.startswith("`(") else label_of(node)
+        for node in fit.design.recipe.clusters
+    ]
+    if choice.kind == "CR2":
+        meat, df_of, count = cr2_meat(fit)
+        description = f"clustered by {names[0]} ({count:,} clusters; CR2, Satterthwaite df)"
+        return Covariance(choice, description, count - 1, meat, df_of=df_of)
+    parts = cluster_meats(fit)
+    total = sum(sign * part * count / (count - 1) for sign, (part, count) in zip((1, 1, -1), parts))
+    meat = np.asarray(total) * (fit.nobs - 1) / fit.df_resid
+    counts = [count for _, count in parts[:2]]
+    sizes = " and ".join(f"{count:,}" for count in counts)
+    description = f"clustered by {' and '.join(names)} ({sizes} clusters; CR1, t with {min(counts) - 1:,} df)"
+    return Covariance(
+        choice, description, min(counts) - 1, _without_negative_variance(fit, meat) if len(parts) > 1 else meat
+    )
+
+
+def _without_negative_variance(fit: Fit, meat: Floats) -> Floats:
+    """Set the negative eigenvalues of the coefficients' covariance to zero (Cameron, Gelbach and Miller, 2011)."""
+    solution, spectrum = fit.solution, eigh(meat, eigvals_only=True)
+    if spectrum[0] >= -1e-12 * spectrum[-1]:
+        return meat
+    values, vectors = eigh(solution.coef_directions @ meat @ solution.coef_directions.T)
+    negative = solution.triangle.unshifted()[np.ix_(solution.kept, solution.kept)] @ vectors[:, values < 0]
+    return meat - (negative * values[values < 0]) @ negative.T

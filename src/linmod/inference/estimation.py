@@ -1,0 +1,149 @@
+"""From `lm`'s arguments to a fit with its covariance, and from one such fit to the next."""
+
+import copy
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from linmod.data.memory import MemorySource
+from linmod.data.opening import open_source
+from linmod.data.source import Source
+from linmod.design.learning import RowOptions, bind_recipe, is_array_option, learners
+from linmod.errors import LinmodError, check_choice, suggestion, warn
+from linmod.fit import Batch, Fit, extend_fit, fit_formula
+from linmod.formula.parser import parse_sides
+from linmod.formula.syntax import Name, Node, label_of
+from linmod.formula.terms import Formula, parse_formula, update_formula
+from linmod.inference.covariance import CLUSTERED, Choice, choose_covariance, estimate_covariance
+from linmod.inference.inference import Inference
+
+
+class Options(NamedTuple):
+    weights: Any
+    subset: Any
+    missing: str
+    vcov: str
+    cluster: Any
+    lags: int | None
+    env: Mapping[str, Any]
+    required: tuple[Node, ...] = ()
+
+    def for_rows(self) -> RowOptions:
+        return RowOptions(self.weights, self.subset, self.cluster, self.env, self.required)
+
+    def choice(self) -> Choice:
+        check_choice("missing", self.missing, ("drop", "raise"))
+        return choose_covariance(self.vcov, len(self.for_rows().clusters()), self.lags)
+
+
+def options_of(inference: Inference, missing: str, env: Mapping[str, Any]) -> Options:
+    """The options that would give this fit again from its own source. They share nothing with the user's arrays."""
+    recipe, (kind, lags) = inference.fit.design.recipe, inference.covariance.choice
+    values = {name: copy.copy(value) if hasattr(value, "__len__") else value for name, value in env.items()}
+    return Options(recipe.weights, recipe.subset, missing, kind, recipe.clusters, lags, values, recipe.required)
+
+
+def estimate(text: str, data: Any, options: Options) -> tuple[Inference, Options]:
+    source = open_source(data, lambda: _names_in(text))
+    return estimate_on(parse_formula(text, source.names), source, options)
+
+
+def _names_in(text: str) -> list[str]:
+    return [node.name for side in parse_sides(text) if side for node in side.walk() if isinstance(node, Name)]
+
+
+def estimate_on(formula: Formula, source: Source, options: Options) -> tuple[Inference, Options]:
+    choice = options.choice()
+    fit = fit_formula(formula, source, options.for_rows(), options.missing)
+    if not fit.is_testable:
+        warn(fit.untestable_reason)
+    return _with_covariance(fit, choice, options)
+
+
+def _with_covariance(fit: Fit, choice: Choice, options: Options) -> tuple[Inference, Options]:
+    inference = Inference(fit, estimate_covariance(fit, choice))
+    return inference, options_of(inference, options.missing, options.env)
+
+
+def reestimate(
+    old: Inference, options: Options, change: str | None, changes: dict[str, Any]
+) -> tuple[Inference, Options]:
+    known = ("data", *Options._fields[:-1])
+    for name in changes.keys() - set(known):
+        raise TypeError(f"update() got an unexpected keyword argument {name!r}. {suggestion(name, known)}")
+    fit, data = old.fit, changes.pop("data", None)
+    refits = change is not None or data is not None or not changes.keys() <= {"vcov", "cluster", "lags"}
+    options = options._replace(**_completed(changes, options))
+    if not refits and (same_rows := _recluster(fit, options) if "cluster" in changes else fit):
+        return _with_covariance(same_rows, options.choice(), options)
+    formula, source = fit.design.formula, fit.sample.source
+    text = formula.text if change is None else update_formula(formula, change)
+    if data is not None:
+        inherited = [options.weights, options.subset, *options.for_rows().clusters()]
+        if any(isinstance(node, Node) and is_array_option(node) for node in inherited):
+            raise LinmodError(
+                "This fit's weights, subset or clusters were arrays for the old rows. Pass them for the new."
+            )
+        return estimate(text, data, options._replace(required=()))
+    if "env" in changes and isinstance(source, MemorySource):
+        source = MemorySource(source.frame, {name: v for name, v in source.attached.items() if name not in options.env})
+    return estimate_on(parse_formula(text, formula.dot), source, options)
+
+
+def _completed(changes: dict[str, Any], old: Options) -> dict[str, Any]:
+    """Choosing one covariance lets go of the options that belonged to another."""
+    if "vcov" in changes:
+        kind = str(changes["vcov"]).upper()
+        changes.update(
+            {
+                name: None
+                for name, needed in (("cluster", kind in CLUSTERED), ("lags", kind == "HAC"))
+                if not needed and name not in changes
+            }
+        )
+    elif "cluster" in changes and (old.cluster if changes["cluster"] is None else old.vcov != "CR2"):
+        changes.update({"vcov": "classical", "lags": None} | changes)
+    if "env" in changes:
+        changes["env"] = {**old.env, **(changes["env"] or {})}
+    return changes
+
+
+def _recluster(fit: Fit, options: Options) -> Fit | None:
+    """The same fit under other clusters; None if that changes its rows, as a missing cluster does."""
+    old = fit.design.recipe
+    if not old.clusters and not options.for_rows().clusters():
+        return fit
+    if any(f"cluster {label_of(node)}" in fit.dropped.by_variable for node in old.clusters):
+        return None
+    recipe, source, _ = bind_recipe(old.formula, fit.sample.source, options.for_rows())
+    recipe = replace(recipe, learned=old.learned)
+    if any(call.key not in old.learned["model"] for call in learners(recipe, "model")):
+        return None
+
+    def lacks_cluster(batch: Batch) -> bool:
+        evaluator = recipe.evaluator(batch.observed.block)
+        return any(batch.observed.used(evaluator.variable(node, True).codes).min() < 0 for node in recipe.clusters)
+
+    sample = replace(fit.sample, source=source)
+    checked = sample.needing(**recipe.needs._asdict()).reading(old.needs.columns)
+    if recipe.clusters and checked.reduce(lacks_cluster, max):
+        return None
+    return replace(fit, sample=replace(sample, design=replace(fit.design, recipe=recipe)))
+
+
+def extend(old: Inference, options: Options, data: Any, weights: Any, subset: Any) -> Inference:
+    fit, recipe = old.fit, old.fit.design.recipe
+    if old.covariance.choice.kind != "classical":
+        raise LinmodError(
+            "A robust covariance needs the old rows' new residuals, and extend does not read those rows. "
+            f"Write model.update(vcov='classical').extend(rows), then update that to vcov={options.vcov!r}."
+        )
+    source = open_source(data, lambda: list(recipe.needs.columns))
+    for name, node, values in (("weights", recipe.weights, weights), ("subset", recipe.subset, subset)):
+        if is_array_option(node) != (values is not None):
+            raise LinmodError(
+                f"extend takes {name}= when, and only when, the fit's {name} was an array. Expressions carry over."
+            )
+        source = source if values is None else source.attach(f"({name})", values)
+    extended = extend_fit(fit, source, options.missing)
+    return Inference(extended, estimate_covariance(extended, old.covariance.choice))

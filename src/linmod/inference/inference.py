@@ -1,0 +1,161 @@
+"""A fit with its covariance: the one place where estimates get standard errors and subspaces get tests."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+from scipy import sparse, special
+from scipy.linalg import eigh
+
+from linmod.arrays import Floats
+from linmod.display.numbers import percent
+from linmod.fit import Fit
+from linmod.inference.covariance import Covariance
+from linmod.inference.distributions import f_distribution, t_critical, two_sided_p
+from linmod.inference.result import TestResult
+from linmod.linalg.layout import multiply
+from linmod.linalg.solution import Solution
+from linmod.linalg.triangle import norms
+
+
+class Linear(NamedTuple):
+    """Linear functions of the coefficients."""
+
+    estimate: Floats
+    directions: Floats
+    aliased_values: Floats
+    """Their weights on the aliased columns, which decide whether they can be estimated."""
+
+    def difference(self, first: Any, second: Any) -> "Linear":
+        return Linear(*(part[first] - part[second] for part in self))
+
+
+def linear(solution: Solution, weights: Any, constant: Any = 0.0) -> Linear:
+    """Functions given by rows of weights on the triangle's shifted columns, plus a constant."""
+    weights = weights.toarray() if sparse.issparse(weights) else weights
+    kept = weights[:, solution.kept]
+    estimate = kept @ solution.shifted_coef + weights[:, 0] * solution.shift[-1] + constant
+    return Linear(estimate, multiply(kept, solution.inverse), weights[:, solution.aliased])
+
+
+class Wald(NamedTuple):
+    df: int
+    sum_sq: float
+    statistic: float
+    p_value: float
+    df_resid: float
+
+
+@dataclass(frozen=True, eq=False)
+class Inference:
+    fit: Fit
+    covariance: Covariance
+
+    @property
+    def scale(self) -> float:
+        return self.fit.sigma if self.fit.is_testable else math.nan
+
+    @property
+    def note(self) -> str:
+        """A sentence for any output that a robust covariance has changed."""
+        return "" if self.covariance.choice.kind == "classical" else f"Covariance: {self.covariance.description}."
+
+    def interval_note(self, level: float) -> str:
+        return f"lower and upper bound a {percent(level)} confidence interval. {self.note}".rstrip()
+
+    def stderr(self, directions: Floats) -> Floats:
+        lengths, meat, blind = norms(directions, 1), self.covariance.meat, self.covariance.blind
+        if meat is None:
+            return self.scale * lengths
+        units = directions / np.where(lengths > 0, lengths, 1)[:, None]
+        inflation = np.sqrt(np.einsum("ij,ij->i", multiply(units, meat), units).clip(0))
+        if blind is not None:
+            inflation[norms(multiply(units, blind.T), 1) > 1e-7] = np.nan
+        return self.scale * lengths * inflation
+
+    def df(self, directions: Floats) -> Any:
+        df_of = self.covariance.df_of
+        return self.covariance.df if df_of is None else df_of(directions)
+
+    def by_column(self, kept_values: Floats) -> Floats:
+        """Values for the kept columns, with NaN for the aliased ones."""
+        solution = self.fit.solution
+        if solution.rank == solution.count:
+            return kept_values.copy()
+        values = np.full(solution.count, np.nan)
+        values[solution.kept] = kept_values
+        return values
+
+    @cached_property
+    def coef_stderr(self) -> Floats:
+        return self.by_column(self.stderr(self.fit.solution.coef_directions))
+
+    @cached_property
+    def coef_df(self) -> Any:
+        df = self.df(self.fit.solution.coef_directions)
+        return self.by_column(df) if np.ndim(df) else df
+
+    def coef_columns(self, level: float) -> dict[str, Floats]:
+        return tidy_columns(self.by_column(self.fit.solution.coef), self.coef_stderr.copy(), self.coef_df, level)
+
+    def coef_covariance(self) -> Floats:
+        solution, meat = self.fit.solution, self.covariance.meat
+        directions = solution.coef_directions * self.scale
+        covariance = np.full((solution.count, solution.count), np.nan)
+        inner = multiply(directions if meat is None else multiply(directions, meat), directions.T)
+        covariance[np.ix_(solution.kept, solution.kept)] = (inner + inner.T) / 2
+        unknown = np.isnan(self.coef_stderr)
+        covariance[unknown], covariance[:, unknown] = np.nan, np.nan
+        return covariance
+
+    def assess(self, functions: Linear) -> tuple[Floats, Floats, Any]:
+        """Estimates, standard errors and degrees of freedom; NaN for what the fit cannot estimate."""
+        estimate, stderr = functions.estimate.copy(), self.stderr(functions.directions)
+        if functions.aliased_values.size:
+            unknown = ~self.fit.solution.is_estimable(functions.directions, functions.aliased_values)
+            estimate[unknown], stderr[unknown] = np.nan, np.nan
+        return estimate, stderr, self.df(functions.directions)
+
+    def wald(self, basis: Floats, values: Floats | None = None) -> Wald:
+        """The F test that the coordinates on an orthonormal basis are zero: those of Qᵀy, unless others are given."""
+        values = basis.T @ self.fit.solution.effects if values is None else values
+        count, meat, blind = basis.shape[1], self.covariance.meat, self.covariance.blind
+        with np.errstate(all="ignore"):
+            sum_sq, scaled = float(values @ values), values / np.float64(self.scale)
+            statistic = float(scaled @ scaled) / count if count else math.nan
+            if meat is not None and count:
+                spectrum, axes = eigh(multiply(multiply(basis.T, meat), basis))
+                is_known = blind is None or np.abs(blind @ basis).max() < 1e-7
+                is_regular = spectrum[0] > 1e-12 * max(spectrum[-1], meat.diagonal().max() / 100)
+                statistic = float((np.square(scaled @ axes) / spectrum).mean()) if is_known and is_regular else math.nan
+        df_resid = self.covariance.df
+        if count == 1 and self.covariance.df_of is not None:
+            df_resid = float(self.covariance.df_of(basis.T)[0])
+        return Wald(count, sum_sq, statistic, float(special.fdtrc(count, df_resid, statistic)), df_resid)
+
+    def f_test(self, name: str, null: str, wald: Wald) -> TestResult:
+        return TestResult(
+            name, null, wald.statistic, wald.p_value, f_distribution(wald.df, wald.df_resid), method=self.note
+        )
+
+
+def tidy_columns(estimate: Floats, stderr: Floats, df: Any, level: float) -> dict[str, Floats]:
+    with np.errstate(all="ignore"):
+        statistic, margin = estimate / stderr, t_critical(df, level) * stderr
+    return {"estimate": estimate, "stderr": stderr, "statistic": statistic, "p_value": two_sided_p(statistic, df),
+            "lower": estimate - margin, "upper": estimate + margin}  # fmt: skip
+
+
+class Fitted(Protocol):
+    """A `Model`, to the functions that take one."""
+
+    @property
+    def _inference(self) -> Inference: ...
+
+
+def inference_of(model: Fitted) -> Inference:
+    if not hasattr(model, "_inference"):
+        raise TypeError(f"Expected a model made by linmod.lm, but got a {type(model).__name__}.")
+    return model._inference

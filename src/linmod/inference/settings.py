@@ -1,0 +1,165 @@
+"""Settings of the raw variables: their typical values in the data, and grids of them as rows of the design."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from linmod.arrays import Ints
+from linmod.data.columns import CATEGORICAL, Column, Labels, Level, label_text
+from linmod.data.frames import PandasFrame, read_series
+from linmod.data.source import Block
+from linmod.design.design import Design
+from linmod.design.functions import FACTOR_FUNCTIONS
+from linmod.design.levels import Seen, in_order
+from linmod.design.recipe import Observed
+from linmod.design.statistics import Moments
+from linmod.display.numbers import significant
+from linmod.errors import DataError, LinmodError, suggestion
+from linmod.fit import Batch, Fit
+from linmod.formula.syntax import Call, Name
+
+Names = str | Sequence[str] | None
+At = Mapping[str, Any] | None
+Settings = dict[str, Column]
+"""For each raw variable, the values to try."""
+MAX_GRID = 2_000_000
+
+
+class Profile(NamedTuple):
+    """A raw variable over the fitted rows: numbers have `moments`, and labels `seen`."""
+
+    moments: Moments | None
+    is_binary: bool
+    seen: Seen | None
+
+    def merge(self, other: "Profile") -> "Profile":
+        if self.moments and other.moments:
+            moments = self.moments.merge(other.moments)
+            ends = {self.moments.lowest, self.moments.highest, other.moments.lowest, other.moments.highest}
+            return Profile(moments, self.is_binary and other.is_binary and len(ends) <= 2, None)
+        if self.seen and other.seen:
+            return Profile(None, False, self.seen.merge(other.seen)[0])
+        return self if self.moments or self.seen else other
+
+    @property
+    def levels(self) -> tuple[Level, ...]:
+        assert self.seen is not None
+        return tuple(in_order(self.seen))
+
+    @property
+    def grid(self) -> Column:
+        """What marginal means average over. As in emmeans, a number with only two values keeps both."""
+        if self.moments is None:
+            return Labels(np.arange(len(self.levels)), self.levels, CATEGORICAL)
+        return (
+            np.unique([self.moments.lowest, self.moments.highest]) if self.is_binary else np.array([self.moments.mean])
+        )
+
+
+def factor_columns(design: Design) -> dict[str, tuple[Level, ...]]:
+    """The levels of each raw column that the model uses directly as a factor."""
+    levels = {}
+    for node, factor in zip(design.factor_nodes, design.factors):
+        while isinstance(node, Call) and node.function in (*FACTOR_FUNCTIONS, "I"):
+            node = node.children[0]
+        if isinstance(node, Name):
+            levels[node.name] = factor.levels
+    return levels
+
+
+def profile(fit: Fit, names: Sequence[str], as_labels: Sequence[str] = ()) -> dict[str, Profile]:
+    known = factor_columns(fit.design)
+
+    def summarise(batch: Batch) -> list[Profile]:
+        observed, block = batch.observed, batch.observed.block
+        return [
+            _profile(observed.used(block.labels(n) if n in known or n in as_labels else block.column(n))) for n in names
+        ]
+
+    found = dict(zip(names, fit.sample.reading(names).reduce(summarise, lambda a, b: list(map(Profile.merge, a, b)))))
+    for name, levels in known.items():
+        if name in found and (seen := found[name].seen):
+            mass = dict(zip(map(label_text, seen.levels), seen.mass))
+            found[name] = Profile(
+                None, False, Seen(levels, CATEGORICAL, np.array([mass[label_text(v)] for v in levels]))
+            )
+    return found
+
+
+def _profile(values: Column) -> Profile:
+    if isinstance(values, Labels):
+        mass = np.bincount(values.codes[values.codes >= 0], minlength=len(values.levels)).astype(float)
+        return Profile(None, False, Seen(values.levels, values.rules, mass))
+    values = values if math.isfinite(values.sum()) else values[np.isfinite(values)]
+    if not len(values):
+        return Profile(None, False, None)
+    moments = Moments.of(values)
+    return Profile(moments, bool(((values == moments.lowest) | (values == moments.highest)).all()), None)
+
+
+def variable_names(design: Design, names: Names, known: Sequence[str] | None = None) -> list[str]:
+    """Check raw variable names. A variable's own text, such as "factor(cyl)", stands for its column."""
+    chosen, known = [], design.predictors if known is None else known
+    aliases = {
+        n.text: n.children[0].name for n in design.factor_nodes if n.children and isinstance(n.children[0], Name)
+    }
+    for name in [] if names is None else [names] if isinstance(names, str) else names:
+        if name not in known and name not in aliases:
+            raise LinmodError(f"{name!r} is not a variable on the model's right side. {suggestion(str(name), known)}")
+        chosen.append(name if name in known else aliases[name])
+    return list(dict.fromkeys(chosen))
+
+
+def read_settings(design: Design, at: At) -> Settings:
+    if not isinstance(at, Mapping | None):
+        raise LinmodError("Give settings as a mapping of variables to values, such as {'educ': [12, 16]}.")
+    settings, factors = {}, factor_columns(design)
+    for key, values in (at or {}).items():
+        (name,) = variable_names(design, key)
+        stored = read_series(
+            pd.Series(list(values) if pd.api.types.is_list_like(values) else [values]), name in factors
+        )
+        settings[name] = stored if isinstance(stored, Labels) else stored.astype(float)
+        if not len(stored) or not (stored.codes >= 0 if isinstance(stored, Labels) else np.isfinite(stored)).all():
+            raise DataError(
+                f"The values given for {name} are empty, missing or infinite. Give finite values or levels."
+            )
+    return settings
+
+
+def combinations(settings: Settings, names: Sequence[str]) -> dict[str, Ints]:
+    """Positions in each variable's settings for every combination, the last name varying fastest."""
+    sizes = [len(settings[name]) for name in names]
+    if math.prod(sizes) > MAX_GRID:
+        raise LinmodError(f"{', '.join(names)} have over {MAX_GRID:,} combinations. Fix some of them with at=.")
+    return dict(zip(names, np.indices(sizes).reshape(len(sizes), math.prod(sizes))))
+
+
+def observe_grid(design: Design, settings: Settings, positions: Mapping[str, Ints]) -> Observed:
+    """The design's variables on a grid. A name without positions is at its first setting; lags are at rest."""
+    count = max(map(len, positions.values()), default=1)
+    repeats = design.recipe.needs.lookback + 1
+    columns = {
+        name: values[positions.get(name, np.zeros(count, int)).repeat(repeats)] for name, values in settings.items()
+    }
+    block = Block(PandasFrame(pd.DataFrame(index=pd.RangeIndex(count * repeats))), 0, count * repeats, is_whole=True)
+    rows = np.arange(repeats - 1, count * repeats, repeats)
+    blank = Observed(block, rows, count, [None] * len(design.widths), None, None, None)
+    return design.restate(blank, columns)
+
+
+def setting_values(values: Column) -> list[Any]:
+    return [values.levels[code] for code in values.codes] if isinstance(values, Labels) else values.tolist()
+
+
+def describe_setting(values: Column, position: int) -> str:
+    value = setting_values(values)[position]
+    return significant(value, 4) if isinstance(value, float) and value % 1 else label_text(value)
+
+
+def settings_index(settings: Settings, positions: Mapping[str, Ints]) -> pd.Index:
+    levels = [pd.Index(setting_values(settings[name]), name=name)[places] for name, places in positions.items()]
+    return levels[0] if len(levels) == 1 else pd.MultiIndex.from_arrays(levels)

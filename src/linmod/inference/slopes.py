@@ -1,0 +1,198 @@
+"""Slopes, elasticities and changes in a raw variable, averaged over the fitted rows."""
+
+from collections.abc import Callable, Mapping
+from operator import add
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from linmod.arrays import Floats
+from linmod.data.columns import Labels, label_text
+from linmod.design.design import Design
+from linmod.design.levels import Factor
+from linmod.design.names import columns_in
+from linmod.design.recipe import Observed
+from linmod.display.table import Table, titled
+from linmod.errors import LinmodError
+from linmod.fit import Batch, linear_predictor
+from linmod.inference.inference import Inference, linear, tidy_columns
+from linmod.inference.prediction import response_logarithm
+from linmod.inference.settings import (
+    At,
+    Names,
+    Settings,
+    combinations,
+    profile,
+    read_settings,
+    setting_values,
+    settings_index,
+    variable_names,
+)
+from linmod.linalg.rows import Rows, cell_index
+
+_STEP = 2.0**-15
+
+
+class _Change(NamedTuple):
+    """A quantity for each row, as `rows`·β + `constant` near the estimates. The constant's column is not shifted."""
+
+    rows: Rows
+    constant: Floats
+
+
+def _difference(design: Design, before: Observed, after: Observed, divisor: Any) -> _Change:
+    """The change in each row's prediction, when its levels stay as they are."""
+    first, second = design.rows(before), design.rows(after)
+    columns = [
+        np.broadcast_to(0.0, len(a)) if a is b else (b - a) / divisor for a, b in zip(first.columns, second.columns)
+    ]
+    offset = np.zeros(len(first)) if after.offset is None else (after.offset - np.asarray(before.offset)) / divisor
+    return _Change(Rows(columns, first.codes), offset)
+
+
+def slopes_table(inference: Inference, variable: str, by: Names, at: At, elasticity: bool, level: float) -> Table:
+    fit, design = inference.fit, inference.fit.design
+    layout, solution, formula = fit.sample.layout, fit.solution, design.formula
+    (name,) = variable_names(design, [variable])
+    numeric = [node for node, is_factor in zip(formula.variables, design.is_factor) if not is_factor] + list(
+        formula.offsets
+    )
+    moments = profile(fit, [name])[name].moments
+    if moments is None or not any(name in columns_in(node, design.recipe.env) for node in numeric):
+        raise LinmodError(f"{name} enters the model only as a factor, so it has no slope. Use effect() or pairwise().")
+    logarithm = response_logarithm(design) if elasticity else None
+    nearest_zero = max(moments.lowest, -moments.highest)
+
+    def changes(observed: Observed) -> list[_Change]:
+        # A central difference. A variable of one sign may be under a logarithm, so the step shrinks with it.
+        x = np.asarray(observed.block.column(name))
+        step = np.full(len(x), _STEP * (moments.sd or 1.0))
+        if nearest_zero > 0:
+            step = np.minimum(
+                step, _STEP * (nearest_zero if design.recipe.needs.lookback else np.where(x == 0, np.inf, np.abs(x)))
+            )
+        low, high = x - step, x + step
+        sides = [design.restate(observed, {name: side}, hold_factors=True) for side in (low, high)]
+        slope = _difference(design, sides[0], sides[1], observed.used(high - low))
+        if not elasticity:
+            return [slope]
+        rows, x = design.rows(observed), observed.used(x)
+        fitted = linear_predictor(layout, solution, rows) + (0 if observed.offset is None else observed.offset)
+        # The elasticity is x·slope·g(fitted), and linear in the coefficients only where g is constant.
+        g: Any
+        g_slope: Any
+        if logarithm is None:
+            g, g_slope = 1 / fitted, -1 / fitted**2
+        else:
+            level_of_y = np.exp(logarithm.rate * fitted) - logarithm.added if logarithm.added else 1.0
+            g = logarithm.rate * (1 + logarithm.added / level_of_y)
+            g_slope = -logarithm.added * (level_of_y + 1) / level_of_y**2
+        bend = x * g_slope * (layout.times_vector(slope.rows, solution.padded(solution.coef)) + slope.constant)
+        return [
+            _scaled(slope, x * g),
+            _scaled(_Change(rows, (0 if observed.offset is None else observed.offset) - fitted), bend),
+        ]
+
+    title = f"Average {'elasticity' if elasticity else 'slope'} of {formula.response.text} with respect to {name}"
+    if elasticity and logarithm:
+        title = f"Average elasticity of the untransformed response with respect to {name}"
+    return _average(inference, changes, name, by, read_settings(design, at), title, level)
+
+
+def _scaled(change: _Change, scale: Floats) -> _Change:
+    return _Change(Rows([column * scale for column in change.rows.columns], change.rows.codes), change.constant * scale)
+
+
+def effect_table(inference: Inference, change: Mapping[str, Any], by: Names, at: At, level: float) -> Table:
+    design = inference.fit.design
+    ends = read_settings(design, change)
+    if not ends or any(len(values) != 2 for values in ends.values()):
+        raise LinmodError("Give each variable its value before and after, as in effect({'educ': (12, 16)}).")
+    settings = read_settings(design, at)
+    if both := ends.keys() & settings.keys():
+        raise LinmodError(f"{both.pop()} cannot both change and be fixed by at=. Remove one.")
+
+    def changes(observed: Observed) -> list[_Change]:
+        before, after = (_set(design, observed, ends, dict.fromkeys(ends, end)) for end in (0, 1))
+        offsets = [np.zeros(observed.size) if side.offset is None else side.offset for side in (before, after)]
+        if all(a is b or not isinstance(a, Labels) for a, b in zip(before.variables, after.variables)):
+            return [_difference(design, before, after, 1.0)]
+        return [
+            _scaled(_Change(design.rows(before), offsets[0]), np.full(observed.size, -1.0)),
+            _Change(design.rows(after), offsets[1]),
+        ]
+
+    label = ", ".join(
+        f"{name}: {' to '.join(map(label_text, setting_values(values)))}" for name, values in ends.items()
+    )
+    return _average(
+        inference, changes, label, by, settings, f"Average change in {design.formula.response.text}, for {label}", level
+    )
+
+
+def _set(design: Design, observed: Observed, settings: Settings, places: Mapping[str, int]) -> Observed:
+    columns = {name: settings[name][np.full(len(observed.block), place)] for name, place in places.items()}
+    return design.restate(observed, columns) if columns else observed
+
+
+def _average(
+    inference: Inference,
+    changes: Callable[[Observed], list[_Change]],
+    label: str,
+    by: Names,
+    settings: Settings,
+    title: str,
+    level: float,
+) -> Table:
+    """Average over each `by` group's own rows, with all rows moved to each combination of the settings in turn."""
+    fit, design = inference.fit, inference.fit.design
+    layout, solution = fit.sample.layout, fit.solution
+    names = [name for name in variable_names(design, by, fit.sample.source.names) if name not in settings]
+    groups = {name: Factor(found.levels, "") for name, found in (profile(fit, names, names) if names else {}).items()}
+    everything: Settings = {name: Labels(np.arange(len(f.levels)), f.levels) for name, f in groups.items()} | settings
+    positions, fixed = combinations(everything, [*settings, *groups]), combinations(settings, list(settings))
+    sizes = [len(factor.levels) for factor in groups.values()]
+    count, shift = int(np.prod(sizes)), solution.shift
+
+    def summarise(batch: Batch) -> Floats:
+        observed, totals = batch.observed, []
+        labels = [observed.used(observed.block.labels(name)) for name in groups]
+        codes = [own.mapped(factor.places(own.levels).tolist(), -1) for own, factor in zip(labels, groups.values())]
+        cells = cell_index(codes, sizes, range(len(sizes))).clip(0) if groups else np.zeros(observed.size, np.intp)
+        included = np.all([code >= 0 for code in codes], axis=0) * np.ones(observed.size)
+        for places in zip(*fixed.values()) if settings else [()]:
+            total = np.zeros((count, layout.width + 2))
+            total[:, -1] = np.bincount(cells, included, count)
+            with np.errstate(all="ignore"):
+                for rows, constant in changes(_set(design, observed, settings, dict(zip(settings, places)))):
+                    sums = layout.group_sums(rows, included, cells, count)
+                    total[:, :-2] += sums.toarray() if sparse.issparse(sums) else sums
+                    total[:, -2] += np.bincount(cells, constant * included, count)
+            totals.append(total)
+        return np.vstack(totals)
+
+    totals = fit.sample.reading(names).reduce(summarise, add)
+    present = totals[:, -1] > 0
+    averages = totals[present, :-1] / totals[present, -1:]
+    weights = averages[:, :-1] - np.outer(averages[:, 0], shift)
+    index = settings_index(everything, positions)[present] if positions else pd.Index([label])
+    columns = tidy_columns(*inference.assess(linear(solution, weights, averages[:, -1])), level)
+    return titled(columns, title, inference.interval_note(level), index=index)
+
+
+def standardized_table(inference: Inference, level: float) -> Table:
+    """Each coefficient times its column's standard deviation, over the response's."""
+    fit = inference.fit
+    spreads, columns = fit.column_moments()[1], inference.coef_columns(level)
+    start = int(fit.solution.has_intercept)
+    with np.errstate(all="ignore"):
+        ratios = spreads[: fit.solution.count] / spreads[-1]
+    scaled = {
+        name: (values if name in ("statistic", "p_value") else values * ratios)[start:]
+        for name, values in columns.items()
+    }
+    return titled(
+        scaled, "Standardized coefficients", inference.interval_note(level), index=fit.design.coding.names[start:]
+    )
