@@ -1,0 +1,75 @@
+"""Tests that the errors are normal."""
+
+import math
+from dataclasses import replace
+from functools import partial
+from operator import add
+from typing import Any
+
+import numpy as np
+from numpy.polynomial.polynomial import polyval
+from scipy import special
+
+from linmod.arrays import Floats
+from linmod.diagnostics.auxiliary import NotApplicableError, chi_squared_test, testable
+from linmod.inference.distributions import from_cdf
+from linmod.inference.inference import Fitted
+from linmod.inference.result import TestResult
+from linmod.inference.rowwise import scaled_residuals
+from linmod.linalg.rows import Rows
+
+_NULL = "the errors are normal"
+MAX_SHAPIRO_ROWS = 5000
+
+
+def jarque_bera(model: Fitted) -> TestResult:
+    """n/6·(skewness² + (kurtosis − 3)²/4), a large-sample test."""
+    fit = testable(model).fit
+    layout, solution, sigma = fit.sample.layout, fit.solution, fit.sigma
+
+    def power_sums(rows: Rows) -> Floats:
+        values = scaled_residuals(layout, solution, rows, sigma)
+        squares = values * values
+        return np.array([values.sum(), squares.sum(), (squares * values).sum(), (squares * squares).sum()])
+
+    mean, second, third, fourth = fit.sample.reduce_rows(power_sums, add) / fit.nobs
+    variance = second - mean**2
+    skewness = (third - 3 * mean * second + 2 * mean**3) / variance**1.5
+    kurtosis = (fourth - 4 * mean * third + 6 * mean**2 * second - 3 * mean**4) / variance**2
+    statistic = fit.nobs / 6 * (skewness**2 + (kurtosis - 3) ** 2 / 4)
+    return chi_squared_test(
+        "Jarque-Bera test", _NULL, statistic, 2, f"Skewness {skewness:.4g}, kurtosis {kurtosis:.4g}."
+    )
+
+
+def shapiro_wilk(model: Fitted) -> TestResult:
+    """The Shapiro-Wilk test. Its p-value holds up to 5,000 rows; above that, this gives Jarque-Bera's test."""
+    fit = testable(model).fit
+    if fit.nobs > MAX_SHAPIRO_ROWS:
+        result = jarque_bera(model)
+        return replace(result, method=f"In place of Shapiro-Wilk, which takes at most 5,000 rows. {result.method}")
+    if fit.nobs < 4:
+        raise NotApplicableError("The Shapiro-Wilk test needs at least 4 rows. Use more.")
+    from scipy.stats import shapiro
+
+    layout, solution, sigma = fit.sample.layout, fit.solution, fit.sigma
+    values = np.concatenate(fit.sample.reduce_rows(lambda rows: [scaled_residuals(layout, solution, rows, sigma)], add))
+    statistic, p_value = shapiro(values)
+    distribution = from_cdf("W", partial(_shapiro_cdf, fit.nobs), 0.5, 1 - 1e-12)
+    return TestResult("Shapiro-Wilk test", _NULL, float(statistic), float(p_value), distribution, "lower")
+
+
+def _shapiro_cdf(count: int, statistic: Any) -> Any:
+    """Royston's (1992) normalising transformation of W."""
+    with np.errstate(all="ignore"):
+        value = np.log1p(-statistic)
+        if count < 12:
+            value = -np.log(np.maximum(0.459 * count - 2.273 - value, 0))
+            mean, log_sd = (
+                polyval(count, [0.544, -0.39978, 0.025054, -6.714e-4]),
+                polyval(count, [1.3822, -0.77857, 0.062767, -0.0020322]),
+            )
+        else:
+            mean = polyval(math.log(count), [-1.5861, -0.31082, -0.083751, 0.0038915])
+            log_sd = polyval(math.log(count), [-0.4803, -0.082676, 0.0030302])
+    return special.ndtr((mean - value) / math.exp(log_sd))

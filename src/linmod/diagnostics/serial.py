@@ -1,0 +1,114 @@
+"""Tests for serial correlation, along the rows used, in the order of the data."""
+
+import math
+from functools import partial
+from operator import add
+from typing import Any
+
+import numpy as np
+from scipy import special
+from scipy.linalg import eigvalsh, qr
+
+from linmod.arrays import Floats
+from linmod.design.functions import shifted
+from linmod.diagnostics.auxiliary import NotApplicableError, augmented, chi_squared_test, testable
+from linmod.fit import Batch, Fit
+from linmod.inference.distributions import from_cdf
+from linmod.inference.inference import Fitted
+from linmod.inference.result import TestResult
+from linmod.inference.rowwise import basis, scaled_residuals
+from linmod.linalg.layout import multiply
+from linmod.linalg.rows import Rows, block_height, join_rows
+from linmod.linalg.solution import solve
+
+_EXACT_BELOW = 100
+
+
+def durbin_watson_statistic(fit: Fit) -> float:
+    layout, solution, sigma = fit.sample.layout, fit.solution, fit.sigma
+
+    def squared_steps(rows: Rows, _: int) -> float:
+        return float(np.square(np.diff(scaled_residuals(layout, solution, rows, sigma))).sum())
+
+    return fit.sample.reduce_in_order(squared_steps, add, 1, 2**16) / fit.df_resid
+
+
+def durbin_watson(model: Fitted) -> TestResult:
+    """The Durbin-Watson test, two-sided: exact below 100 rows, and from the exact mean and variance above."""
+    fit = testable(model).fit
+    if fit.df_resid < 2:
+        raise NotApplicableError("The Durbin-Watson test needs 2 residual degrees of freedom. Use more rows.")
+    statistic = durbin_watson_statistic(fit)
+    if fit.nobs < _EXACT_BELOW:
+        cdf, method = partial(_ratio_cdf, _eigenvalues(fit)), "Two-sided; exact under normal errors."
+        upper = 1 - cdf(statistic)
+    else:
+        mean, sd = _moments(fit)
+        cdf, method = partial(_normal_cdf, mean, sd), "Two-sided; normal approximation."
+        upper = cdf(2 * mean - statistic)
+    p_value, null = float(min(1, 2 * cdf(statistic), 2 * upper)), "the errors have no first-order serial correlation"
+    return TestResult("Durbin-Watson test", null, statistic, p_value, from_cdf("d", cdf, 0, 4), "both", method)
+
+
+def _normal_cdf(mean: float, sd: float, x: Any) -> Any:
+    return special.ndtr((x - mean) / sd)
+
+
+def _eigenvalues(fit: Fit) -> Floats:
+    """The statistic is distributed as Σλz²/Σz² over these."""
+    layout, solution = fit.sample.layout, fit.solution
+    fitted = np.vstack(fit.sample.reduce_rows(lambda rows: [basis(layout, solution, rows)], add))
+    steps = np.diff(qr(fitted)[0][:, solution.rank :], axis=0)
+    return eigvalsh(steps.T @ steps)
+
+
+def _ratio_cdf(eigenvalues: Floats, x: Any) -> Any:
+    """P(Σ(λ − x)z² < 0), by Imhof's integral on a logarithmic grid."""
+    logs, step = np.linspace(-30, 30, 1201, retstep=True)
+
+    def at(point: float) -> float:
+        scaled = np.outer(np.exp(logs), eigenvalues - point)
+        integrand = np.sin(0.5 * np.arctan(scaled).sum(axis=1)) * np.exp(-0.25 * np.log1p(scaled**2).sum(axis=1))
+        return 0.5 - step * integrand.sum() / math.pi
+
+    return np.vectorize(at)(x).clip(0, 1)
+
+
+def _moments(fit: Fit) -> tuple[float, float]:
+    """Durbin and Watson's (1950) mean and standard deviation, from the first differences D of Q."""
+    layout, solution = fit.sample.layout, fit.solution
+
+    def products(rows: Rows, earlier: int) -> tuple[Floats, float]:
+        steps = np.diff(basis(layout, solution, rows), axis=0)
+        own = steps[max(0, earlier - 1) :]
+        return multiply(own.T, own), np.einsum("ij,ij", steps[1:], steps[:-1])
+
+    gram, adjacent = fit.sample.reduce_in_order(
+        products, lambda a, b: (a[0] + b[0], a[1] + b[1]), 2, block_height(layout.width)
+    )
+    first = 2 * (fit.nobs - 1) - gram.trace()
+    second = 2 * (3 * fit.nobs - 4) - 4 * (gram.trace() - adjacent) + np.square(gram).sum()
+    mean = first / fit.df_resid
+    return mean, math.sqrt(2 * (second - first * mean) / (fit.df_resid * (fit.df_resid + 2)))
+
+
+def breusch_godfrey(model: Fitted, lags: int = 1) -> TestResult:
+    """n·R² from regressing the residuals on the model's columns and their own lags, which start at zero."""
+    fit = testable(model).fit
+    if not isinstance(lags, int | np.integer) or not 0 < lags < fit.df_resid:
+        raise NotApplicableError(f"lags must be a whole number from 1 to {fit.df_resid - 1:,}, below the residual df.")
+    layout, solution, sigma = fit.sample.layout, fit.solution, fit.sigma
+
+    def transform(batch: Batch) -> Rows:
+        rows, history = batch.rows, histories.get(batch.observed.block.key)
+        values = scaled_residuals(layout, solution, rows if history is None else join_rows([history, rows]), sigma)
+        roots = 1.0 if rows.weights is None else np.sqrt(rows.weights)
+        lagged = [shifted(values, lag, 0.0)[-len(rows) :] / roots for lag in range(lags + 1)]
+        return Rows([*rows.columns[:-1], *lagged], rows.codes, rows.weights)
+
+    blocks = augmented(fit, lags, transform)
+    histories = fit.sample.needing(height=blocks.design.recipe.needs.height).histories(lags)
+    auxiliary = solve(blocks.triangle(), solution.count + lags)
+    statistic = fit.nobs * np.square(auxiliary.effects).sum() / fit.df_resid
+    null = f"the errors have no serial correlation up to lag {lags}"
+    return chi_squared_test("Breusch-Godfrey test", null, statistic, int(lags))

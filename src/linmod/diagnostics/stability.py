@@ -1,0 +1,116 @@
+"""Tests of functional form and of stability. Those that add columns use the model's own covariance."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from linmod.arrays import Floats
+from linmod.data.opening import open_source
+from linmod.design.learning import RowOptions, make_recipe
+from linmod.design.values import is_missing
+from linmod.diagnostics.auxiliary import NotApplicableError, augmented, testable
+from linmod.errors import DataError, LinmodError
+from linmod.fit import Batch, Fit, Sample, extend_fit, linear_predictor
+from linmod.formula.terms import parse_formula
+from linmod.inference.covariance import estimate_covariance
+from linmod.inference.distributions import f_distribution
+from linmod.inference.inference import Fitted, Inference, Wald
+from linmod.inference.result import TestResult
+from linmod.linalg.rows import Rows
+from linmod.linalg.solution import solve
+
+
+def reset(model: Fitted, degree: int = 3) -> TestResult:
+    """Ramsey's RESET: the F test of adding the fitted values' powers from 2 to `degree`."""
+    inference = testable(model)
+    if not isinstance(degree, int) or not 2 <= degree <= 10:
+        raise LinmodError("degree must be a whole number from 2 to 10.")
+    fit = inference.fit
+    layout, solution = fit.sample.layout, fit.solution
+    # Centring leaves the test as it is where the model spans a constant, and keeps the powers from being collinear.
+    centre, spread = fit.column_moments()[0][-1] * solution.spans_constant, fit.model_norm or 1.0
+
+    def transform(batch: Batch) -> Rows:
+        rows = batch.rows
+        fitted = (linear_predictor(layout, solution, rows) - centre) / spread
+        powers = [fitted * fitted]
+        while len(powers) < degree - 1:
+            powers.append(powers[-1] * fitted)
+        return Rows([*rows.columns, *powers], rows.codes, rows.weights)
+
+    wald = _test_added(inference, augmented(fit, degree - 1, transform), degree - 1)
+    if not wald.df:
+        raise NotApplicableError("RESET has nothing to test: the model already fits any function of its fitted values.")
+    return inference.f_test("RESET test", "powers of the fitted values add nothing", wald)
+
+
+def chow(model: Fitted, split: str | int) -> TestResult:
+    """Chow's test that two regimes share their coefficients.
+
+    `split` is a condition such as "year >= 1990", or the data's row position, from 0, where the second regime starts.
+    """
+    inference = testable(model)
+    fit = inference.fit
+    layout, solution = fit.sample.layout, fit.solution
+    sample, regime = _regime(fit, split)
+
+    def transform(batch: Batch) -> Rows:
+        columns = layout.matrix(batch.rows, solution.shift).T[solution.kept] * regime(batch)
+        return Rows([*batch.rows.columns, *columns], batch.rows.codes, batch.rows.weights)
+
+    wald = _test_added(inference, augmented(replace(fit, sample=sample), solution.rank, transform), solution.rank)
+    if not wald.df:
+        raise NotApplicableError(
+            f"split={split!r} leaves a regime empty, or the model already separates them. Move it."
+        )
+    where = f"where {split} and elsewhere" if isinstance(split, str) else f"before row {split} and from it on"
+    return inference.f_test("Chow test", f"the coefficients are the same {where}", wald)
+
+
+def _regime(fit: Fit, split: str | int) -> tuple[Sample, Callable[[Batch], Floats]]:
+    source, needs = fit.sample.source, fit.design.recipe.needs
+    if isinstance(split, int | np.integer) and source.has_positions:
+        return fit.sample, lambda b: b.observed.used(b.observed.block.start + np.arange(len(b.observed.block)) >= split)
+    if not isinstance(split, str):
+        raise LinmodError(
+            "split must be a condition such as 'year >= 1990'; a row position needs data in memory or files."
+        )
+    response_only = parse_formula(f"{fit.design.formula.response.text} ~ 1")
+    recipe, _ = make_recipe(response_only, source, RowOptions(subset=split, env=fit.design.recipe.user_env))
+    condition = recipe.subset
+    assert condition is not None
+
+    def regime(batch: Batch) -> Any:
+        block = batch.observed.block
+        if batch.observed.used(is_missing(recipe.evaluator(block, "subset").value(condition))).any():
+            raise DataError(condition.span.annotate("The condition is missing for some fitted rows. Drop those rows."))
+        return batch.observed.used(recipe.selected(block))
+
+    return fit.sample.reading(recipe.needs.columns).needing(lookback=max(needs.lookback, recipe.needs.lookback)), regime
+
+
+def _test_added(inference: Inference, sample: Sample, added: int) -> Wald:
+    count = inference.fit.solution.count
+    solution = solve(sample.triangle(), count + added)
+    larger = replace(inference.fit, sample=sample, solution=solution)
+    tested = Inference(larger, estimate_covariance(larger, inference.covariance.choice))
+    return tested.wald(np.eye(solution.rank)[:, solution.kept >= count])
+
+
+def forecast_test(model: Fitted, newdata: Any) -> TestResult:
+    """Chow's predictive test that new rows, with their responses, follow the fitted model."""
+    inference = testable(model)
+    fit = inference.fit
+    if inference.covariance.meat is not None:
+        raise LinmodError("The forecast test assumes one error variance. Apply it to model.update(vcov='classical').")
+    joined = extend_fit(fit, open_source(newdata, lambda: list(fit.design.recipe.needs.columns)), "drop")
+    df = joined.df_resid - fit.df_resid
+    if df < 1:
+        raise DataError("The new data has no complete row that the model can forecast. Check its missing values.")
+    statistic = max(0.0, (joined.solution.residual_norm / fit.sigma) ** 2 - fit.df_resid) / df
+    p_value = float(special.fdtrc(df, fit.df_resid, statistic))
+    null = "the new rows follow the fitted model"
+    return TestResult("Chow forecast test", null, statistic, p_value, f_distribution(df, fit.df_resid))
