@@ -1,0 +1,193 @@
+"""A model's summary, its short form, and its equation."""
+
+import math
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+from linmod.data.source import RowsAbsentError
+from linmod.design.learning import is_array_option
+from linmod.diagnostics.serial import durbin_watson_statistic
+from linmod.display import numbers
+from linmod.display.document import Document, Grid
+from linmod.display.markup import Shown
+from linmod.display.numbers import significant
+from linmod.display.text import WIDTH, pad, printable, width_of
+from linmod.errors import check_choice, counted
+from linmod.fit import Fit
+from linmod.inference.anova import overall_test
+from linmod.inference.distributions import check_level
+from linmod.inference.inference import Inference
+
+_MOST_COEFFICIENTS = 60
+
+
+@dataclass(frozen=True, repr=False)
+class Summary(Shown):
+    """A model's summary. Print it, or export it with `to_markdown`, `to_latex`, `to_html` or `to_text`."""
+
+    _full: Document
+    _abridged: Document
+
+    def _document(self, complete: bool) -> Document:
+        return self._full if complete else self._abridged
+
+
+def summarise(inference: Inference, level: float, style: str) -> Summary:
+    check_choice("style", style, ("r", "eviews"))
+    check_level(level)
+    title, above, grid, below = (_r_style if style == "r" else _eviews_style)(inference, level)
+    parts = [*above, grid, *below, *_caveats(inference)]
+    abridged = [_abridge(inference.fit, grid) if part is grid else part for part in parts]
+    return Summary(Document(title, parts), Document(title, abridged))
+
+
+_Layout = tuple[str, Sequence[str], Grid, Sequence[str | Grid]]
+
+
+def _r_style(inference: Inference, level: float) -> _Layout:
+    fit, columns = inference.fit, {name: values.tolist() for name, values in inference.coef_columns(level).items()}
+    rows = [
+        [name, significant(b) or "aliased", significant(se, 5), numbers.fixed(t, 2), numbers.p_value(p),
+         numbers.stars(p), significant(lower, 4), significant(upper, 4)]
+        for name, b, se, t, p, lower, upper in zip(fit.design.coding.names, *columns.values())
+    ]  # fmt: skip
+    ends = [numbers.percent((1 - level) / 2), numbers.percent((1 + level) / 2)]
+    grid = Grid(["", "Estimate", "Std. error", "t", "p", "", *ends], rows, "lddrrldd")
+    uncentred = "" if fit.solution.spans_constant else " (uncentred: the model has no constant)"
+    below = [
+        f"Residual standard error {_or_nan(fit.sigma)} on {fit.df_resid:,} degrees of freedom",
+        f"R² {_or_nan(fit.r_squared)}, adjusted {_or_nan(fit.adj_r_squared)}{uncentred}",
+        *[overall_test(inference).headline() + " (uncentred)" * bool(uncentred)] * bool(fit.df_model),
+        f"Covariance: {inference.covariance.description}",
+        f"Stars: {numbers.star_legend()}",
+    ]
+    return f"Linear model: {_one_line(fit)}", _rows_used(fit), grid, below
+
+
+def _eviews_style(inference: Inference, level: float) -> _Layout:
+    fit, columns = inference.fit, inference.coef_columns(level)
+    rows = [
+        [name, significant(b, 7) or "aliased", significant(se, 7), significant(t, 7), numbers.fixed(p, 4)]
+        for name, b, se, t, p, *_ in zip(fit.design.coding.names, *columns.values())
+    ]
+    grid = Grid(["Variable", "Coefficient", "Std. Error", "t-Statistic", "Prob."], rows, "ldddr")
+    durbin_watson, test, (means, spreads) = math.nan, overall_test(inference), fit.column_moments()
+    if fit.sigma > 0:
+        with suppress(RowsAbsentError):
+            durbin_watson = durbin_watson_statistic(fit)
+
+    def per_row(penalty: float) -> float:
+        return (-2 * fit.loglik() + penalty * fit.solution.rank) / fit.nobs
+
+    centred, weighted = (
+        "" if fit.solution.spans_constant else " (uncentred)",
+        "Weighted " * (fit.design.recipe.weights is not None),
+    )
+    pairs = [
+        (f"R-squared{centred}", fit.r_squared, f"{weighted}Mean dependent var", means[-1]),
+        ("Adjusted R-squared", fit.adj_r_squared, f"{weighted}S.D. dependent var", spreads[-1]),
+        ("S.E. of regression", fit.sigma, "Akaike info criterion", per_row(2)),
+        ("Sum squared resid", fit.ss_resid, "Schwarz criterion", per_row(math.log(fit.nobs))),
+        ("Log likelihood", fit.loglik(), "Hannan-Quinn criter.", per_row(2 * math.log(math.log(max(2, fit.nobs))))),
+        ("F-statistic", test.statistic, "Durbin-Watson stat", durbin_watson),
+    ]
+    statistics = [[left, significant(a, 7), right, significant(b, 7)] for left, a, right, b in pairs]
+    statistics.append(["Prob(F-statistic)", numbers.fixed(test.p_value, 6), "", ""])
+    formula = fit.design.formula
+    above = ["Method: Least Squares", *_rows_used(fit), f"Covariance: {inference.covariance.description}"]
+    response = " - ".join(node.text for node in (formula.response, *formula.offsets))
+    return f"Dependent Variable: {response}", above, grid, [Grid(None, statistics, "lrlr")]
+
+
+def _or_nan(value: float) -> str:
+    return significant(value) or "undefined"
+
+
+def _one_line(fit: Fit) -> str:
+    text = " ".join(fit.design.formula.text.split())
+    return text if len(text) <= 400 else f"{text[:400]}…"
+
+
+def _rows_used(fit: Fit) -> list[str]:
+    recipe, dropped = fit.design.recipe, fit.dropped
+    used = counted(fit.nobs, "observation")
+    for word, node, array in (("where", recipe.subset, "in a subset"), ("weighted by", recipe.weights, "weighted")):
+        used += "" if node is None else f", {array}" if is_array_option(node) else f", {word} {node.text}"
+    lines = [used]
+    if dropped.incomplete:
+        lines.append(f"Dropped {counted(dropped.incomplete, 'row')} with missing values: {dropped.causes()}")
+    return lines + [f"Left out {counted(dropped.weightless, 'row')} of weight zero"] * bool(dropped.weightless)
+
+
+def _caveats(inference: Inference) -> list[str]:
+    fit, notes = inference.fit, []
+    if aliased := fit.design.coding.names[fit.solution.aliased].tolist():
+        names = ", ".join(aliased[:10]) + (f" and {len(aliased) - 10:,} more" if len(aliased) > 10 else "")
+        notes.append(f"Aliased (a combination of earlier columns, so not estimated): {names}")
+    if inference.covariance.blind is not None:
+        notes.append(
+            f"Leverage is 1 in {counted(len(inference.covariance.blind), 'row')}, so the errors it affects are blank."
+        )
+    if fit.is_testable and fit.is_perfect:
+        notes.append("The fit is perfect to rounding error, so its tests mean little.")
+    return notes + [fit.untestable_reason] * (not fit.is_testable)
+
+
+def _abridge(fit: Fit, grid: Grid) -> Grid:
+    """Show the start of each long term, and then the ends of what is still too long."""
+    if len(grid.rows) <= _MOST_COEFFICIENTS:
+        return grid
+
+    def gap(count: int) -> list[str]:
+        return [f"… {count:,} more: tidy()", *[""] * (len(grid.aligns) - 1)]
+
+    rows = list(grid.rows[: fit.solution.has_intercept])
+    for columns in fit.design.coding.term_columns:
+        own = list(grid.rows[columns.start : columns.stop])
+        rows += own if len(own) <= 10 else [*own[:5], gap(len(own) - 5)]
+    if len(rows) > _MOST_COEFFICIENTS:
+        rows = [*grid.rows[:40], gap(len(grid.rows) - 50), *grid.rows[-10:]]
+    return grid._replace(rows=rows)
+
+
+def overview(inference: Inference) -> Document:
+    """What a model shows when it is the value of a cell or a line."""
+    fit = inference.fit
+    values = zip(
+        fit.design.coding.names, inference.by_column(fit.solution.coef).tolist(), inference.coef_stderr.tolist()
+    )
+    rows = [[name, significant(estimate) or "aliased", significant(stderr)] for name, estimate, stderr in values]
+    grid = _abridge(fit, Grid(["", "Estimate", "Std. error"], rows, "ldd"))
+    uncentred = "" if fit.solution.spans_constant else " (uncentred)"
+    closing = f"R² {_or_nan(fit.r_squared)}{uncentred}, residual standard error {_or_nan(fit.sigma)}"
+    return Document(
+        f"Linear model: {_one_line(fit)}", [*_rows_used(fit), grid, closing, *filter(None, [inference.note])]
+    )
+
+
+class Equation(str):
+    """Text that shows as it prints."""
+
+    __repr__: Callable[..., str] = str.__str__
+
+
+def equation(inference: Inference, digits: int) -> Equation:
+    fit, formula = inference.fit, inference.fit.design.formula
+    names, stderr = fit.design.coding.names[fit.solution.kept], inference.coef_stderr[fit.solution.kept]
+    pieces: list[tuple[str, str]] = []
+    for name, estimate, error in zip(names, fit.solution.coef.tolist(), stderr.tolist()):
+        sign = ("- " if estimate < 0 else "+ ") if pieces else "-" * (estimate < 0)
+        top = sign + significant(abs(estimate), digits) + ("" if name == "Intercept" else f" {printable(name)}")
+        pieces.append(
+            (top, " " * max(0, len(sign) - 1) + (f"({significant(error, digits)})" if error == error else ""))
+        )
+    pieces += [(f"+ {offset.text}", "") for offset in formula.offsets]
+    start = f"{printable(formula.response.text)} ="
+    lines = [[start, " " * width_of(start)]]
+    for top, bottom in pieces:
+        width = max(width_of(top), len(bottom))
+        if width_of(lines[-1][0]) + 1 + width > WIDTH and lines[-1][0].strip():
+            lines.append(["   ", "   "])
+        lines[-1] = [f"{lines[-1][0]} {pad(top, width)}", f"{lines[-1][1]} {pad(bottom, width)}"]
+    return Equation("\n".join(line.rstrip() for pair in lines for line in pair))
