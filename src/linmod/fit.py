@@ -1,7 +1,7 @@
 """Learn, reduce, solve: from a formula and a source to a fit."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple
@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from linmod.arrays import Floats
-from linmod.data.source import Block, JoinedSource, Merge, Source, T
+from linmod.data.source import AbsentSource, Block, JoinedSource, Merge, Source, T
 from linmod.design.design import Design
 from linmod.design.learning import RowOptions, make_recipe
 from linmod.design.levels import settle_levels
@@ -24,7 +24,7 @@ from linmod.linalg.reduction import plan_reduction, reduce_rows
 from linmod.linalg.refine import digits_at_risk, refine
 from linmod.linalg.rows import Rows, join_rows
 from linmod.linalg.solution import Solution, solve
-from linmod.linalg.triangle import Triangle
+from linmod.linalg.triangle import Triangle, norms
 
 
 class Batch(NamedTuple):
@@ -51,7 +51,13 @@ class Sample:
 
     def needing(self, **changes: Any) -> "Sample":
         recipe = self.design.recipe
-        return replace(self, design=replace(self.design, recipe=replace(recipe, needs=recipe.needs._replace(**changes))))
+        return replace(
+            self, design=replace(self.design, recipe=replace(recipe, needs=recipe.needs._replace(**changes)))
+        )
+
+    def reading(self, columns: Iterable[str]) -> "Sample":
+        """The same rows, with more of the source's columns at hand."""
+        return self.needing(columns=tuple(dict.fromkeys([*self.design.recipe.needs.columns, *columns])))
 
     def reduce(self, function: Callable[[Batch], T], merge: Merge[T]) -> T:
         """Map a function over the batches that have rows, and merge the results in order."""
@@ -160,7 +166,13 @@ class Fit:
 
     @property
     def sigma(self) -> float:
-        return math.nan if not self.df_resid else 0.0 if self.is_constant else self.solution.residual_norm / math.sqrt(self.df_resid)
+        return (
+            math.nan
+            if not self.df_resid
+            else 0.0
+            if self.is_constant
+            else self.solution.residual_norm / math.sqrt(self.df_resid)
+        )
 
     @cached_property
     def model_norm(self) -> float:
@@ -174,6 +186,38 @@ class Fit:
             effects = effects - constant * (constant @ effects / (constant @ constant))
         return math.hypot(*effects.tolist())
 
+    @property
+    def ss_model(self) -> float:
+        return 0.0 if self.is_constant else self.model_norm * self.model_norm
+
+    @property
+    def unexplained(self) -> float:
+        """1 − R²."""
+        residual = self.solution.residual_norm if self.df_resid else 0.0
+        return math.nan if self.is_constant else (residual / math.hypot(self.model_norm, residual)) ** 2
+
+    @property
+    def r_squared(self) -> float:
+        return (
+            math.nan
+            if self.is_constant
+            else (self.model_norm / math.hypot(self.model_norm, self.solution.residual_norm)) ** 2
+        )
+
+    @property
+    def adj_r_squared(self) -> float:
+        return 1 - self.unexplained * (self.df_model + self.df_resid) / self.df_resid if self.df_resid else math.nan
+
+    def column_moments(self) -> tuple[Floats, Floats]:
+        """The weighted mean and standard deviation of each of the triangle's columns."""
+        factor, constant = (
+            self.solution.triangle.factor,
+            self.solution.triangle.factor[:, self.solution.constant_column],
+        )
+        means = constant @ factor / (constant @ constant)
+        spreads = norms(factor - np.outer(constant, means)) / math.sqrt(constant @ constant)
+        return means + self.solution.shift, spreads * math.sqrt(self.nobs / max(1, self.nobs - 1))
+
     @cached_property
     def is_constant(self) -> bool:
         """Whether the response leaves nothing to explain but rounding error."""
@@ -181,8 +225,24 @@ class Fit:
         return spread <= 1e-14 * math.hypot(spread, *self.solution.effects.tolist())
 
     @property
+    def is_perfect(self) -> bool:
+        """Whether the residuals are no more than the rounding error in the response."""
+        return self.solution.residual_norm <= 4e-16 * math.hypot(*self.solution.effects.tolist())
+
+    @property
     def is_testable(self) -> bool:
         return self.df_resid > 0 and not self.is_constant
+
+    @property
+    def untestable_reason(self) -> str:
+        if not self.df_resid:
+            return (
+                "There are no residual degrees of freedom, so errors and tests are NaN. Use more rows or fewer terms."
+            )
+        return "The response is constant, so errors and tests are NaN. Check the response and the subset."
+
+    def without_rows(self) -> "Fit":
+        return replace(self, sample=replace(self.sample, source=AbsentSource([])))
 
     def loglik(self, ss_resid: float | None = None) -> float:
         variance = (self.ss_resid if ss_resid is None else ss_resid) / self.nobs

@@ -76,7 +76,9 @@ class TextFrame(Frame):
         text, layout = cells.to_pandas(), self._scan.date_format
         if layout is None and not text.dropna().str.match(r"\d{4}[-/]\d\d?[-/]\d").all():
             raise ValueError
-        return pa.chunked_array([pa.array(pd.to_datetime(text, format=layout or "ISO8601", utc=True).dt.tz_convert(None))])
+        return pa.chunked_array(
+            [pa.array(pd.to_datetime(text, format=layout or "ISO8601", utc=True).dt.tz_convert(None))]
+        )
 
     def _refuse_unread_dates(self, name: str, labels: Labels) -> None:
         dates = [level for level in labels.levels[:_SAMPLE] if _DATE_LIKE.match(str(level))]

@@ -13,7 +13,7 @@ from linmod.data.columns import MISSING_MARKS
 from linmod.data.frames import Frame
 from linmod.data.memory import MemorySource
 from linmod.data.progress import progress_bar
-from linmod.data.source import Block, Merge, Needs, Source, T, fold, split_frame
+from linmod.data.source import BLOCK_HEIGHT, Block, Merge, Needs, Source, T, fold, split_frame
 from linmod.errors import DataError, LinmodError, check_choice, listing, require, suggestion
 
 READ_WHOLE_BELOW = 32 * 2**20
@@ -30,7 +30,7 @@ class Scan:
     date_format: a strptime pattern, such as "%d/%m/%Y", for dates that are not written year first.
     missing_values: the cells that mean "missing", besides empty ones.
     sheet: a workbook's sheet; by default the one whose header holds the formula's names.
-    batch_rows: about how many rows to hold at a time.
+    batch_rows: about how many rows to hold at a time. Without it, a lone file under 32 MB is read whole.
     """
 
     path: str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
@@ -42,14 +42,18 @@ class Scan:
     date_format: str | None = None
     missing_values: Sequence[str] = MISSING_MARKS
     sheet: str | None = None
-    batch_rows: int = 2**18
+    batch_rows: int | None = None
 
     def __post_init__(self) -> None:
         check_choice("decimal", self.decimal, (".", ","))
         if self.thousands == self.decimal or (self.separator is not None and len(self.separator.encode()) != 1):
             raise LinmodError("separator must be one ASCII character, and thousands must differ from decimal.")
-        if isinstance(self.missing_values, str) or not isinstance(self.batch_rows, int) or self.batch_rows < 1:
+        if isinstance(self.missing_values, str) or not isinstance(self.height, int) or self.height < 1:
             raise LinmodError("missing_values must be a list of texts, and batch_rows a positive whole number.")
+
+    @property
+    def height(self) -> int:
+        return BLOCK_HEIGHT if self.batch_rows is None else self.batch_rows
 
 
 class RetypedError(Exception):
@@ -69,7 +73,7 @@ def open_files(data: Scan | str | os.PathLike[str], expected: list[str]) -> Sour
     if not any(reader.names for reader in readers):
         raise DataError(f"{paths[0]} is empty. It needs a header row and rows of data.")
     first = readers[0]
-    if len(readers) == 1 and (not first.streams or (scan is not data and first.stamp[0] < READ_WHOLE_BELOW)):
+    if len(readers) == 1 and (not first.streams or (scan.batch_rows is None and first.stamp[0] < READ_WHOLE_BELOW)):
         with _naming(first.path):
             return MemorySource(first.frame(first.whole()))
     return FileSource([reader for reader in readers if reader.names])
@@ -115,7 +119,9 @@ class FileSource(Source):
         for reader in self._readers:
             self._check_unchanged(reader)
             if absent := [name for name in needs.columns if name not in reader.names]:
-                raise DataError(f"{reader.path} lacks {listing(absent)}, which other files have. Add it, or skip the file.")
+                raise DataError(
+                    f"{reader.path} lacks {listing(absent)}, which other files have. Add it, or skip the file."
+                )
         while True:
             try:
                 with closing(self._blocks(needs)) as blocks:

@@ -66,7 +66,7 @@ class ParquetReader(Reader):
     def batches(self, names: list[str]) -> Iterator[tuple[pa.Table, int]]:
         keys = [self._keys[self.names.index(name)] for name in names]
         with self._file() as file:
-            for batch in file.iter_batches(self.scan.batch_rows, columns=keys):
+            for batch in file.iter_batches(self.scan.height, columns=keys):
                 yield pa.table(batch), self.stamp[0] * batch.num_rows // file.metadata.num_rows
 
     def frame(self, table: pa.Table) -> Frame:
@@ -93,14 +93,16 @@ class CsvReader(Reader):
             return []
         separators = self.scan.separator or _SEPARATORS
         grids = [[next(csv.reader([line], delimiter=mark), []) for line in lines] for mark in separators]
-        _, choice, row = max((score, -n, row) for n, grid in enumerate(grids) for score, row in [_header(grid, expected)])
+        _, choice, row = max(
+            (score, -n, row) for n, grid in enumerate(grids) for score, row in [_header(grid, expected)]
+        )
         self._separator, self._skip = separators[-choice], row + 1
         return [clean_text(cell) for cell in grids[-choice][row]]
 
     def _options(self, names: Sequence[str]) -> dict[str, Any]:
         slots = [str(position) for position in range(len(self.names))]
         wanted = [slot for slot, name in zip(slots, self.names) if name in names]
-        block = min(_BLOCK_BYTES, max(2**16, 16 * self.scan.batch_rows))
+        block = min(_BLOCK_BYTES, max(2**16, 16 * self.scan.height))
         return {
             "read_options": pyarrow.csv.ReadOptions(
                 skip_rows=self._skip, column_names=slots, encoding=self.scan.encoding, block_size=block
@@ -127,7 +129,7 @@ class CsvReader(Reader):
             return pa.table([pa.array([], pa.string())] * len(self.names), names=self.names)
 
     def batches(self, names: list[str]) -> Iterator[tuple[pa.Table, int]]:
-        options, height = self._options(names), self.scan.batch_rows
+        options, height = self._options(names), self.scan.height
         pending, size = list[Any](), 0
         try:
             with pyarrow.csv.open_csv(self.path, **options) as stream:

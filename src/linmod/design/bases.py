@@ -38,7 +38,10 @@ def apply_poly(x: Value, state: dict[str, Any]) -> Floats:
 def learn_bs(df: Value = None, knots: Value = None, degree: Value = 3, intercept: Value = False,
              boundary_knots: Value = None) -> Learning:  # fmt: skip
     order, constant = whole_number(degree, "degree", 1, 20), flag(intercept, "intercept")
-    return (yield from _learn_knots(df, knots, boundary_knots, order + constant)) | {"degree": order, "intercept": constant}
+    return (yield from _learn_knots(df, knots, boundary_knots, order + constant)) | {
+        "degree": order,
+        "intercept": constant,
+    }
 
 
 def learn_ns(df: Value = None, knots: Value = None, intercept: Value = False, boundary_knots: Value = None) -> Learning:
@@ -60,7 +63,9 @@ def _learn_knots(df: Value, knots: Value, boundary_knots: Value, fixed_columns: 
         ends = ends or [found[0], found[-1]]
         inner = inner or _off_the_ends(found[1:-1], *ends)
     if not ends[0] < ends[1] or not all(ends[0] <= knot <= ends[1] for knot in inner):
-        raise DataError(f"A spline needs varying values, and knots between {ends[0]:g} and {ends[1]:g}. Move the knots.")
+        raise DataError(
+            f"A spline needs varying values, and knots between {ends[0]:g} and {ends[1]:g}. Move the knots."
+        )
     return {"knots": inner, "ends": ends}
 
 

@@ -63,7 +63,7 @@ def code_factor(name: str, labels: tuple[str, ...], contrast: str, reduced: bool
     if not reduced or contrast == "treatment":
         return Contrast(names, None)
     if contrast == "poly":  # formulaic's own loses orthogonality from 23 levels
-        scores = np.arange(len(levels)) - (len(levels) - 1) / 2
+        scores = np.linspace(-1, 1, len(levels), dtype=np.float64)
         matrix = lanczos(scores, np.ones(len(levels)), len(levels) - 1, 0.0)[1][:, 1:]
     else:
         matrix = coder.get_coding_matrix(levels, reduced_rank=True).to_numpy()

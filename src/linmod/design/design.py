@@ -1,18 +1,21 @@
 """A design: everything frozen at the fit that turns a block of data into rows of the model."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 from scipy.linalg import lstsq
 
 from linmod.arrays import Floats
+from linmod.data.frames import Stored
 from linmod.data.source import Block, Needs, Source
 from linmod.design.coding import Coding, code_design
 from linmod.design.levels import Factor
 from linmod.design.names import columns_in
 from linmod.design.products import FACTOR, Widths, plan_products
 from linmod.design.recipe import Observed, Recipe
+from linmod.design.values import Value
 from linmod.errors import DataError, suggestion
 from linmod.formula.algebra import Term
 from linmod.formula.syntax import Node
@@ -60,6 +63,31 @@ class Design:
         values = [value for value, is_factor in zip(observed.variables, self.is_factor) if is_factor]
         codes = [factor.encode(value, node) for factor, value, node in zip(self.factors, values, self.factor_nodes)]
         return Rows(plan_products(self.formula, self.widths).columns(observed), codes, observed.weights)
+
+    def restate(
+        self, observed: Observed, changes: Mapping[str, Stored] | None = None, hold_factors: bool = False
+    ) -> Observed:
+        """The right-hand side on rows already chosen: all of it, or only what some changed columns feed."""
+        block = observed.block.overridden(changes or {})
+        evaluator, env = self.recipe.evaluator(block), self.recipe.env
+
+        def evaluate(node: Node, is_factor: bool) -> Value:
+            value = observed.used(evaluator.variable(node, is_factor))
+            if not (value.codes >= 0 if is_factor else np.isfinite(value)).all():
+                cause = "other rows of the data" if changes is None else f"the values given to {', '.join(changes)}"
+                raise DataError(
+                    node.span.annotate(f"{node.text} is missing or undefined for {cause}. Stay where it is defined.")
+                )
+            return value
+
+        variables = list(observed.variables) if changes is not None else [None] * len(self.widths)
+        with np.errstate(all="ignore"):
+            for position, (node, is_factor) in enumerate(zip(self.formula.variables, self.is_factor)):
+                is_changed = changes is None or not changes.keys().isdisjoint(columns_in(node, env))
+                if is_changed and not (is_factor and hold_factors):
+                    variables[position] = evaluate(node, is_factor)
+            offsets = [evaluate(node, False) for node in self.formula.offsets]
+        return replace(observed, block=block, variables=variables, offset=np.sum(offsets, axis=0) if offsets else None)
 
     def needs_of_new(self, source: Source, columns: list[str]) -> Needs:
         """What a pass over new data reads, once it is sure that the columns are there."""

@@ -12,7 +12,7 @@ from linmod.data.frames import read_series
 from linmod.data.source import Block
 from linmod.design.functions import CONTRASTS, FACTOR_FUNCTIONS, FUNCTIONS, MAX_LAG, named_arguments, shifted
 from linmod.design.operators import binary, unary
-from linmod.design.values import Value, is_missing, numbers, whole_number
+from linmod.design.values import Value, is_missing, labels, numbers, whole_number
 from linmod.errors import DataError, FormulaError, LinmodError, suggestion
 from linmod.formula.syntax import Call, Chain, Group, Literal, Name, Node, Prefix
 
@@ -51,6 +51,15 @@ class Evaluator:
             case Call():
                 return self._user_call(node) if is_users(node, self.env) else self._call(node)
         raise FormulaError(node.span.annotate("This cannot be computed. Use columns, numbers and function calls."))
+
+    def variable(self, node: Node, is_factor: bool | None) -> Value:
+        """A model's variable, as the kind that it had in the fit if that is known."""
+        if is_factor:
+            return labels(self.labels_if_column(node), len(self._rows(node)))
+        value = self.value(node)
+        if not isinstance(value, np.ndarray | Labels):
+            raise FormulaError(node.span.annotate(f"{node.text} is not one value for each row. Remove it."))
+        return blame(node, numbers, value) if is_factor is False and isinstance(value, Labels) else value
 
     def labels_if_column(self, node: Node) -> Value:
         """A bare column read straight as labels; anything else as `value` gives it."""

@@ -10,7 +10,18 @@ import numpy as np
 from linmod.data.columns import CATEGORICAL, Labels, label_text, logical
 from linmod.design import bases
 from linmod.design.statistics import MOMENTS, Learning, quantiles
-from linmod.design.values import Value, column, flag, is_missing, labels, level_texts, numbers, truth, vector, whole_number
+from linmod.design.values import (
+    Value,
+    column,
+    flag,
+    is_missing,
+    labels,
+    level_texts,
+    numbers,
+    truth,
+    vector,
+    whole_number,
+)
 from linmod.errors import DataError, FormulaError, listing, suggestion
 from linmod.formula.syntax import Call, Node
 
@@ -147,7 +158,9 @@ FUNCTIONS: dict[str, Function] = {
     "c": Function(lambda *values: tuple(item for v in values for item in (v if isinstance(v, tuple) else (v,)))),
     "offset": Function(lambda x: numbers(x)),
     "log": Function(_log),
-    **{name: _elementwise(getattr(np, name)) for name in ("log2", "log10", "log1p", "exp", "sqrt", "abs", "sin", "cos")},
+    **{
+        name: _elementwise(getattr(np, name)) for name in ("log2", "log10", "log1p", "exp", "sqrt", "abs", "sin", "cos")
+    },
     "floor": _elementwise(np.floor),
     "ceiling": _elementwise(np.ceil),
     "round": Function(lambda x, digits=0: np.round(numbers(x), whole_number(digits, "digits", -300, 300))),

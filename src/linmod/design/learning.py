@@ -91,7 +91,7 @@ def learners(recipe: Recipe, scope: str) -> list[Call]:
     """The scope's calls that learn from the data."""
     formula = recipe.formula
     model = [formula.response, *formula.variables, *formula.offsets, *recipe.required, *recipe.clusters]
-    roots = {"subset": [recipe.subset], "weights": [recipe.weights], "model": model}[scope]
+    roots = model if scope == "model" else [getattr(recipe, scope)]
     return list(dict.fromkeys(call for root in roots if root is not None for call in _learning_calls(root, recipe)))
 
 

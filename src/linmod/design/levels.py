@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from linmod.arrays import Floats, Ints
+from linmod.arrays import Ints
 from linmod.data.columns import MISSING_MARKS, Labels, Level, Rules, code_type, label_text, looks_like_number
 from linmod.design.values import describe_text
 from linmod.errors import DataError, listing, suggestion
@@ -21,7 +21,7 @@ class Seen(NamedTuple):
 
     levels: tuple[Level, ...]
     rules: Rules
-    mass: Floats
+    mass: np.ndarray
 
     def merge(self, other: "Seen") -> tuple["Seen", Ints | None]:
         """The union, and where the other's levels are in it; None if they have not moved."""
@@ -34,7 +34,9 @@ class Seen(NamedTuple):
         mass = np.concatenate([self.mass, np.zeros(len(added))])
         mass[moved] += other.mass
         # Categories that were inferred block by block are each sorted, and so their union should be.
-        chosen = any(seen.rules.ordered and list(seen.levels) != sorted(seen.levels, key=_sort_key) for seen in (self, other))
+        chosen = any(
+            seen.rules.ordered and list(seen.levels) != sorted(seen.levels, key=_sort_key) for seen in (self, other)
+        )
         return Seen(self.levels + added, self.rules._replace(ordered=chosen), mass), moved
 
 
@@ -68,21 +70,27 @@ def _sort_key(level: Level) -> tuple[bool, Level]:
     return isinstance(level, str), level
 
 
+def in_order(seen: Seen) -> list[Level]:
+    """The levels that occur."""
+    levels = [level for level, mass in zip(seen.levels, seen.mass.tolist()) if mass]
+    return levels if seen.rules.ordered else sorted(levels, key=_sort_key)
+
+
 def settle_levels(node: Node, seen: Seen) -> Factor:
     rules, masses = seen.rules, seen.mass.tolist()
-    levels = [level for level, mass in zip(seen.levels, masses) if mass]
+    levels = in_order(seen)
     if not rules.declared:
         check_text(node, seen)
         _check_case(node, levels)
     if rules.listed is not None and any(masses[rules.listed :]):
         unlisted = [level for level, mass in list(zip(seen.levels, masses))[rules.listed :] if mass]
-        message = f"The data has {listing(unlisted)}, which levels= leaves out. List them, or drop their rows with subset=."
+        message = (
+            f"The data has {listing(unlisted)}, which levels= leaves out. List them, or drop their rows with subset=."
+        )
         raise DataError(node.span.annotate(message))
     if len(levels) < 2:
         message = f"{node.text} has only one level, {levels[0]!r}, in the rows used. Remove it from the formula."
         raise DataError(node.span.annotate(message))
-    if not rules.ordered:
-        levels.sort(key=_sort_key)
     if rules.reference is not None:
         labels = [label_text(level) for level in levels]
         if rules.reference not in labels:
@@ -102,7 +110,11 @@ def check_text(node: Node, seen: Seen) -> None:
     numeric = [mass for level, mass in used.items() if not isinstance(level, str) or looks_like_number(level)]
     if not numeric:
         return
-    words = [m for v, m in used.items() if isinstance(v, str) and not looks_like_number(v) and v.casefold() not in _PLACEHOLDERS]
+    words = [
+        m
+        for v, m in used.items()
+        if isinstance(v, str) and not looks_like_number(v) and v.casefold() not in _PLACEHOLDERS
+    ]
     if len(numeric) > len(words) or sum(numeric) > sum(words):
         message = f"{node.text} is mostly numbers, but {describe_text(tuple(used))} For a factor, write C({node.text})."
         raise DataError(node.span.annotate(message))

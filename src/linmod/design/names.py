@@ -95,7 +95,9 @@ def _bind_function(call: Call, env: Mapping[str, Any], bound: dict[str, Any], co
     if call.function not in FUNCTIONS:
         owner, _, member = call.function.rpartition(".")
         known = [*FUNCTIONS, *(name for name, value in env.items() if callable(value))]
-        hint = suggestion({"ln": "log", "minimum": "pmin", "maximum": "pmax", "where": "ifelse"}.get(member, member), known)
+        hint = suggestion(
+            {"ln": "log", "minimum": "pmin", "maximum": "pmax", "where": "ifelse"}.get(member, member), known
+        )
         if owner in columns:
             hint = f"A formula cannot call a column's methods; write {member}({owner}) if that is a function."
         message = f"There is no function {call.function!r}. {hint} Pass your own as env={{'f': function}}."

@@ -57,11 +57,11 @@ def _compare(operator: str, left: Value, right: Value) -> Value:
         raise DataError(f"Categories cannot be compared with {operator}. List the ones you mean: x %in% c('a', 'b').")
     texts = [[v.strip()] if isinstance(v, str) else [label_text(level) for level in v.levels] for v in (left, right)]
     rank = {text: position for position, text in enumerate(sorted({*texts[0], *texts[1]}))}
-    ranks = [
+    first, second = [
         rank[own[0]] if isinstance(value, str) else value.mapped([rank[text] for text in own], -1)
         for value, own in zip((left, right), texts)
     ]
-    return _logical(compare(*ranks), missing)
+    return _logical(compare(first, second), missing)
 
 
 def _number_or_date(value: Value) -> Any:
@@ -69,7 +69,9 @@ def _number_or_date(value: Value) -> Any:
         return numbers(value)
     date = pd.to_datetime(value, format="ISO8601", errors="coerce", utc=True) if "-" in value[1:] else pd.NaT
     if date is pd.NaT:
-        raise DataError(f"Numbers cannot be compared with the text {value!r}. Drop the quotes; write a date as '2020-12-31'.")
+        raise DataError(
+            f"Numbers cannot be compared with the text {value!r}. Drop the quotes; write a date as '2020-12-31'."
+        )
     return days(np.array(date.to_datetime64()))
 
 

@@ -46,10 +46,11 @@ def products_of(variables: list[int], widths: Widths) -> list[Product]:
 @lru_cache(maxsize=128)
 def plan_products(formula: Formula, widths: Widths) -> Products:
     check_width(sum(math.prod(max(1, widths[v]) for v in term) for term in formula.terms), formula)
-    varying, plain = {(): None}, {}
+    varying: dict[Product, None] = {(): None}
+    plain: dict[Product, None] = {}
     for term in formula.terms:
         has_factor = any(widths[variable] == FACTOR for variable in term)
-        (varying if has_factor else plain).update(dict.fromkeys(products_of(list(term), widths)))  # type: ignore[arg-type]
+        (varying if has_factor else plain).update(dict.fromkeys(products_of(list(term), widths)))
     positions: dict[Product, int] = {product: position for position, product in enumerate(varying | plain)}
     movable = range(len(varying), len(positions) + 1) if formula.intercept else ()
     return Products(positions, len(varying), tuple(movable))
@@ -58,6 +59,6 @@ def plan_products(formula: Formula, widths: Widths) -> Products:
 def check_width(count: int, formula: Formula, culprit: str = "") -> None:
     if count > MAX_COLUMNS:
         raise DataError(
-            f"{culprit or formula.text[:80]} needs at least {count:,} design columns, and the limit is {MAX_COLUMNS:,}. "
+            f"{culprit or formula.text[:80]} needs at least {count:,} columns, and the limit is {MAX_COLUMNS:,}. "
             "Merge rare levels, drop high-order interactions, or use a numeric column as a number."
         )

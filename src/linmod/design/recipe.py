@@ -11,8 +11,8 @@ from linmod.arrays import Bools, Floats, Ints
 from linmod.data.columns import Labels
 from linmod.data.source import Block, Needs
 from linmod.design.evaluate import Evaluator, blame
-from linmod.design.values import Value, column, describe_text, is_missing, labels, truth
-from linmod.errors import DataError, FormulaError, counted
+from linmod.design.values import Value, column, describe_text, is_missing, truth
+from linmod.errors import DataError, counted
 from linmod.formula.syntax import Node, label_of
 from linmod.formula.terms import Formula
 
@@ -95,6 +95,11 @@ class Recipe:
     learned: Mapping[str, dict[str, Any]]
     needs: Needs
 
+    @property
+    def user_env(self) -> dict[str, Any]:
+        """`env` as `lm` takes it."""
+        return {name.removesuffix("()"): value for name, value in self.env.items()}
+
     def evaluator(self, block: Block | None, scope: str = "model") -> Evaluator:
         return Evaluator(block, self.env, self.learned[scope])
 
@@ -123,7 +128,7 @@ class Recipe:
                 screen.add(self.weights, weights, self.evaluator(block, "weights"), "weights")
             response = screen.add(formula.response, self._response(evaluator), evaluator)
             variables, offset = self._right_side(evaluator, screen, factors)
-            clusters = [labels(evaluator.labels_if_column(node), len(block)) for node in self.clusters]
+            clusters = [evaluator.variable(node, True) for node in self.clusters]
             for node, values in zip(self.clusters, clusters):
                 screen.add(node, values, evaluator, f"cluster {label_of(node)}")
             for node in self.required:
@@ -139,7 +144,9 @@ class Recipe:
             variables, offset = self._right_side(self.evaluator(block), screen, factors)
             values = None if weights is None else self.weigh(block, weights)
             if weights is not None and values is not None:
-                screen.refuse(weights, (values < 0) | np.isinf(values), "weights are negative or infinite", "Correct them.")
+                screen.refuse(
+                    weights, (values < 0) | np.isinf(values), "weights are negative or infinite", "Correct them."
+                )
             return screen.finish(variables, None, offset, values, [])
 
     def _response(self, evaluator: Evaluator) -> Floats:
@@ -150,17 +157,12 @@ class Recipe:
             raise DataError(node.span.annotate(f"The response {node.text} must be numeric, but {cause}"))
         return blame(node, column, value)
 
-    def _right_side(self, evaluator: Evaluator, screen: "_Screen", factors: Sequence[bool] | None) -> tuple[list[Value], Any]:
+    def _right_side(
+        self, evaluator: Evaluator, screen: "_Screen", factors: Sequence[bool] | None
+    ) -> tuple[list[Value], Any]:
         variables, offset = [], None
         for position, node in enumerate(self.formula.variables):
-            if factors is not None and factors[position]:
-                value = labels(evaluator.labels_if_column(node), len(screen.block))
-            else:
-                value = evaluator.value(node)
-                if not isinstance(value, np.ndarray | Labels):
-                    raise FormulaError(node.span.annotate(f"{node.text} is not one value for each row. Remove it."))
-                if factors is not None and isinstance(value, Labels):
-                    value = blame(node, column, value)
+            value = evaluator.variable(node, None if factors is None else factors[position])
             variables.append(screen.add(node, value, evaluator))
         for node in self.formula.offsets:
             value = screen.add(node, blame(node, column, evaluator.value(node)), evaluator)
@@ -204,7 +206,9 @@ class _Screen:
     def _kept(self, mask: Bools) -> Bools:
         return mask if self._keep is None else mask & self._keep
 
-    def finish(self, variables: list[Value], response: Any, offset: Any, weights: Any, clusters: list[Labels]) -> Observed:
+    def finish(
+        self, variables: list[Value], response: Any, offset: Any, weights: Any, clusters: list[Labels]
+    ) -> Observed:
         dropped = Dropped(weightless=self._weightless)
         if self._missing:
             masks = {name: kept for name, mask in self._missing.items() if (kept := self._kept(mask)).any()}

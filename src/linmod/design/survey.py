@@ -46,7 +46,9 @@ def survey_block(recipe: Recipe, block: Block) -> Survey:
         weights = np.square(rows.columns[0])
     seen = tuple(Seen(f.levels, f.rules, np.bincount(c, weights, len(f.levels))) for f, c in zip(factors, rows.codes))
     log_weight = 0.0 if observed.weights is None else float(np.log(observed.weights).sum())
-    survey = Survey(observed.size, observed.dropped, log_weight, widths, seen, rows if condenses or block.is_whole else None)
+    survey = Survey(
+        observed.size, observed.dropped, log_weight, widths, seen, rows if condenses or block.is_whole else None
+    )
     return _within_limit(recipe, survey)
 
 

@@ -33,8 +33,9 @@ class Grouping:
     def cells(self) -> int:
         return math.prod(self.sizes[factor] for factor in self.factors)
 
-    def condense(self, rows: Rows) -> Rows:
-        subtract = None if rows.shift is not None else choose_shift(self.inner, rows)
+    def condense(self, rows: Rows, subtract: Floats | None = None) -> Rows:
+        if subtract is None and rows.shift is None:
+            subtract = choose_shift(self.inner, rows)
         shift = self.inner.column_shift(np.asarray(rows.shift if subtract is None else subtract))
         if not self.factors:
             return Rows(factor_rows(self.inner, rows, subtract).T, (), None, shift)
@@ -71,7 +72,7 @@ class Grouping:
 
 
 def _factor_segments(matrix: Floats, bounds: Ints) -> tuple[Floats, Ints, Ints]:
-    """Each segment's triangle, stacked; and for each of those rows, its segment's start and its place in the triangle."""
+    """The segments' triangles, stacked; and for each row, its segment's start and its place in the triangle."""
     width = matrix.shape[1]
     block, lengths = min(width, inner_block(width)), np.minimum(np.diff(bounds), width)
     offsets = np.cumsum(lengths) - lengths

@@ -139,9 +139,24 @@ class Layout:
 
     def times(self, rows: Rows, matrix: Floats, shift: Floats | None = None) -> Floats:
         """X·B, by whichever of the dense and sparse products is cheaper."""
-        if self.is_sparse:
-            return self.sparse_matrix(rows, shift) @ matrix
-        return multiply(self.matrix(rows, shift), matrix)
+        return multiply(self.sparse_matrix(rows, shift) if self.is_sparse else self.matrix(rows, shift), matrix)
+
+    def squared_lengths(self, rows: Rows, matrix: Floats, shift: Floats, condition: float) -> Floats:
+        """‖x·B‖² for each row. Looking entries up in B·Bᵀ is cheaper for sparse rows, but squares B's condition."""
+        entries = len(self.plain) + len(self.pieces)
+        if entries * entries > self.span or len(rows) < self.span or condition > 300:
+            products = (self.times(block, matrix, shift) for block in rows.blocks(self.width))
+            return np.concatenate([np.einsum("ij,ij->i", product, product) for product in products])
+        spread = self.spread(matrix)
+        gram, lengths = multiply(spread, spread.T), []
+        for block in rows.slices(32768):
+            pairs, total = list(self.entries(block, shift)), np.zeros(len(block))
+            for first, (values, columns) in enumerate(pairs):
+                total += values * values * gram[columns, columns]
+                for other_values, other_columns in pairs[:first]:
+                    total += 2 * values * other_values * gram[columns, other_columns]
+            lengths.append(total)
+        return np.concatenate(lengths)
 
     def group_sums(self, rows: Rows, scale: Floats, groups: Ints, count: int, shift: Floats | None = None) -> Any:
         """For each group, the sum of scale·x over its rows: a dense or sparse matrix of `count` rows."""
@@ -183,8 +198,10 @@ def identity_layout(width: int, movable: tuple[int, ...] = ()) -> Layout:
     return Layout(width, tuple((column, column) for column in range(width)), movable=movable)
 
 
-def multiply(left: Floats, right: Floats) -> Floats:
+def multiply(left: Any, right: Floats) -> Floats:
     """left·right on SciPy's BLAS. NumPy ships a second one, and their idle threads fight when calls alternate."""
+    if not isinstance(left, np.ndarray):
+        return left @ right
     if not left.size or not right.size:
         return np.zeros((left.shape[0], right.shape[1]))
     flip_left, flip_right = not left.flags.f_contiguous, not right.flags.f_contiguous

@@ -105,7 +105,7 @@ class Solution:
         gap = np.abs(aliased_values - directions @ self.coordinates[:, self.aliased])
         sizes = self.column_norms + 1e-4 * uncentred_norms(*self.triangle)
         scale = np.abs(aliased_values) + np.outer(norms(directions, 1), sizes[self.aliased])
-        return (gap <= max(1e-8, 1e-14 * self.condition) * scale).all(axis=1)
+        return np.all(gap <= max(1e-8, 1e-14 * self.condition) * scale, axis=1)
 
 
 def solve(triangle: Triangle, count: int) -> Solution:
@@ -121,4 +121,6 @@ def solve(triangle: Triangle, count: int) -> Solution:
     intercept = math.fsum([*coef[:1], shift[-1], *(-shift[kept] * coef).tolist()])
     spans_constant = has_intercept or not is_kept[count]
     residual_norm = math.hypot(*factor[count:, -1])
-    return Solution(Triangle(factor, shift), kept, spans_constant, inverse[block], coef, intercept, residual_norm, count)
+    return Solution(
+        Triangle(factor, shift), kept, spans_constant, inverse[block], coef, intercept, residual_norm, count
+    )

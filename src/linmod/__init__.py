@@ -1,0 +1,35 @@
+"""Linear models from R-style formulas.
+
+>>> from linmod import datasets, lm
+>>> model = lm("wage ~ educ + C(sex)*educ", datasets.load("wages"))
+
+Then `model.summary()`, `model.anova()`, `model.predict(...)`, `model.plot()`; see `help(linmod.Model)`.
+"""
+
+from linmod import datasets, diagnostics
+from linmod.data.files import Scan as scan
+from linmod.errors import DataError, FormulaError, LinmodError, LinmodWarning
+from linmod.inference.result import TestResult
+from linmod.model import Model, anova, lm, load
+from linmod.report.comparison import compare
+
+__version__ = "0.1.0"
+__all__ = [
+    "DataError",
+    "FormulaError",
+    "LinmodError",
+    "LinmodWarning",
+    "Model",
+    "TestResult",
+    "anova",
+    "compare",
+    "datasets",
+    "diagnostics",
+    "lm",
+    "load",
+    "scan",
+]
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

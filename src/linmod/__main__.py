@@ -1,0 +1,5 @@
+import sys
+
+from linmod.cli import main
+
+sys.exit(main())

@@ -1,0 +1,127 @@
+"""The command line: `linmod FORMULA DATA`."""
+
+import argparse
+import io
+import json
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import pandas as pd
+
+from linmod import datasets
+from linmod.data.columns import MISSING_MARKS
+from linmod.data.files import Scan
+from linmod.errors import LinmodError, LinmodWarning, require, suggestion
+from linmod.model import Model, lm
+
+_SCAN_OPTIONS = ("separator", "decimal", "thousands", "encoding", "date_format", "sheet")
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser("linmod", description="Fit a linear model and print its summary.")
+    parser.add_argument("formula", help='such as "wage ~ educ + C(sex)*educ"')
+    parser.add_argument("data", nargs="+", help=f"files, a glob pattern, or one of: {', '.join(datasets.names())}")
+    fitting = parser.add_argument_group("fitting").add_argument
+    fitting("--weights", metavar="EXPR", help='such as "1/income"')
+    fitting("--subset", metavar="EXPR", help='such as "age > 30"')
+    fitting("--missing", choices=["drop", "raise"], default="drop", help="what to do with incomplete rows")
+    fitting("--vcov", default="classical", help="classical, HC0 to HC3, HAC or CR2")
+    fitting("--cluster", action="append", metavar="COLUMN", help="cluster on this column; at most twice")
+    fitting("--lags", type=int, help="for --vcov HAC")
+    output = parser.add_argument_group("output").add_argument
+    output("--style", choices=["r", "eviews"], default="r", help="the summary's layout")
+    output("--level", type=float, default=0.95, help="of all intervals (default 0.95)")
+    output("--anova", nargs="?", const="1", choices=["1", "2", "3", "overall"], help="add the anova table of this type")
+    output("--predict", metavar="FILE", help="add a prediction for each row of this file")
+    output("--interval", choices=["confidence", "prediction"], default="confidence", help="of the predictions")
+    output("--plot", metavar="FILE", help="save the plot of the fit, as .png, .svg or .pdf")
+    output("--json", action="store_true", help="print JSON with every digit, in place of text")
+    reading = parser.add_argument_group("reading files").add_argument
+    reading("--separator", help="between cells, if it cannot be told from the header")
+    reading("--decimal", choices=[".", ","], help="the decimal mark")
+    reading("--thousands", help="the mark between thousands")
+    reading("--encoding", help="such as cp1252, utf-16 or gbk")
+    reading("--date-format", help="such as %%d/%%m/%%Y")
+    reading("--na", action="append", metavar="TEXT", help="another cell that means missing")
+    reading("--sheet", help="a workbook's sheet")
+    return parser
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    options = _parser().parse_args(arguments)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("always", LinmodWarning)
+            warnings.showwarning = lambda message, *_, **__: print(f"linmod: warning: {message}", file=sys.stderr)
+            print(_run(options), flush=True)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except (LinmodError, OSError) as error:
+        print(f"linmod: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    return 0
+
+
+def _data(paths: list[str], options: argparse.Namespace) -> Any:
+    if len(paths) == 1 and paths[0].isidentifier() and not os.path.isfile(paths[0]):
+        if paths[0] in datasets.names():
+            return datasets.load(paths[0])
+        raise LinmodError(
+            f"{paths[0]!r} is neither a file nor a bundled data set. {suggestion(paths[0], datasets.names())}"
+        )
+    chosen = {name: getattr(options, name) for name in _SCAN_OPTIONS if getattr(options, name)}
+    if options.separator in ("\\t", "tab"):
+        chosen["separator"] = "\t"
+    return Scan(paths, missing_values=[*MISSING_MARKS, *(options.na or ())], **chosen)
+
+
+def _run(options: argparse.Namespace) -> str:
+    fitting = {name: getattr(options, name) for name in ("weights", "subset", "missing", "vcov", "cluster", "lags")}
+    model, tables = lm(options.formula, _data(options.data, options), **fitting), {}
+    if options.anova:
+        tables["anova"] = model.anova(int(options.anova) if options.anova.isdigit() else options.anova)
+    if options.predict:
+        tables["predictions"] = model.predict(
+            _data([options.predict], options), interval=options.interval, level=options.level
+        )
+    if options.plot:
+        _save_plot(model, options.plot, options.level)
+    if options.json:
+        return _as_json(model, tables, options.level)
+    summary = model.summary(options.level, options.style)
+    return "\n\n".join([summary.to_text(), *(table.to_text() for table in tables.values())])
+
+
+def _save_plot(model: Model, path: str, level: float) -> None:
+    require("matplotlib", "plot").use("Agg")
+    figure = model.plot(level=level)
+    try:
+        figure.savefig(path, dpi=150)
+    except ValueError as error:
+        raise LinmodError(f"Cannot save {path}: {error}") from error
+
+
+def _as_json(model: Model, tables: dict[str, pd.DataFrame], level: float) -> str:
+    def records(table: pd.DataFrame, label: str) -> list[dict[str, Any]]:
+        finite = table.astype(object).where(table.abs() < float("inf"), None)
+        return finite.rename_axis(label).reset_index().to_dict("records")
+
+    inference = model._inference
+    statistics = records(model.glance(), "row")[0]
+    del statistics["row"]
+    result = {
+        "formula": model.formula,
+        "covariance": inference.covariance.description,
+        "dropped_rows": inference.fit.dropped.incomplete,
+        "statistics": statistics,
+        "coefficients": records(model.tidy(level), "name"),
+        **{name: records(table, "term" if name == "anova" else "row") for name, table in tables.items()},
+    }
+    return json.dumps(result, indent=2, allow_nan=False)
