@@ -4,7 +4,7 @@ import difflib
 import importlib
 import sys
 import warnings
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Hashable, Iterable
 from types import FrameType, ModuleType
 
 
@@ -58,7 +58,7 @@ def counted(number: int, noun: str) -> str:
 
 
 def check_choice(option: str, value: object, choices: Collection[object]) -> None:
-    if not any(value is choice or (isinstance(value, str | int) and value == choice) for choice in choices):
+    if not isinstance(value, Hashable) or value not in choices:
         raise LinmodError(f"{option}={value!r} is not an option. Choose from {listing(choices, 12)}.")
 
 

@@ -222,12 +222,12 @@ class Fit:
     def is_constant(self) -> bool:
         """Whether the response leaves nothing to explain but rounding error."""
         spread = math.hypot(self.model_norm, self.solution.residual_norm)
-        return spread <= 1e-14 * math.hypot(spread, *self.solution.effects.tolist())
+        return spread <= 1e-14 * self.solution.response_norm
 
     @property
     def is_perfect(self) -> bool:
         """Whether the residuals are no more than the rounding error in the response."""
-        return self.solution.residual_norm <= 4e-16 * math.hypot(*self.solution.effects.tolist())
+        return self.solution.residual_norm <= 4e-16 * self.solution.response_norm
 
     @property
     def is_testable(self) -> bool:

@@ -49,11 +49,11 @@ class DaskSource(Source):
 
 
 def _reduce_partition(function: Callable[[Block], T], merge: Merge[T], needs: Needs, part: Any, number: int) -> T:
-    return fold(split_frame(PandasFrame(part), needs, (number,)), function, merge)
+    return fold(split_frame(PandasFrame(part.copy(deep=False)), needs, (number,)), function, merge)
 
 
 def _tabulate_partition(function: Callable[[Block], Any], needs: Needs, part: pd.DataFrame) -> Any:
-    return pd.concat([function(block) for block in split_frame(PandasFrame(part), needs)])
+    return pd.concat([function(block) for block in split_frame(PandasFrame(part.copy(deep=False)), needs)])
 
 
 def _merge_all(merge: Merge[T], *results: T) -> T:

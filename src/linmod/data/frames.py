@@ -57,7 +57,11 @@ def column_names(keys: Sequence[Any]) -> list[str]:
 
 class PandasFrame(Frame):
     def __init__(self, frame: pd.DataFrame) -> None:
-        super().__init__(frame.columns.tolist(), len(frame))
+        """The frame becomes this object's own."""
+        super().__init__(_listed(frame.columns), len(frame))
+        # pandas finds a column much faster by number than by text.
+        self.keys = range(len(self.names))
+        frame.columns = pd.RangeIndex.from_range(self.keys)
         self._frame = frame
 
     @cached_property
@@ -68,12 +72,17 @@ class PandasFrame(Frame):
         return read_series(self._frame[key], as_labels)
 
 
+def _listed(index: pd.Index) -> list[Any]:
+    values = index.array
+    return values.__arrow_array__().to_pylist() if isinstance(values, pd.arrays.ArrowStringArray) else index.tolist()
+
+
 def read_series(series: pd.Series, as_labels: bool = False) -> Stored:
     dtype = series.dtype
     if isinstance(dtype, np.dtype) and dtype.kind in "fiu" and not as_labels:
         return series.values
     if isinstance(dtype, pd.CategoricalDtype):
-        return make_labels(series.array.codes, dtype.categories.tolist(), CATEGORICAL)
+        return make_labels(series.array.codes, _listed(dtype.categories), CATEGORICAL)
     if isinstance(dtype, pd.ArrowDtype):
         return read_arrow(series.array.__arrow_array__(), as_labels)
     if dtype.kind == "c":
@@ -82,7 +91,7 @@ def read_series(series: pd.Series, as_labels: bool = False) -> Stored:
         return logical(series.to_numpy(np.int8, na_value=-1) if series.hasnans else series.to_numpy(np.int8))
     if not as_labels and (numbers := _as_numbers(series)) is not None:
         return numbers
-    codes, values = pd.factorize(series)
+    codes, values = pd.factorize(series, size_hint=1024)
     return make_labels(codes, list(values.to_numpy()) if dtype.kind == "f" else values.tolist())
 
 
@@ -155,8 +164,11 @@ class PolarsFrame(Frame):
             exact = kind.is_integer() and column.null_count()
             return read_series(pd.Series(column.to_list(), dtype="Int64") if exact else pd.Series(column.to_numpy()),
                                as_labels)  # fmt: skip
-        rules = CATEGORICAL if kind == pl.Enum else TEXT if kind == pl.String else UNORDERED_CATEGORICAL
-        if kind != pl.Enum:
-            column = column.cast(pl.Enum(column.unique().drop_nulls().cast(pl.String)))
-        codes = column.to_physical().cast(pl.Int32).fill_null(-1).to_numpy()
-        return make_labels(codes, column.dtype.categories.to_list(), rules)
+        if kind == pl.Enum:
+            codes = np.nan_to_num(column.to_physical().to_numpy(), nan=-1).astype(np.int32)
+            return make_labels(codes, kind.categories.to_list(), CATEGORICAL)
+        codes, distinct = pd.factorize(column.hash().to_numpy(), size_hint=1024)
+        examples = np.empty(len(distinct), np.int64)
+        examples[codes] = np.arange(len(codes))
+        levels = [column.item(row) for row in examples.tolist()]
+        return make_labels(codes, levels, TEXT if kind == pl.String else UNORDERED_CATEGORICAL)

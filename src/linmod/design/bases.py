@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from scipy.interpolate import BSpline
+import scipy
 from scipy.linalg import qr
 
 from linmod.arrays import Floats
@@ -80,10 +80,10 @@ def _off_the_ends(knots: list[float], low: float, high: float) -> list[float]:
     return knots
 
 
-def _basis(state: dict[str, Any]) -> BSpline:
+def _basis(state: dict[str, Any]) -> Any:
     (low, high), degree = state["ends"], whole_number(state["degree"], "degree", 1, 20)
     knots = np.array([low] * (degree + 1) + state["knots"] + [high] * (degree + 1))
-    return BSpline(knots, np.eye(len(knots) - degree - 1)[:, 1 - state["intercept"] :], degree)
+    return scipy.interpolate.BSpline(knots, np.eye(len(knots) - degree - 1)[:, 1 - state["intercept"] :], degree)
 
 
 def apply_bs(x: Value, state: dict[str, Any]) -> Floats:
@@ -94,7 +94,7 @@ def apply_ns(x: Value, state: dict[str, Any]) -> Floats:
     """The cubic splines with no curvature at the boundaries, continued beyond them as straight lines."""
     basis, values = _basis(state), column(x)
     straight = qr(basis(state["ends"], 2).T)[0][:, 2:]
-    natural = BSpline(basis.t, basis.c @ straight, 3)
+    natural = scipy.interpolate.BSpline(basis.t, basis.c @ straight, 3)
     inside = values.clip(*state["ends"])
     result, beyond = natural(inside), (values != inside).nonzero()[0]
     result[beyond] += (values - inside)[beyond, None] * natural(inside[beyond], 1)

@@ -8,7 +8,7 @@ import numpy as np
 from linmod.data.columns import Labels
 from linmod.data.source import Block
 from linmod.design.levels import Seen, check_text
-from linmod.design.products import FACTOR, VECTOR, Products, Widths, check_width, plan_products
+from linmod.design.products import FACTOR, MAX_COLUMNS, VECTOR, Products, Widths, check_width, plan_products
 from linmod.design.recipe import Dropped, Recipe
 from linmod.errors import DataError
 from linmod.linalg.cells import Grouping
@@ -78,7 +78,7 @@ def _grouping(products: Products, sizes: tuple[int, ...]) -> Grouping:
 
 def _within_limit(recipe: Recipe, survey: Survey) -> Survey:
     """Stop as soon as one factor alone is too wide, without reading on."""
-    if any(len(seen.levels) > 1000 for seen in survey.seen):
+    if any(len(seen.levels) > MAX_COLUMNS for seen in survey.seen):
         nodes = [node for node, width in zip(recipe.formula.variables, survey.widths) if width == FACTOR]
         for node, seen in zip(nodes, survey.seen):
             try:

@@ -7,8 +7,8 @@ from operator import add
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 from scipy.linalg import eigh
-from scipy.ndimage import correlate1d
 
 from linmod.arrays import Floats
 from linmod.errors import LinmodError, check_choice
@@ -22,7 +22,7 @@ from linmod.linalg.reduction import plan_reduction
 from linmod.linalg.rows import Rows, block_height
 
 CLUSTERED = ("CR1", "CR2")
-_KINDS = ("classical", "HC0", "HC1", "HC2", "HC3", "HAC", *CLUSTERED)
+_KINDS = {kind.lower(): kind for kind in ("classical", "HC0", "HC1", "HC2", "HC3", "HAC", *CLUSTERED)}
 
 
 class Choice(NamedTuple):
@@ -44,8 +44,8 @@ class Covariance:
 
 
 def choose_covariance(vcov: str, cluster_count: int, lags: int | None) -> Choice:
-    kind = next((kind for kind in _KINDS if isinstance(vcov, str) and kind.lower() == vcov.lower()), vcov)
-    check_choice("vcov", kind, _KINDS)
+    kind = _KINDS.get(str(vcov).lower(), vcov)
+    check_choice("vcov", kind, _KINDS.values())
     if cluster_count and kind in ("classical", "HC1"):
         kind = "CR1"
     if cluster_count and kind not in CLUSTERED:
@@ -97,7 +97,7 @@ def _newey_west(fit: Fit, choice: Choice) -> Covariance:
 
     def one_side(rows: Rows, earlier: int) -> Floats:
         scores = basis(layout, solution, rows) * scaled_residuals(layout, solution, rows, sigma)[:, None]
-        trailing = correlate1d(scores.T, kernel, axis=1, mode="constant", origin=lags // 2)
+        trailing = scipy.ndimage.correlate1d(scores.T, kernel, axis=1, mode="constant", origin=lags // 2)
         return multiply(trailing[:, earlier:], scores[earlier:])
 
     half = fit.sample.reduce_in_order(one_side, add, lags, max(block_height(layout.width), 4 * lags))

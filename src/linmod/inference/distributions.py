@@ -1,4 +1,4 @@
-"""Null distributions, from `scipy.special`: importing `scipy.stats` would double linmod's start-up time."""
+"""Null distributions, from `scipy.special`. SciPy's slower subpackages load only when first used."""
 
 import math
 from collections.abc import Callable
@@ -6,9 +6,8 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+import scipy
 from scipy import special
-from scipy.interpolate import CubicSpline
-from scipy.optimize import brentq
 
 from linmod.arrays import Floats
 from linmod.errors import LinmodError
@@ -43,7 +42,9 @@ def from_cdf(symbol: str, cdf: Callable[[Any], Any], low: float, high: float) ->
 
 
 def _invert(cdf: Callable[[Any], Any], low: float, high: float, probability: float) -> float:
-    return low if cdf(low) >= probability else brentq(lambda x: cdf(x) - probability, low, high, xtol=1e-12)
+    return (
+        low if cdf(low) >= probability else scipy.optimize.brentq(lambda x: cdf(x) - probability, low, high, xtol=1e-12)
+    )
 
 
 def check_level(level: float, name: str = "level") -> None:
@@ -76,7 +77,7 @@ class StudentizedRange:
         with np.errstate(divide="ignore"):
             some_lower = -np.expm1((means - 1) * np.log1p(-special.ndtr(largest - widths[:, None]) / below))
         density = means * np.exp(-0.5 * largest**2) / math.sqrt(2 * math.pi) * below ** (means - 1)
-        self._log_tail = CubicSpline(widths, np.log(0.1 * (density * some_lower).sum(axis=1)))
+        self._log_tail = scipy.interpolate.CubicSpline(widths, np.log(0.1 * (density * some_lower).sum(axis=1)))
 
     def tail(self, q: Any, df: Any) -> Floats:
         q, df = np.asarray(q, float)[..., None], np.asarray(df, float)[..., None]
@@ -90,4 +91,4 @@ class StudentizedRange:
         return tail.clip(max=1.0)
 
     def critical(self, level: float, df: float) -> float:
-        return math.exp(brentq(lambda x: self.tail(math.exp(x), df) - (1 - level), -20, 30, xtol=1e-11))
+        return math.exp(scipy.optimize.brentq(lambda x: self.tail(math.exp(x), df) - (1 - level), -20, 30, xtol=1e-11))

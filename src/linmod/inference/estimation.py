@@ -126,7 +126,7 @@ def _recluster(fit: Fit, options: Options) -> Fit | None:
 
     sample = replace(fit.sample, source=source)
     checked = sample.needing(**recipe.needs._asdict()).reading(old.needs.columns)
-    if recipe.clusters and checked.reduce(lacks_cluster, max):
+    if len(recipe.clusters) > 0 and checked.reduce(lacks_cluster, max):
         return None
     return replace(fit, sample=replace(sample, design=replace(fit.design, recipe=recipe)))
 

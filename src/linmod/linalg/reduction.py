@@ -12,7 +12,6 @@ from linmod.linalg.triangle import Triangle, factor_rows, householder
 
 # Rough costs in nanoseconds. They only choose between routes that give the same triangle.
 _GROUPING_COST = 200_000
-_CELL_COST = 5_000
 _ROWS_PER_BLOCK = 2**18
 
 
@@ -62,8 +61,8 @@ def best_factors(layout: Layout, count: int) -> tuple[int, ...]:
             break
         grouping, _ = regroup(layout, factors)
         bases, visits = grouping.inner.span, min(count, cells * math.ceil(count / _ROWS_PER_BLOCK))
-        cost = _GROUPING_COST + count * (3 + bases + 1.5 * _row_cost(bases)) + visits * _CELL_COST
-        cost += min(count, visits * bases) * _row_cost(bases)
+        cost = _GROUPING_COST + count * (3 + 2.5 * bases + 0.06 * bases**2)
+        cost += visits * (2000 + 250 * bases) + min(count, visits * bases) * 25 * bases
         cost += min(count, cells * grouping.varying) * _row_cost(layout.span)
         if cost < lowest:
             best, lowest = factors, cost
@@ -71,7 +70,7 @@ def best_factors(layout: Layout, count: int) -> tuple[int, ...]:
 
 
 def _row_cost(width: int) -> float:
-    return 1.5 * width + 0.025 * width**2
+    return 1.5 * width + 0.013 * width**2
 
 
 def _triangle(layout: Layout, rows: Rows) -> Triangle:

@@ -72,6 +72,11 @@ class Solution:
         effects[:1] += self.shift[-1] * self.triangle.factor[0, 0]
         return effects
 
+    @property
+    def response_norm(self) -> float:
+        first, *rest = self.triangle.factor[:, -1].tolist()
+        return math.hypot(first + self.shift[-1] * self.triangle.factor[0, 0], *rest)
+
     @cached_property
     def coef_directions(self) -> Floats:
         """One direction for each kept coefficient."""

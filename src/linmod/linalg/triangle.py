@@ -97,7 +97,7 @@ def _preconditioned_cholesky(layout: Layout, rows: Rows, source_shift: Floats | 
         return None
     inverse = lapack.dtrtri(guide)[0]
     # Multiplying by the inverse is faster than solving, and as stable where the guide is well conditioned.
-    invertible = (norms(inverse, 1) * norms(guide)).max() <= 8
+    invertible = (norms(inverse, 1) * norms(guide)).max() <= 30
     gram = np.zeros(guide.shape, order="F")
     for part in rows.slices(height):
         panel = weighted_panel(layout, part, source_shift)
