@@ -1,0 +1,59 @@
+"""Synthetic data, timing and reporting, shared by the benchmarks."""
+
+import gc
+import os
+import platform
+import time
+from importlib.metadata import version
+
+import numpy as np
+import pandas as pd
+
+
+def make_frame(rows, numeric, seed=0, **factors):
+    """Columns x0, x1, … and the named factors with that many levels; y depends on them all."""
+    rng = np.random.default_rng(seed)
+    columns = {f"x{n}": rng.normal(size=rows) for n in range(numeric)}
+    y = 1 + rng.normal(size=rows) + sum(rng.uniform(0.2, 1) * values for values in columns.values())
+    for name, count in factors.items():
+        codes = rng.permutation(rows) % count
+        columns[name] = pd.Categorical.from_codes(codes, [f"{name}{level:04}" for level in range(count)])
+        y += rng.normal(size=count)[codes]
+    return pd.DataFrame(columns | {"y": y})
+
+
+def best_time(function, budget=1.5):
+    """The shortest of as many runs as fit in the budget, after one warm-up; and the function's result."""
+    gc.collect()
+    time.sleep(0.2)  # lets the last contender's idle BLAS threads go to sleep
+    start = time.perf_counter()
+    result = function()
+    times = [time.perf_counter() - start]
+    deadline = time.perf_counter() + budget
+    while times[0] < 4 * budget and (time.perf_counter() < deadline or len(times) < 3):
+        start = time.perf_counter()
+        function()
+        times.append(time.perf_counter() - start)
+    return min(times), result
+
+
+def check_agreement(name, ours, theirs, tolerance=1e-6):
+    if not np.allclose(np.asarray(ours, float), np.asarray(theirs, float), rtol=tolerance, atol=1e-12):
+        raise SystemExit(f"{name} disagrees with linmod: {np.ravel(theirs)[:4]} against {np.ravel(ours)[:4]}")
+
+
+def duration(seconds):
+    if seconds is None:
+        return ""
+    return f"{seconds:.2f} s" if seconds >= 1 else f"{seconds * 1e3:.{0 if seconds >= 0.01 else 2}f} ms"
+
+
+def print_header(packages, *columns):
+    versions = ", ".join(f"{name} {version(name)}" for name in ("numpy", "scipy", "pandas", *packages))
+    print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}, {versions}\n")
+    print_row(*columns)
+    print_row(*["---"] * len(columns))
+
+
+def print_row(*cells):
+    print(f"| {' | '.join(map(str, cells))} |", flush=True)
