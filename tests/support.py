@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 
@@ -20,6 +21,15 @@ def sample_frame(rows=120, seed=0):
         }
     )
     return frame.assign(y=5 + frame.x + 0.5 * frame.z + 2 * (frame.g == "west") + rng.normal(size=rows))
+
+
+@st.composite
+def random_terms(draw, contrasts=False):
+    """A right-hand side over `sample_frame`'s columns, hierarchical or not, with or without an intercept."""
+    g = draw(st.sampled_from(["g", "C(g, sum)", "C(g, helmert)", "C(g, poly)"])) if contrasts else "g"
+    names = st.lists(st.sampled_from(["x", "z", "k", g, "h", "firm"]), min_size=1, max_size=3, unique=True)
+    terms = draw(st.lists(st.builds(str.join, st.sampled_from(":*"), names), min_size=1, max_size=3))
+    return " + ".join([draw(st.sampled_from("110")), *terms])
 
 
 def assert_close(actual, expected, rtol=1e-9):

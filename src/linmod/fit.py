@@ -287,7 +287,11 @@ def solve_sample(sample: Sample, triangle: Triangle, count: int) -> Solution:
     if not np.isfinite(triangle.factor).all():
         raise DataError("The design's values are too large for float64 (about 1e308). Rescale the largest variables.")
     solution = solve(triangle, count)
-    return refine(solution, sample.layout, sample.reduce_rows) if digits_at_risk(solution, sample.nobs) else solution
+    return (
+        refine(solution, sample.layout, sample.reduce_rows)
+        if digits_at_risk(solution, sample.layout, sample.nobs)
+        else solution
+    )
 
 
 def check_rows(nobs: int, dropped: Dropped, missing: str) -> None:

@@ -101,7 +101,7 @@ def _as_numbers(series: pd.Series) -> Stored | None:
     if isinstance(series.dtype, pd.PeriodDtype):
         return days(series.dt.start_time.to_numpy())
     if series.dtype.kind in "mM":
-        return days(series.values)
+        return days((series.dt.tz_convert(None) if isinstance(series.dtype, pd.DatetimeTZDtype) else series).to_numpy())
     if series.dtype != object or (len(series) and isinstance(series.iloc[0], str)):
         return None
     present = series.notna().to_numpy()
@@ -112,9 +112,9 @@ def _as_numbers(series: pd.Series) -> Stored | None:
     if kind in _NUMBER_KINDS or (kind.startswith("mixed") and all(isinstance(v, Real | Decimal) for v in values)):
         numbers[present] = values.astype(np.float64)
     elif kind in ("date", "datetime", "datetime64"):
-        numbers[present] = days(pd.to_datetime(values, utc=True).values)
+        numbers[present] = days(pd.to_datetime(values, utc=True).tz_convert(None).to_numpy())
     elif kind in ("timedelta", "timedelta64"):
-        numbers[present] = days(pd.to_timedelta(values).values)
+        numbers[present] = days(pd.to_timedelta(values).to_numpy())
     else:
         return None
     return numbers

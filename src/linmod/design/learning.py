@@ -57,6 +57,11 @@ def is_array_option(node: Node | None) -> bool:
     return isinstance(node, Name) and node.name in ("(weights)", "(subset)", "(cluster)", "(second cluster)")
 
 
+def block_height_for(formula: Formula) -> int:
+    """Each term may need a column of its own, so a long formula gets short blocks."""
+    return max(2**13, min(BLOCK_HEIGHT, _BLOCK_VALUES // (len(formula.terms) + 1)))
+
+
 def bind_recipe(formula: Formula, source: Source, options: RowOptions) -> tuple[Recipe, Source, bool]:
     """A recipe that has learned nothing yet, and whether it calls any function."""
     weights, source = option_node("weights", options.weights, source)
@@ -73,8 +78,7 @@ def bind_recipe(formula: Formula, source: Source, options: RowOptions) -> tuple[
     roots += [node for node in (weights, subset) if node is not None]
     source, columns, env, calls = bind(roots, source, options.env)
     lookback = max(map(Evaluator(None, env, {}).lookback, roots)) if calls else 0
-    height = max(2**13, min(BLOCK_HEIGHT, _BLOCK_VALUES // (len(formula.terms) + 1)))
-    needs = Needs(columns, lookback, height, any(is_users(call, env) for call in calls))
+    needs = Needs(columns, lookback, block_height_for(formula), any(is_users(call, env) for call in calls))
     learned: dict[str, dict[str, Any]] = {scope: {} for scope in SCOPES}
     return Recipe(formula, weights, subset, tuple(clusters), options.required, env, learned, needs), source, bool(calls)
 

@@ -82,7 +82,7 @@ class StudentizedRange:
     def tail(self, q: Any, df: Any) -> Floats:
         q, df = np.asarray(q, float)[..., None], np.asarray(df, float)[..., None]
         # In the logarithm of the estimate, around where a large q puts most of the integrand.
-        steps = np.linspace(-1, 1, 161) * (9 / np.sqrt(2 * df) + 7 / df) - 7 / df
+        steps = np.linspace(-1, 1, 161 if df.min() > 5 else 641) * (9 / np.sqrt(2 * df) + 7 / df) - 7 / df
         centred = steps - 0.5 * np.log1p(q * q / (2 * df))
         widths = q * np.exp(centred)
         log_tail = np.where(widths < self._WIDEST, self._log_tail(widths.clip(max=self._WIDEST)), -np.inf)

@@ -25,12 +25,12 @@ _MAX_SHARPENED_WIDTH = 256
 _MAX_STEPS = 3
 
 
-def digits_at_risk(solution: Solution, nobs: int) -> bool:
-    """Whether collinearity or cancellation could cost more than about three of the sixteen digits."""
+def digits_at_risk(solution: Solution, layout: Layout, nobs: int) -> bool:
+    """Whether collinearity or cancellation could cost more than three or four of the sixteen digits."""
     if not solution.rank:
         return False
-    # A level seen only once inflates variances n-fold and yet costs no digits, hence √n.
-    if solution.condition > min(_MAX_LOSS, max(30.0, math.sqrt(nobs))):
+    # A rare baseline inflates variances n-fold or more, and yet its few rows are fitted as accurately as the rest.
+    if solution.condition > min(_MAX_LOSS, max(30.0, math.sqrt(nobs))) * (10 if layout.pieces else 1):
         return True
     kept, coef, residual = solution.kept, solution.shifted_coef, solution.residual_norm
     if math.hypot(*(coef * solution.column_norms[kept]).tolist()) > _MAX_LOSS * residual:
@@ -42,7 +42,7 @@ def digits_at_risk(solution: Solution, nobs: int) -> bool:
 
 def refine(solution: Solution, layout: Layout, over_rows: OverRows) -> Solution:
     """Correct the triangle if its inverse is in doubt, then the coefficients: RᵀR·d = Xᵀr with Xᵀr in double-double."""
-    if solution.condition > _MAX_LOSS and layout.width <= _MAX_SHARPENED_WIDTH:
+    if solution.condition > 10 * _MAX_LOSS and layout.width <= _MAX_SHARPENED_WIDTH:
         solution = _sharpen(solution, layout, over_rows)
     kept, shift = solution.kept, solution.shift[solution.kept]
     for _ in range(_MAX_STEPS):

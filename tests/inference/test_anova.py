@@ -1,0 +1,73 @@
+"""Anova tables, nested models and the selection of terms."""
+
+import numpy as np
+import pytest
+from support import assert_close, assert_same_fit
+
+from linmod import LinmodError, LinmodWarning, anova, lm
+
+
+@pytest.mark.parametrize("kind", [2, 3])
+@pytest.mark.parametrize("empty_cell", [False, True])
+def test_marginal_tables_ignore_coding_and_order(frame, kind, empty_cell):
+    data = frame.query("g != 'west' or h != 'yes'") if empty_cell else frame
+    expected = lm("y ~ g*h + g*x", data).anova(kind)
+    for g, h in (("C(g, ref='west')", "C(h, sum)"), ("C(g, helmert)", "C(h, ref='yes')")):
+        assert_close(lm(f"y ~ {h}*{g} + {g}*x", data).anova(kind).iloc[[1, 0, 2, 3, 4, 5]], expected)
+
+
+def test_partial_eta_squared(frame):
+    model = lm("y ~ g + x", frame)
+    shares = [1 - model.ss_resid / model.update(f". ~ . - {term}").ss_resid for term in ("g", "x")]
+    assert_close(model.anova(2, eta_squared=True)["partial_eta_sq"], [*shares, np.nan])
+
+
+@pytest.mark.parametrize(
+    "terms",
+    [
+        ["1", "x", "x + g", "x*g"],
+        ["0 + x", "x + g", "0 + C(g, sum)*x"],
+        ["x", "poly(x, 3)", "bs(x, df=5)"],
+        ["I(x + z) + offset(k/9)", "x + z + k"],
+        ["I(g == 'west')", "g", "g:h"],
+    ],
+)
+def test_nested_models_in_any_order(frame, terms):
+    models = [lm(f"y ~ {part}", frame, weights="w") for part in terms]
+    table = anova(*models[::-1])
+    gained, df = -np.diff([m.ss_resid for m in models]), -np.diff([m.df_resid for m in models])
+    assert_close(table["statistic"], [np.nan, *(gained / df / models[-1].sigma ** 2)])
+
+
+def test_what_cannot_be_compared(frame):
+    large = lm("y ~ x + z", frame[1:])
+    others = {
+        "not nested": [lm("y ~ k", frame[1:]), lm("y ~ log(x)", frame[1:]), lm("y ~ x + offset(k)", frame[1:])],
+        "different rows": [lm("y ~ x", frame), lm("y ~ x", frame[:-1]), lm("y ~ x", frame[1:], weights="w")],
+        "responses differ": [lm("log(y) ~ x", frame[1:])],
+    }
+    for message, models in others.items():
+        for model in models:
+            with pytest.raises(LinmodError, match=message):
+                anova(model, large)
+    with pytest.raises(LinmodError, match="not nested"):
+        anova(large.update(". ~ x"), large.update(". ~ z"), large)
+
+
+@pytest.mark.parametrize("terms", ["x", "0 + x", "x + h:x"])
+def test_add1_gives_each_candidates_own_fit(frame, terms):
+    model, candidates = lm(f"y ~ {terms}", frame), ["g", "h", "g:z", "g:h"]
+    expected = [model.aic, *(model.update(f". ~ . + {term}").aic for term in candidates)]
+    assert_close(model.add1(candidates)["aic"], expected)
+
+
+def test_step_keeps_to_one_set_of_rows(frame):
+    frame.loc[:9, "w"] = np.nan
+    assert_same_fit(lm("y ~ x + z + w", frame).step(criterion="bic"), lm("y ~ x + z", frame[10:]))
+    with pytest.warns(LinmodWarning, match="110 of 120 rows"):
+        chosen = lm("y ~ 1", frame).step("x + z + g + w", direction="forward", criterion="bic")
+    assert_same_fit(chosen, lm("y ~ x + z + g", frame[10:]))
+
+
+def test_step_keeps_what_it_is_told_to_and_drops_aliased_terms(frame):
+    assert lm("y ~ x + k + w + I(2*x)", frame).step(keep="x + k", criterion="bic").formula == "y ~ x + k"

@@ -1,0 +1,102 @@
+"""Digits, against exact rational solutions of the very floats that the solver is given."""
+
+import math
+from fractions import Fraction
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from support import sample_frame
+
+from linmod import fit, lm
+
+
+def exact_fit(matrix, response, weights):
+    """Coefficients and standard errors, by Gauss-Jordan elimination on the normal equations in fractions."""
+    rows = [[Fraction(value) for value in row] for row in np.column_stack([matrix, response]).tolist()]
+    weights, count = [Fraction(weight) for weight in weights], matrix.shape[1]
+    gram = [[sum(w * row[i] * row[j] for w, row in zip(weights, rows)) for j in range(count + 1)] for i in range(count)]
+    table = [row + [Fraction(i == j) for j in range(count)] for i, row in enumerate(gram)]
+    for pivot in range(count):
+        table[pivot] = [value / table[pivot][pivot] for value in table[pivot]]
+        for other in set(range(count)) - {pivot}:
+            table[other] = [a - table[other][pivot] * b for a, b in zip(table[other], table[pivot])]
+    coef = [row[count] for row in table]
+    rss = sum(w * (row[-1] - sum(b * x for b, x in zip(coef, row))) ** 2 for w, row in zip(weights, rows))
+    variances = [rss / (len(rows) - count) * table[i][count + 1 + i] for i in range(count)]
+    return [float(value) for value in coef], [math.sqrt(value) for value in variances]
+
+
+def powers(degree):
+    return " + ".join(f"I(t^{power})" for power in range(1, degree + 1))
+
+
+def problem(seed, low, high, noise):
+    rng, frame = np.random.default_rng(100 + seed), sample_frame(60, seed)
+    frame["t"] = rng.uniform(low, high, 60)
+    frame["twin"] = frame.t + 1e-8 * (high - low) * frame.z
+    return frame.assign(y=3 + np.sin(2 * (frame.t - low) / (high - low)) + frame.t + noise * rng.normal(size=60))
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(
+    ("terms", "low", "high", "noise"),
+    [
+        (powers(10), -9, -3, 1e-3),
+        (powers(8), 0, 20, 1e6),
+        (powers(5), 0, 20, 1e-9),
+        (powers(3), 2000, 2024, 1),
+        ("0 + g + " + powers(6), 1, 3, 1e-2),
+        ("t + twin + x", 0, 1, 1),
+        ("t + x", 1.8e9, 1.8e9 + 100, 1),
+        ("g*t", 1.8e9, 1.8e9 + 100, 1),
+        ("C(g, sum)*t + I(t^2)", 1990, 2020, 1e-4),
+    ],
+)
+def test_twelve_digits_on_ill_conditioned_problems(terms, low, high, noise, seed, weighted):
+    frame = problem(seed, low, high, noise)
+    model = lm(f"y ~ {terms}", frame, weights="w" if weighted else None)
+    coef, stderr = exact_fit(model.design_matrix().to_numpy(), frame.y, frame.w if weighted else np.ones(60))
+    assert not model.aliased
+    assert_allclose(model.coef, coef, rtol=1e-12)
+    assert_allclose(model.stderr, stderr, rtol=1e-11)
+
+
+def test_well_conditioned_fits_are_not_refined(monkeypatch, wages):
+    refined = []
+    monkeypatch.setattr(fit, "refine", lambda solution, *_: refined.append(solution) or solution)
+    rare = sample_frame(50_000)
+    rare.loc[:2, "g"] = "a rare baseline"
+    lm("log(wage) ~ educ*sex + exper + I(exper^2) + region", wages)
+    lm("y ~ g*x + z + firm", rare)
+    assert not refined
+    lm(f"y ~ {powers(3)}", problem(0, 2000, 2024, 1))
+    assert len(refined) == 1
+
+
+@pytest.mark.parametrize("rows", [40, 5_000, 600_000])
+def test_exact_collinearity_is_found_at_any_size(rows):
+    frame = sample_frame(rows)
+    frame["by_firm"] = frame.firm.str[1:].astype(int) * 0.1 + 1e3 / 3
+    frame["gap"] = (frame.x + 1e6) - (frame.z + 1e6)
+    model = lm("y ~ firm + by_firm + I(x + 1e6) + I(z + 1e6) + gap + k + I(k/3) + w", frame)
+    assert model.aliased == ["by_firm", "gap", "I(k/3)"]
+    assert_allclose(model.sigma, lm("y ~ firm + x + z + k + w", frame).sigma, rtol=1e-8)
+
+
+def test_more_columns_than_rows():
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(5, 12))).add_prefix("v")
+    with pytest.warns(UserWarning, match="degrees of freedom"):
+        model = lm("v0 ~ .", frame)
+    assert model.aliased == [f"v{number}" for number in range(5, 12)]
+    assert_allclose(model.fitted, frame.v0)
+
+
+@pytest.mark.parametrize("unit", [1e-200, 1e200])
+def test_units_whose_squares_leave_float64(frame, unit):
+    for vcov in ("classical", "HC3"):
+        expected = lm("y ~ x*g", frame, vcov=vcov).t_values
+        assert_allclose(lm("y ~ x*g", frame.assign(x=frame.x * unit), vcov=vcov).t_values, expected, rtol=1e-9)
+        assert_allclose(lm("y ~ x*g", frame.assign(y=frame.y * unit), vcov=vcov).t_values, expected, rtol=1e-9)
