@@ -2,12 +2,15 @@
 
 import glob
 import os
-from collections.abc import Callable, Iterator, Sequence
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
 from typing import Any
+
+import pandas as pd
 
 from linmod.data.columns import MISSING_MARKS
 from linmod.data.frames import Frame
@@ -46,18 +49,30 @@ class Scan:
 
     def __post_init__(self) -> None:
         check_choice("decimal", self.decimal, (".", ","))
-        if self.thousands == self.decimal or (self.separator is not None and len(self.separator.encode()) != 1):
-            raise LinmodError("separator must be one ASCII character, and thousands must differ from decimal.")
-        if isinstance(self.missing_values, str) or not isinstance(self.height, int) or self.height < 1:
-            raise LinmodError("missing_values must be a list of texts, and batch_rows a positive whole number.")
+        if self.thousands == self.decimal:
+            raise LinmodError(f"thousands and decimal are both {self.decimal!r}. Set decimal to the other mark.")
+        if self.separator is not None and len(self.separator.encode()) != 1:
+            raise LinmodError(f"separator={self.separator!r} is not one ASCII character. Give one, such as ';'.")
+        if isinstance(self.missing_values, str) or not all(isinstance(mark, str) for mark in self.missing_values):
+            raise LinmodError("missing_values must be a list of texts, such as ['NA', '-999'].")
+        if not isinstance(self.height, int) or self.height < 1:
+            raise LinmodError(f"batch_rows={self.batch_rows!r} is not a positive whole number.")
+        try:
+            "a".encode(self.encoding)
+        except LookupError:
+            raise LinmodError(f"encoding={self.encoding!r} is unknown. Try 'cp1252', 'utf-16' or 'gbk'.") from None
+        try:
+            pd.to_datetime(["1"], format=self.date_format or "%Y", errors="coerce")
+        except (ValueError, re.error) as error:
+            raise LinmodError(f"date_format is not a pattern such as '%d/%m/%Y': {error}.") from None
 
     @property
     def height(self) -> int:
         return BLOCK_HEIGHT if self.batch_rows is None else self.batch_rows
 
 
-class RetypedError(Exception):
-    """A column that held numbers or dates has turned out to be text, so the pass must start again."""
+class RestartError(Exception):
+    """The pass must start again with what a reader has just learned, such as that a column is text after all."""
 
 
 def open_files(data: Scan | str | os.PathLike[str], expected: list[str]) -> Source:
@@ -81,18 +96,31 @@ def open_files(data: Scan | str | os.PathLike[str], expected: list[str]) -> Sour
 
 def _expand(patterns: Any) -> list[Path]:
     paths = []
-    for pattern in [patterns] if isinstance(patterns, str | os.PathLike) else patterns:
+    for pattern in patterns if isinstance(patterns, Iterable) and not isinstance(patterns, str) else [patterns]:
+        if not isinstance(pattern, str | os.PathLike):
+            raise DataError(f"A {type(pattern).__name__} is not a path. Pass a path, a pattern or a list of them.")
         path = Path(pattern).expanduser()
         if os.path.isdir(path):
             raise DataError(f"{pattern} is a folder. Give a pattern for its files, such as '{path / '*.parquet'}'.")
-        found = [path] if os.path.exists(path) else sorted(map(Path, glob.glob(str(path), recursive=True)))
+        found = [path] if os.path.exists(path) else _matches(path)
         if not found:
             near = suggestion(path.name, os.listdir(path.parent)) if os.path.isdir(path.parent) else ""
             raise DataError(f"No file matches {str(pattern)!r}. {near if 'mean' in near else 'Check the path.'}")
+        if os.path.exists(path) and not os.path.isfile(path):
+            raise DataError(f"{pattern} is a pipe or a device, which cannot be read twice. Save it to a file first.")
         paths += [file.absolute() for file in found if not file.is_dir()]
     if not paths:
         raise DataError("No file was given. Pass a path, a pattern or a list of them.")
     return paths
+
+
+def _matches(pattern: Path) -> list[Path]:
+    """In the order in which people number files, part2 before part10: lags and serial tests depend on it."""
+
+    def numbered(name: str) -> tuple[list[int | str], str]:
+        return [int(part) if n % 2 else part for n, part in enumerate(re.split(r"(\d+)", name))], name
+
+    return [Path(name) for name in sorted(glob.glob(str(pattern), recursive=True), key=numbered)]
 
 
 @contextmanager
@@ -100,12 +128,14 @@ def _naming(path: Path) -> Iterator[None]:
     """Turn whatever a reader raises into an error that names the file."""
     try:
         yield
-    except (LinmodError, MemoryError):
+    except (LinmodError, MemoryError, RestartError):
         raise
     except Exception as error:
         if isinstance(error, UnicodeError) or "UTF8" in str(error) or "UTF-8" in str(error):
             remedy = "Name its encoding: linmod.scan(path, encoding='cp1252'), or 'utf-16', 'gbk' and so on"
             raise DataError(f"{path} is not text in the expected encoding. {remedy}; or --encoding.") from error
+        if isinstance(error, PermissionError):
+            raise DataError(f"Cannot read {path}: permission is denied. Close it elsewhere, or get access.") from error
         cause = " ".join(str(error).split())[:300].rstrip(".")
         raise DataError(f"Cannot read {path}: {cause}. The file may be cut short or damaged.") from error
 
@@ -126,8 +156,24 @@ class FileSource(Source):
             try:
                 with closing(self._blocks(needs)) as blocks:
                     return fold(blocks, function, merge)
-            except RetypedError:
+            except RestartError:
                 continue
+            except DataError:
+                if not self._finds_late_text(needs):
+                    raise
+
+    def _finds_late_text(self, needs: Needs) -> bool:
+        """Whether later rows change a column's type, which may be all that was wrong: `code == "x"` on 1, 2, x."""
+        kinds = self._readers[0].kinds
+        before = dict(kinds)
+        unsettled = tuple(name for name in needs.columns if kinds.get(name) != "text")
+        if not unsettled or not any(reader.infers_types for reader in self._readers):
+            return False
+        with suppress(RestartError, DataError), closing(self._blocks(Needs(unsettled))) as blocks:
+            for block in blocks:
+                for name in unsettled:
+                    block.column(name)
+        return any(kinds.get(name) == "text" != before.get(name) for name in unsettled)
 
     def _blocks(self, needs: Needs) -> Any:
         import pyarrow as pa
@@ -144,13 +190,14 @@ class FileSource(Source):
                 before = table.slice(max(0, table.num_rows - needs.lookback)) if needs.lookback else None
                 bar.update(size)
         if not position:
-            raise DataError(f"{self._readers[0].path} has a header but no rows of data.")
+            raise DataError(f"{self._readers[0].path} has a header but no rows of data. Check the export.")
 
     def _batches(self, needs: Needs) -> Iterator[tuple[Any, Any, int]]:
         for reader in self._readers:
             with _naming(reader.path):
                 for table, size in reader.batches(list(needs.columns) or reader.names[:1]):
-                    yield reader, table, size
+                    if table.num_rows:
+                        yield reader, table, size
             self._check_unchanged(reader)
 
     @staticmethod

@@ -17,6 +17,8 @@ def open_source(data: Any, expected: Callable[[], list[str]]) -> Source:
         return MemorySource(frame)
     if isinstance(data, Scan | str | os.PathLike):
         return open_files(data, expected())
+    if isinstance(data, list | tuple) and data and all(isinstance(path, str | os.PathLike) for path in data):
+        return open_files(Scan(data), expected())
     if hasattr(data, "to_delayed") and hasattr(data, "columns"):
         return DaskSource(data)
     remedy = (
