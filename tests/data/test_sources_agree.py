@@ -1,0 +1,265 @@
+"""One contract for every source of rows: the answer is that of the frame in memory."""
+
+import io
+import signal
+import sys
+import threading
+
+import dask
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+from support import assert_close, assert_same_fit, sample_frame
+
+import linmod
+from linmod import DataError, diagnostics, lm, scan
+from linmod.data import memory, progress
+from linmod.data.source import fold, split_frame
+
+RTOL = 1e-10
+FILES = ["csv", "csv glob", "parquet", "parquet glob"]
+DASK = ["dask 1", "dask 3", "dask 11"]
+SOURCES = ["blocks", *FILES, *DASK]
+
+
+def write(frame, path):
+    frame.to_csv(path, index=False) if path.suffix == ".csv" else frame.to_parquet(path, index=False)
+
+
+class SmallBlocks(memory.MemorySource):
+    def reduce(self, function, merge, needs):
+        return fold(split_frame(self.frame, needs._replace(height=self.frame.length // 7)), function, merge)
+
+
+@pytest.fixture(params=SOURCES)
+def fit(request, tmp_path, monkeypatch):
+    """Fits a formula to a frame twice: through this source, and in memory."""
+    kind, _, variety = request.param.partition(" ")
+
+    def both(formula, frame, **options):
+        expected = lm(formula, frame, **options)
+        with monkeypatch.context() as patch:
+            if kind == "blocks":
+                patch.setattr("linmod.data.opening.MemorySource", SmallBlocks)
+                data = frame
+            elif kind == "dask":
+                data = dd.from_pandas(frame, npartitions=int(variety))
+            elif variety == "glob":
+                cuts = [0, 1, len(frame) // 3, len(frame) - 2, len(frame)]
+                for start, stop in zip(cuts, cuts[1:]):
+                    write(frame[start:stop], tmp_path / f"{start}.{kind}")
+                data = tmp_path / f"*.{kind}"
+            else:
+                write(frame, tmp_path / f"data.{kind}")
+                data = scan(tmp_path / f"data.{kind}", batch_rows=len(frame) // 5)
+            return lm(formula, data, **options), expected
+
+    with dask.config.set(scheduler="synchronous"):
+        yield both
+
+
+@pytest.fixture
+def holed(frame):
+    frame.loc[[0, 50, 51], "x"] = np.nan
+    frame.loc[[7, 119], "g"] = None
+    frame.loc[60, "w"] = 0
+    return frame
+
+
+def assert_agree(actual, expected):
+    if isinstance(expected, linmod.TestResult):
+        actual, expected = (np.hstack([test.statistic, test.p_value]) for test in (actual, expected))
+    elif isinstance(expected, pd.Series | pd.DataFrame):
+        actual = actual.compute() if dask.is_dask_collection(actual) else actual
+        assert actual.index.tolist() == expected.index.tolist()
+        actual, expected = (pd.DataFrame(table).select_dtypes("number") for table in (actual, expected))
+        assert actual.columns.tolist() == expected.columns.tolist() != []
+    assert_close(actual, expected, RTOL)
+
+
+@pytest.mark.parametrize(
+    "formula",
+    [
+        "y ~ g*x + h*z + g:h",
+        "y ~ 0 + firm + C(g, sum):x + offset(z)",
+        "y ~ scale(x) + poly(z, 3) + I(k > median(k)) + I((w - mean(w))^2)",
+        "log(y) ~ bs(x, df=5) + ns(scale(z), df=3)",
+    ],
+)
+def test_formulas(fit, frame, formula):
+    assert_same_fit(*fit(formula, frame), RTOL)
+
+
+def test_many_crossed_factors(fit):
+    frame = sample_frame(1500)
+    assert_same_fit(*fit("y ~ x + firm*h + C(k) + g*h + C(round(w)) + C(round(x))", frame), RTOL)
+
+
+def test_weights_subset_and_missing_values(fit, holed):
+    model, expected = fit("y ~ scale(x)*g + z", holed, weights="w / mean(w)", subset="k > 3 & g != 'south'")
+    assert_same_fit(model, expected, RTOL)
+    assert_agree(model.glance(), expected.glance())
+    assert model.summary().to_text() == expected.summary().to_text()
+
+
+def test_quantiles_that_need_a_second_pass(fit):
+    frame = sample_frame(45_000)[["y", "x", "z", "k"]]
+    assert_same_fit(*fit("y ~ bs(x, df=6) + ns(z, df=3) + I(k - median(k))", frame), RTOL)
+
+
+def test_a_cubic_in_calendar_year(fit, frame):
+    frame["year"] = 1990 + frame.k
+    assert_same_fit(*fit("y ~ year + I(year^2) + I(year^3) + g", frame), RTOL)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        *({"vcov": f"HC{number}"} for number in range(4)),
+        {"cluster": "firm"},
+        {"cluster": ["firm", "k"]},
+        {"cluster": "firm", "vcov": "CR2"},
+        {"vcov": "HAC", "lags": 14},
+    ],
+    ids=str,
+)
+def test_covariances(fit, holed, options):
+    model, expected = fit("y ~ g*x + z", holed, weights="w", **options)
+    assert_agree(model.vcov, expected.vcov)
+    assert_agree(model.tidy(), expected.tidy())
+
+
+def test_inference(fit, holed):
+    model, expected = fit("y ~ g*h + x + I(x^2) + g:z", holed, weights="w")
+    for ask in [
+        *(lambda m, kind=kind: m.anova(kind) for kind in (1, 2, 3)),
+        lambda m: m.test("x = 1", "I(x^2) = 0"),
+        lambda m: m.means("g", by="h"),
+        lambda m: m.slopes("x", by="g"),
+        lambda m: m.effect({"x": (2, 4)}),
+        lambda m: linmod.anova(m.update(". ~ . - g:z"), m),
+    ]:
+        assert_agree(ask(model), ask(expected))
+
+
+def test_values_for_each_row(fit, holed):
+    model, expected = fit("y ~ g*x + z", holed, weights="w")
+    for ask in [lambda m: m.fitted, lambda m: m.residuals, lambda m: m.influence(), lambda m: m.design_matrix()]:
+        assert_agree(ask(model), ask(expected))
+
+
+def test_diagnostics(fit, holed):
+    model, expected = fit("y ~ g + x + z", holed)
+    names = ["breusch_pagan", "white", "durbin_watson", "jarque_bera", "shapiro_wilk", "reset", "vif"]
+    for ask in [
+        *(getattr(diagnostics, name) for name in [*names, "condition_number"]),
+        lambda m: diagnostics.breusch_godfrey(m, lags=3),
+        lambda m: diagnostics.chow(m, "k >= 15"),
+        lambda m: diagnostics.forecast_test(m, sample_frame(10, seed=1)),
+    ]:
+        assert_agree(ask(model), ask(expected))
+
+
+@pytest.mark.parametrize("fit", ["blocks", *FILES], indirect=True)
+def test_lags_cross_blocks(fit, holed):
+    model, expected = fit("diff(y) ~ lag(x, 3) + lag(g) + scale(lag(z))", holed)
+    assert_same_fit(model, expected, RTOL)
+    assert_agree(model.residuals, expected.residuals)
+
+
+@pytest.mark.parametrize("fit", ["dask 3"], indirect=True)
+def test_dask_refuses_lags(fit, frame):
+    with pytest.raises(DataError, match="shift"):
+        fit("y ~ lag(x)", frame)
+
+
+def test_a_level_first_seen_at_the_end(fit, frame):
+    frame.loc[118:, "g"] = "east"
+    assert_same_fit(*fit("y ~ g*x", frame.assign(x=frame.x + frame.index)), RTOL)
+
+
+def test_types_that_show_late(fit, frame):
+    frame["dose"] = frame.k.where(frame.index < 118, 2.5)
+    frame["code"] = (frame.k % 2).astype(str).where(frame.index < 118, "other")
+    frame["g"] = frame.g.where(frame.index >= 45)
+    assert_same_fit(*fit("y ~ dose + C(code) + g", frame), RTOL)
+    assert_same_fit(*fit("y ~ I(g == 'west')", frame), RTOL)
+    assert_same_fit(*fit("y ~ I(code == 'other')", frame), RTOL)
+
+
+@pytest.fixture(params=["csv", "parquet"])
+def parts(request, frame, tmp_path):
+    paths = [tmp_path / f"part{number}.{request.param}" for number in range(3)]
+    for number, path in enumerate(paths):
+        write(frame[40 * number : 40 * number + 40], path)
+    return paths
+
+
+def test_empty_files_and_columns_in_another_order(frame, parts, tmp_path):
+    write(frame[40:80][frame.columns[::-1]], parts[1])
+    write(frame[:0], no_rows := parts[0].with_stem("none"))
+    (nothing := tmp_path / "nothing.csv").touch()
+    formula = "y ~ g*x + lag(z)"
+    assert_same_fit(lm(formula, scan([nothing, no_rows, *parts, no_rows])), lm(formula, frame), RTOL)
+
+
+def test_a_file_without_a_column_is_named(frame, parts):
+    write(frame.drop(columns="x"), parts[1])
+    with pytest.raises(DataError, match="part1.* lacks 'x'"):
+        lm("y ~ x", scan(parts))
+
+
+def test_a_truncated_file_is_named(parts):
+    parts[1].write_bytes(parts[1].read_bytes()[:-30])
+    with pytest.raises(DataError, match="part1.*cut short"):
+        lm("y ~ x", scan(parts))
+
+
+def test_a_file_that_changes_between_passes_is_named(frame, parts):
+    model = lm("y ~ x", scan(parts))
+    write(frame[:41], parts[1])
+    with pytest.raises(DataError, match="part1.* has changed"):
+        model.update(vcov="HC1")
+    parts[0].unlink()
+    with pytest.raises(DataError, match="part0.* gone"):
+        model.influence()
+
+
+class Screen(io.StringIO):
+    def __init__(self, is_terminal):
+        super().__init__()
+        self.isatty = lambda: is_terminal
+
+
+@pytest.mark.parametrize("fit", ["csv", "parquet glob", "dask 3"], indirect=True)
+@pytest.mark.parametrize("is_terminal", [True, False])
+def test_progress_shows_only_on_a_terminal(fit, frame, monkeypatch, is_terminal):
+    monkeypatch.setattr(progress, "DELAY_SECONDS", 0)
+    monkeypatch.setattr(sys, "stderr", screen := Screen(is_terminal))
+    fit("y ~ x", frame)
+    assert ("linmod:" in screen.getvalue() and "%|" in screen.getvalue()) == is_terminal
+
+
+def test_ctrl_c_stops_the_pass_and_leaves_no_thread(frame, parts, monkeypatch):
+    blocks = []
+
+    def interrupted(*arguments):
+        blocks.append(arguments)
+        if len(blocks) == 3:
+            signal.raise_signal(signal.SIGINT)
+        return split_frame(*arguments)
+
+    monkeypatch.setattr(sys, "stderr", Screen(True))
+    monkeypatch.setattr("linmod.data.files.split_frame", interrupted)
+    data, threads = scan(parts, batch_rows=7), set(threading.enumerate())
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts with it ignored
+    try:
+        with pytest.raises(KeyboardInterrupt) as stopped:
+            lm("y ~ x", data)
+    finally:
+        signal.signal(signal.SIGINT, handler)
+    # The traceback is still held, as in a REPL, so garbage collection has not done the closing.
+    assert stopped.traceback and len(blocks) == 3
+    assert {thread for thread in threading.enumerate() if not isinstance(thread, threading._DummyThread)} <= threads
+    assert_same_fit(lm("y ~ x", data), lm("y ~ x", frame), RTOL)
