@@ -52,6 +52,10 @@ def test_an_error_on_a_worker_reaches_the_caller(client, frame):
     frame.loc[100, "x"] = 0
     with pytest.raises(DataError, match=r"log\(x\)"):
         lm("y ~ log(x)", dd.from_pandas(frame, npartitions=4))
+    deadline = time.monotonic() + 20
+    while client.cluster.scheduler.tasks:
+        assert time.monotonic() < deadline, "the failed fit's tasks are still on the cluster"
+        time.sleep(0.02)
 
 
 def test_predict_is_lazy(client, frame, tmp_path):

@@ -80,4 +80,6 @@ def _compute(root: Any, leaves: list[Any]) -> Any:
                 bar.update()
             return futures[0].result()
         finally:
-            client.cancel(futures)
+            # Releasing stops unfinished work too. Cancelling it can break the client's connection in Dask 2025.1.
+            for future in futures:
+                future.release()
