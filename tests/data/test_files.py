@@ -253,6 +253,14 @@ def test_wrong_paths(tmp_path, name, message):
         lm("y ~ x", tmp_path / name)
 
 
+def test_a_lag_across_files_of_other_types_names_the_file(clean, tmp_path):
+    clean.to_csv(tmp_path / "1.csv")
+    clean.to_parquet(tmp_path / "2.parquet")
+    assert_same_fit(lm(FORMULA, tmp_path / "*"), lm(FORMULA, pd.concat([clean, clean])))
+    with pytest.raises(DataError, match=r"2\.parquet.*one format"):
+        lm("y ~ lag(x)", tmp_path / "*")
+
+
 @pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs named pipes")
 def test_a_pipe_is_refused(tmp_path):
     os.mkfifo(tmp_path / "pipe.csv")

@@ -49,7 +49,10 @@ class TextFrame(Frame):
 
     def _without_marks(self, cells: Any, *more: str) -> Any:
         marked = pc.is_in(cells, pa.array([*self._scan.missing_values, *more], pa.string()))
-        return pc.if_else(marked, None, cells) if pc.any(marked).as_py() else cells
+        if not pc.any(marked).as_py():
+            return cells
+        # Not if_else(marked, None, cells): pyarrow 17 garbles a slice of text there.
+        return cells.filter(pc.if_else(marked, None, True), null_selection_behavior="emit_null")
 
     def _record(self, key: str, kind: str, cells: Any) -> None:
         if cells.null_count < len(cells):

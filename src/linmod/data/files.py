@@ -176,14 +176,12 @@ class FileSource(Source):
         return any(kinds.get(name) == "text" != before.get(name) for name in unsettled)
 
     def _blocks(self, needs: Needs) -> Any:
-        import pyarrow as pa
-
         position, before = 0, None
         sizes = [reader.stamp[0] for reader in self._readers]
         with progress_bar(sum(sizes), "B", "files") as bar, closing(_read_ahead(self._batches(needs))) as batches:
             for number, (reader, table, size) in enumerate(batches):
                 skip = 0 if before is None else before.num_rows
-                table = pa.concat_tables([before, table], promote_options="permissive") if skip else table
+                table = _joined(before, table, reader.path) if skip else table
                 frame: Frame = reader.frame(table)
                 yield from split_frame(frame, needs, (number,), position - skip, skip)
                 position += table.num_rows - skip
@@ -204,6 +202,18 @@ class FileSource(Source):
     def _check_unchanged(reader: Any) -> None:
         if not reader.path.exists() or stamp(reader.path) != reader.stamp:
             raise DataError(f"{reader.path} has changed or gone since it was first read. Fit the model again.")
+
+
+def _joined(before: Any, table: Any, path: Path) -> Any:
+    import pyarrow as pa
+
+    try:
+        return pa.concat_tables([before, table], promote_options="permissive")
+    except (pa.ArrowTypeError, pa.ArrowInvalid) as error:
+        raise DataError(
+            f"lag() and diff() cannot reach from {path} into the file before, whose columns have other types "
+            f"({error}). Save the files in one format, with the same types."
+        ) from error
 
 
 def stamp(path: Path) -> tuple[int, int]:
