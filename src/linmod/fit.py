@@ -310,8 +310,6 @@ def check_rows(nobs: int, dropped: Dropped, missing: str) -> None:
 def extend_fit(fit: Fit, source: Source, missing: str) -> Fit:
     """The fit to the old rows and the source's, from the old triangle alone."""
     design, layout = fit.design, fit.sample.layout
-    if design.recipe.needs.lookback:
-        raise DataError("lag() and diff() need the old rows, which extend does not read. Fit the joined data instead.")
     needs = design.needs_of_new(source, list(design.recipe.needs.columns))
     reduction = plan_reduction(layout, needs.height)
 

@@ -31,7 +31,7 @@ def test_chow_by_condition_or_position(frame):
 
 
 def test_forecast_test(frame):
-    early, whole = lm("y ~ x + g", frame[:100], weights="w"), lm("y ~ x + g", frame, weights="w")
+    early, whole = lm("y ~ x + g", frame, weights="w", subset=frame.index < 100), lm("y ~ x + g", frame, weights="w")
     result = diagnostics.forecast_test(early, frame[100:])
     expected = (whole.ss_resid - early.ss_resid) / 20 / early.sigma**2
     assert_close([result.statistic, result.p_value, *result.df], [expected, stats.f.sf(expected, 20, 96), 20, 96])

@@ -16,6 +16,16 @@ def test_marginal_tables_ignore_coding_and_order(frame, kind, empty_cell):
         assert_close(lm(f"y ~ {h}*{g} + {g}*x", data).anova(kind).iloc[[1, 0, 2, 3, 4, 5]], expected)
 
 
+def test_empty_nested_cells_do_not_swallow_another_term(frame):
+    model = lm("y ~ h/g + x", frame.query("h == 'no' or g == 'south'"))
+    assert_close(model.anova(3).loc["x", ["df", "statistic"]], [1, model.t_values["x"] ** 2])
+
+
+def test_a_large_mean_costs_type_two_no_digits(frame):
+    far = frame.assign(x=frame.x + 1e6)
+    assert_close(lm("I(y + 1e6) ~ g/x", far).anova(2), lm("y ~ g/x", far).anova(2), 1e-7)
+
+
 def test_partial_eta_squared(frame):
     model = lm("y ~ g + x", frame)
     shares = [1 - model.ss_resid / model.update(f". ~ . - {term}").ss_resid for term in ("g", "x")]

@@ -49,11 +49,18 @@ def test_sparse_and_dense_rows_give_the_textbook_sandwich(levels):
     assert_close(model.update(cluster="firm").vcov, sums.T @ sums * 15 / 14 * 2999 / model.df_resid)
 
 
-def test_a_row_of_leverage_one_spoils_only_what_depends_on_it(frame):
+@pytest.mark.parametrize("vcov", ["HC0", "HC2"])
+def test_a_row_of_leverage_one_spoils_only_what_depends_on_it(frame, vcov):
     frame.loc[0, "g"] = "zone"
-    model = lm("y ~ x + g", frame, vcov="HC2")
-    assert_close(model.stderr, [*lm("y ~ x + g", frame[1:], vcov="HC2").stderr, np.nan])
+    model = lm("y ~ x + g", frame, vcov=vcov)
+    assert_close(model.stderr, [*lm("y ~ x + g", frame[1:], vcov=vcov).stderr, np.nan])
     assert model.anova(2)["p_value"].isna().tolist() == [False, True, True]
+
+
+def test_the_two_way_repair_keeps_its_digits_in_any_units(frame):
+    """The repair tends to a limit as one coefficient's variance becomes negligible beside the others."""
+    small, tiny = (lm("y ~ x + z + k + w", frame.assign(x=frame.x * unit), cluster=["g", "h"]) for unit in (1e5, 1e13))
+    assert_close(tiny.t_values, small.t_values, 1e-6)
 
 
 def test_a_joint_test_with_too_few_clusters_is_undefined(frame):

@@ -10,6 +10,7 @@ from scipy import special
 from linmod.arrays import Floats
 from linmod.data.opening import open_source
 from linmod.design.learning import RowOptions, make_recipe
+from linmod.design.names import columns_in
 from linmod.design.values import is_missing
 from linmod.diagnostics.auxiliary import NotApplicableError, augmented, testable
 from linmod.errors import DataError, LinmodError
@@ -101,12 +102,20 @@ def _test_added(inference: Inference, sample: Sample, added: int) -> Wald:
 
 
 def forecast_test(model: Fitted, newdata: Any) -> TestResult:
-    """Chow's predictive test that new rows, with their responses, follow the fitted model."""
+    """Chow's predictive test that new rows, with their responses, follow the fitted model. `subset` does not apply."""
     inference = testable(model)
     fit = inference.fit
     if inference.covariance.meat is not None:
         raise LinmodError("The forecast test assumes one error variance. Apply it to model.update(vcov='classical').")
-    joined = extend_fit(fit, open_source(newdata, lambda: list(fit.design.recipe.needs.columns)), "drop")
+    # The subset chose the rows to fit, often by date, and does not apply to the rows to forecast.
+    recipe, formula = fit.design.recipe, fit.design.formula
+    nodes = [formula.response, *filter(None, [recipe.weights])]
+    columns = list(
+        dict.fromkeys([*fit.design.predictors, *(name for node in nodes for name in columns_in(node, recipe.env))])
+    )
+    every_row = replace(recipe, subset=None, required=(), needs=recipe.needs._replace(columns=tuple(columns)))
+    unrestricted = replace(fit, sample=replace(fit.sample, design=replace(fit.design, recipe=every_row)))
+    joined = extend_fit(unrestricted, open_source(newdata, lambda: columns), "drop")
     df = joined.df_resid - fit.df_resid
     if df < 1:
         raise DataError("The new data has no complete row that the model can forecast. Check its missing values.")

@@ -9,7 +9,6 @@ from wcwidth import wcswidth
 from linmod.display.document import Document, Grid
 
 WIDTH = 80
-_GAP = "  "
 _NARROWEST_LABELS = 14
 _INTEGER_PART = re.compile(r"[^.e]*")
 
@@ -61,40 +60,44 @@ def _column(cells: Sequence[str], heading: str | None, align: str) -> list[str]:
     return [pad(cell, width, align) for cell in cells]
 
 
-def _grid(grid: Grid) -> list[str]:
+def _grid(grid: Grid, gap: str = "  ") -> list[str]:
     headings: Sequence[str | None] = grid.header if grid.header else [None] * len(grid.aligns)
     columns = [_column([row[n] for row in grid.rows], headings[n], align) for n, align in enumerate(grid.aligns)]
     if not columns[0]:
         return []
-    labels = [_GAP.join(cells) for cells in zip(*columns[: grid.labels])]
+    labels = [gap.join(cells) for cells in zip(*columns[: grid.labels])]
     values = [column for column, align in list(zip(columns, grid.aligns))[grid.labels :] if align != "p"]
-    widths = [len(_GAP) + width_of(column[0]) for column in values]
+    widths = [len(gap) + width_of(column[0]) for column in values]
     label_width = width_of(labels[0])
     if label_width + sum(widths) > WIDTH:
         if "d" in grid.aligns:
             return _grid(grid._replace(aligns=grid.aligns.replace("d", "r")))
+        if len(gap) > 1 and label_width + sum(widths) - len(widths) <= WIDTH:
+            return _grid(grid, " ")
         # A few long names get a line of their own if that makes the table fit; otherwise the columns continue below.
         room = WIDTH - sum(widths)
         few = 2 * sum(width_of(label.rstrip()) > room for label in labels) <= len(labels)
         label_width = room if few and room >= _NARROWEST_LABELS else min(label_width, WIDTH // 2)
     panels: list[list[list[str]]] = [[]]
     for column, width in zip(values, widths):
-        if panels[-1] and label_width + width + sum(len(_GAP) + width_of(c[0]) for c in panels[-1]) > WIDTH:
+        if panels[-1] and label_width + width + sum(len(gap) + width_of(c[0]) for c in panels[-1]) > WIDTH:
             panels.append([])
         panels[-1].append(column)
     return [
-        line for n, panel in enumerate(panels) for line in [""] * (n > 0) + _panel(grid, labels, label_width, panel)
+        line
+        for n, panel in enumerate(panels)
+        for line in [""] * (n > 0) + _panel(grid, labels, label_width, panel, gap)
     ]
 
 
-def _panel(grid: Grid, labels: list[str], label_width: int, columns: list[list[str]]) -> list[str]:
+def _panel(grid: Grid, labels: list[str], label_width: int, columns: list[list[str]], gap: str) -> list[str]:
     lines, offset = [], grid.header is not None
-    rule = "-" * min(WIDTH, label_width + sum(len(_GAP) + width_of(column[0]) for column in columns))
+    rule = "-" * min(WIDTH, label_width + sum(len(gap) + width_of(column[0]) for column in columns))
     for n, label in enumerate(labels):
         lines += [rule] * (n - offset in grid.rules)
         if width_of(label.rstrip()) > label_width:
             lines, label = lines + _wrap(label.rstrip()), ""
-        lines.append(_GAP.join([pad(label.rstrip(), label_width), *(column[n] for column in columns)]))
+        lines.append(gap.join([pad(label.rstrip(), label_width), *(column[n] for column in columns)]))
         for position, align in enumerate(grid.aligns):
             if align == "p" and grid.header and n and grid.rows[n - 1][position]:
                 lines += _wrap(f"{grid.header[position]}: {grid.rows[n - 1][position]}", "    ")

@@ -14,7 +14,7 @@ from linmod.inference.inference import Inference, Wald
 from linmod.inference.result import TestResult
 from linmod.linalg.solution import Solution, solve
 from linmod.linalg.subspace import lost_without, orthonormal, outside
-from linmod.linalg.triangle import Triangle, householder
+from linmod.linalg.triangle import Triangle, householder, norms
 
 _TITLES = {
     1: "type 1: each term after those above it",
@@ -122,6 +122,9 @@ def submodel(solution: Solution, weights: Floats) -> tuple[Solution, Floats]:
     count, width = weights.shape[1], weights.shape[1] + len(solution.shift) - solution.count
     mixing = np.zeros((len(solution.shift), width))
     mixing[: solution.count, :count], mixing[solution.count :, count:] = weights, np.eye(width - count)
+    # A column that cancels to rounding error, such as an empty cell's, is zero.
+    whole = solution.triangle.unshifted()
+    mixing[:, :count] *= (norms(whole @ mixing) > 1e-13 * (norms(whole) @ np.abs(mixing)))[:count]
     factor = householder(solution.triangle.factor @ mixing)
     smaller = solve(Triangle(factor, solution.shift @ mixing), count)
     columns = solution.coordinates @ mixing[:, smaller.kept]

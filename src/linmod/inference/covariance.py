@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 import scipy
-from scipy.linalg import eigh
+from scipy.linalg import eigh, lapack
 
 from linmod.arrays import Floats
 from linmod.errors import LinmodError, check_choice
@@ -73,11 +73,13 @@ def _heteroskedastic(fit: Fit, choice: Choice) -> Covariance:
 
     def condense(rows: Rows) -> tuple[Rows, list[Floats]]:
         weights, blind = np.square(scaled_residuals(layout, solution, rows, fit.sigma)), []
-        if power:
-            rest = 1 - leverage(layout, solution, rows)
+        # Only a row with no residual can have leverage 1, so HC0 and HC1 need look no further than those.
+        checked = slice(None) if power else (weights < 1e-8).nonzero()[0]
+        if len(suspects := rows[checked]):
+            rest = 1 - leverage(layout, solution, suspects)
             if (alone := (rest < LEVERAGE_ONE).nonzero()[0]).size:
-                blind, rest[alone] = [basis(layout, solution, rows[alone])], np.inf
-            weights /= rest**power
+                blind, rest[alone] = [basis(layout, solution, suspects[alone])], np.inf
+            weights[checked] /= rest**power
         reweighted = rows.reweighted(weights if rows.weights is None else weights * rows.weights)
         return reduction.grouping.condense(reweighted, subtract), blind
 
@@ -130,6 +132,9 @@ def _without_negative_variance(fit: Fit, meat: Floats) -> Floats:
     solution, spectrum = fit.solution, eigh(meat, eigvals_only=True)
     if spectrum[0] >= -1e-12 * spectrum[-1]:
         return meat
-    values, vectors = eigh(solution.coef_directions @ meat @ solution.coef_directions.T)
+    # Jacobi's SVD keeps its digits whatever the coefficients' units; eigh resolves only the largest variances.
+    covariance = solution.coef_directions @ meat @ solution.coef_directions.T
+    sizes, left, vectors, work, _, _ = lapack.dgejsv(covariance, joba=2, jobr=0, jobp=0)
+    values = sizes * (work[0] / work[1]) * np.sign(np.einsum("ij,ij->j", left, vectors))
     negative = solution.triangle.unshifted()[np.ix_(solution.kept, solution.kept)] @ vectors[:, values < 0]
     return meat - (negative * values[values < 0]) @ negative.T

@@ -138,6 +138,10 @@ def extend(old: Inference, options: Options, data: Any, weights: Any, subset: An
             "A robust covariance needs the old rows' new residuals, and extend does not read those rows. "
             f"Write model.update(vcov='classical').extend(rows), then update that to vcov={options.vcov!r}."
         )
+    if recipe.needs.lookback:
+        raise LinmodError(
+            "lag() and diff() need the old rows, which extend does not read. Fit the joined data instead."
+        )
     source = open_source(data, lambda: list(recipe.needs.columns))
     for name, node, values in (("weights", recipe.weights, weights), ("subset", recipe.subset, subset)):
         if is_array_option(node) != (values is not None):

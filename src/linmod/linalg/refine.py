@@ -45,40 +45,49 @@ def refine(solution: Solution, layout: Layout, over_rows: OverRows) -> Solution:
     if solution.condition > 10 * _MAX_LOSS and layout.width <= _MAX_SHARPENED_WIDTH:
         solution = _sharpen(solution, layout, over_rows)
     kept, shift = solution.kept, solution.shift[solution.kept]
+    scale = math.ldexp(1.0, -math.frexp(solution.column_norms[-1])[1])
+    coef: Pair = solution.shifted_coef, np.zeros(solution.rank)
     for _ in range(_MAX_STEPS):
-        coef = solution.shifted_coef
-        parts = [coef[0], solution.shift[-1], *np.concatenate(two_product(-shift, coef))]
-        intercept = math.fsum(parts)
-        intercept_rest = math.fsum([*parts, -intercept])
-        scale = math.ldexp(1.0, -math.frexp(solution.column_norms[-1])[1])
-        weights = layout.spread(solution.padded(-np.concatenate([[intercept], coef[1:]]), 1.0)) * scale
-        high, low = over_rows(partial(_gradient, layout, weights, -intercept_rest * scale), add)
-        sums = high + low
+        high, low = _unshifted(solution, coef)
+        weights = layout.spread(solution.padded(-high, 1.0)) * scale, layout.spread(solution.padded(-low)) * scale
+        sums = np.add(*over_rows(partial(_gradient, layout, weights), add))
         gradient = (sums[:-2] if layout.recode is None else sums[:-2] @ layout.recode)[kept]
         projected = (gradient - shift * gradient[0]) @ solution.inverse
         step = solution.inverse @ projected / scale
         if not np.isfinite(step).all():
             break
+        coef = two_sum(*add(coef, (step, 0.0)))
         solution = replace(
             solution,
-            shifted_coef=coef + step,
-            intercept=math.fsum([intercept, intercept_rest, step[0], *(-shift * step)]),
+            shifted_coef=coef[0],
+            intercept=float(_unshifted(solution, coef)[0][0]),
             residual_norm=math.sqrt(max(0.0, sums[-1] - projected @ projected)) / scale,
         )
         # Each step shrinks the error by about condition·ε, so the next one would be this one times that.
-        if (solution.condition * np.abs(step) <= 10 * np.abs(solution.shifted_coef)).all():
+        if (solution.condition * np.abs(step) <= 0.1 * np.abs(coef[0])).all():
             break
     return solution
 
 
-def _gradient(layout: Layout, weights: Floats, constant: float, rows: Rows) -> Pair:
-    """Sᵀ·W·r, a slot for the baselines, and rᵀ·W·r, where r = S·weights + constant."""
+def _unshifted(solution: Solution, coef: Pair) -> Pair:
+    """Coefficients on the columns as the data has them. Only the intercept differs."""
+    high, low, shift = coef[0].copy(), coef[1].copy(), solution.shift[solution.kept]
+    parts = [high[0], low[0], solution.shift[-1], *np.concatenate([*two_product(-shift, high), -shift * low])]
+    high[0] = math.fsum(parts)
+    low[0] = math.fsum([*parts, -high[0]])
+    return high, low
+
+
+def _gradient(layout: Layout, multipliers: Pair, rows: Rows) -> Pair:
+    """Sᵀ·W·r, a slot for the baselines, and rᵀ·W·r, where r = S·multipliers."""
+    weights, rest = multipliers
     high, low = np.zeros(len(weights) + 1), np.zeros(len(weights) + 1)
     for block in rows.slices(8192):
         entries = [(values, halves(values), columns) for values, columns in layout.entries(block)]
-        residual: Pair = (0.0, constant)
+        residual: Pair = (0.0, 0.0)
         for values, split, columns in entries:
-            residual = add(residual, two_product(values, weights[columns], split))
+            product, error = two_product(values, weights[columns], split)
+            residual = add(residual, (product, error + values * rest[columns]))
         residual = weighted = two_sum(*residual)
         if block.weights is not None:
             product, error = two_product(block.weights, residual[0])
@@ -113,4 +122,8 @@ def _sharpen(solution: Solution, layout: Layout, over_rows: OverRows) -> Solutio
     factor[np.ix_(kept, kept)] = solve_triangular(solution.inverse, correction.T, trans="T").T
     factor[np.ix_(kept, others)] = solve_triangular(correction, gram[:, len(kept) :], trans="T")
     inverse = solve_triangular(correction, solution.inverse.T, trans="T").T
+    # Undoing the shift cancels digits of the intercept's row, so that row is set to what comes out right afterwards.
+    terms = np.vstack([solution.inverse[0], *two_product(-solution.shift[kept, None], solution.inverse)])
+    unshifted = solve_triangular(correction, [math.fsum(column) for column in terms.T], trans="T")
+    inverse[0] = unshifted + np.einsum("i,ij->j", solution.shift[kept], inverse)
     return replace(solution, triangle=Triangle(np.triu(factor), solution.shift), inverse=inverse)

@@ -12,7 +12,11 @@ from linmod.linalg.triangle import norms
 
 def orthonormal(columns: Floats) -> Floats:
     """An orthonormal basis for independent columns."""
-    return qr(columns, mode="economic")[0] if columns.size else columns
+    if not columns.size:
+        return columns
+    # Zero rows stay exactly zero: the first coordinate meets the response's mean, which can be huge.
+    order = np.argsort(~columns.any(axis=1), kind="stable")
+    return qr(columns[order], mode="economic")[0][order.argsort()]
 
 
 def outside(basis: Floats, vectors: Floats, tolerance: float = 1e-9) -> Floats:
