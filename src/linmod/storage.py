@@ -15,21 +15,25 @@ from linmod.arrays import Floats
 from linmod.data.columns import Level
 from linmod.data.source import AbsentSource
 from linmod.design.design import Design
+from linmod.design.evaluate import is_users
+from linmod.design.functions import CONTRASTS, FUNCTIONS
 from linmod.design.learning import RowOptions, bind_recipe, learners
 from linmod.design.levels import Factor
-from linmod.design.products import FACTOR, MAX_COLUMNS
-from linmod.design.recipe import SCOPES, Dropped, RowList
+from linmod.design.products import FACTOR, MAX_COLUMNS, VECTOR
+from linmod.design.recipe import SCOPES, Dropped, Recipe, RowList
 from linmod.errors import DataError, LinmodError, listing
 from linmod.fit import Fit, Sample
 from linmod.formula.parser import parse_expression
+from linmod.formula.syntax import Call, Group, Node
 from linmod.formula.terms import parse_formula
 from linmod.inference.covariance import CLUSTERED, Covariance, choose_covariance
 from linmod.inference.inference import Inference
 from linmod.linalg.solution import Solution
-from linmod.linalg.triangle import Triangle
+from linmod.linalg.triangle import Triangle, norms
 
 FORMAT = "linmod model"
 VERSION = 1
+_IMPOSSIBLE = 1e30
 
 
 def save_model(inference: Inference, path: str | os.PathLike[str]) -> None:
@@ -117,9 +121,12 @@ def _decode(value: Any) -> Any:
 
 
 def load_model(path: str | os.PathLike[str], env: Mapping[str, Any]) -> Inference:
+    if not isinstance(env, Mapping):
+        raise LinmodError("env must be a mapping of names to functions, such as {'f': my_function}.")
+    file = Path(path).expanduser()
     damaged = f"{path} is damaged or is not a linmod model"
     try:
-        saved = json.loads(Path(path).expanduser().read_bytes())
+        saved = json.loads(file.read_bytes())
         if saved["format"] != FORMAT or type(saved["version"]) is not int or saved["version"] < 1:
             raise ValueError("its format is not recognised")
         if saved["version"] > VERSION:
@@ -153,6 +160,7 @@ def _restore(model: dict[str, Any], env: Mapping[str, Any]) -> Inference:
         triangle, kept, _one(model["spans_constant"], bool), _square(model["inverse"], len(kept)),
         _array(model["shifted_coef"], len(kept)), float(model["intercept"]), abs(float(model["residual_norm"])), count,
     )  # fmt: skip
+    _check_sizes(solution)
     causes = {
         _one(name, str): RowList(_one(size, int), tuple(_checked(first, str))) for name, size, first in model["missing"]
     }
@@ -172,6 +180,22 @@ def _restore(model: dict[str, Any], env: Mapping[str, Any]) -> Inference:
     return Inference(Fit(sample, solution, dropped, float(model["log_weight"])), covariance)
 
 
+def _check_sizes(solution: Solution) -> None:
+    """Refuse numbers far beyond what the rank rule lets through, which would overflow later."""
+    kept, lengths = solution.kept, solution.column_norms
+    with np.errstate(all="ignore"):
+        uncentred = lengths + np.abs(solution.shift * solution.triangle.factor[0, 0])
+        inflation = norms(solution.inverse, 1) * uncentred[kept]
+        is_sound = (
+            np.isfinite([*uncentred, solution.intercept]).all()
+            and ((inflation > 1 / _IMPOSSIBLE) & (inflation < _IMPOSSIBLE)).all()
+            and (np.abs(solution.shifted_coef) / _IMPOSSIBLE * lengths[kept] <= uncentred[-1]).all()
+            and solution.residual_norm / _IMPOSSIBLE <= uncentred[-1]
+        )
+    if not is_sound:
+        raise ValueError("its solution does not fit its triangle")
+
+
 def _restore_design(model: dict[str, Any], env: Mapping[str, Any]) -> Design:
     if absent := [name for name in _checked(model["functions"], str) if not callable(env.get(name))]:
         raise _UnusableError(
@@ -185,14 +209,17 @@ def _restore_design(model: dict[str, Any], env: Mapping[str, Any]) -> Design:
     options = RowOptions(weights, subset, clusters, values, tuple(required))
     recipe, _, _ = bind_recipe(formula, AbsentSource(_checked(model["columns"], str)), options)
     for scope in SCOPES:
-        recipe.learned[scope].update({call.key: model["learned"][scope][call.key] for call in learners(recipe, scope)})
+        for call in learners(recipe, scope):
+            state = recipe.learned[scope][call.key] = model["learned"][scope][call.key]
+            if _state_width(call, state) is None:
+                raise ValueError(f"what {call.text} learned is unsound")
     factors = tuple(Factor(tuple(_checked(f["levels"], Level)), f["contrast"]) for f in model["factors"])
     widths = tuple(_checked(model["widths"], int))
-    fits = len(widths) == len(formula.variables) and widths.count(FACTOR) == len(factors)
     if (
-        not fits
-        or not all(FACTOR <= width <= MAX_COLUMNS for width in widths)
-        or any(len(f.levels) < 2 for f in factors)
+        len(widths) != len(formula.variables)
+        or widths.count(FACTOR) != len(factors)
+        or not all(_can_have_width(node, width, recipe) for node, width in zip(formula.variables, widths))
+        or not all(f.contrast in CONTRASTS and len(set(f.labels)) == len(f.levels) > 1 for f in factors)
     ):
         raise ValueError("its variables do not fit its formula")
     design = Design.of(recipe, widths, factors)
@@ -201,8 +228,26 @@ def _restore_design(model: dict[str, Any], env: Mapping[str, Any]) -> Design:
     return design
 
 
+def _state_width(call: Call, state: Any) -> int | None:
+    width = FUNCTIONS[call.function].width
+    assert width is not None
+    return width(state)
+
+
+def _can_have_width(node: Node, width: int, recipe: Recipe) -> bool:
+    while isinstance(node, Group) or (
+        isinstance(node, Call) and node.function == "I" and not is_users(node, recipe.env)
+    ):
+        node = node.children[0]
+    if isinstance(node, Call) and is_users(node, recipe.env):
+        return FACTOR <= width <= MAX_COLUMNS
+    state = recipe.learned["model"].get(node.key)
+    columns = _state_width(node, state) if isinstance(node, Call) and state is not None else None
+    return width == columns if columns else width in (FACTOR, VECTOR)
+
+
 def _one(value: Any, kind: Any) -> Any:
-    if not isinstance(value, kind) or (kind is int and abs(value) >= 2**63):
+    if not isinstance(value, kind) or (kind is int and not FACTOR <= value < 2**63):
         raise TypeError(f"{value!r:.40} is not of the expected type")
     return value
 
@@ -219,7 +264,7 @@ def _array(values: Any, *shape: int) -> Floats:
 
 
 def _square(rows: Any, size: int) -> Floats:
-    if len(rows) != size:
+    if list(map(len, rows)) != list(range(size, 0, -1)):
         raise ValueError("a triangle has the wrong size")
     matrix = np.zeros((size, size), order="F")
     for position, row in enumerate(rows):
@@ -235,9 +280,12 @@ class _CoefficientDf:
     df: Floats
 
     def __call__(self, directions: Floats) -> Floats:
-        units, own = (
-            matrix / np.linalg.norm(matrix, axis=1, keepdims=True) for matrix in (directions, self.directions)
-        )
+        if not len(directions):
+            return np.zeros(0)
+        if not len(self.directions):
+            AbsentSource.refuse()
+        with np.errstate(all="ignore"):
+            units, own = (matrix / norms(matrix, 1)[:, None] for matrix in (directions, self.directions))
         nearest = np.abs(units @ own.T).argmax(axis=1)
         signs = np.sign(np.einsum("ij,ij->i", units, own[nearest]))[:, None]
         if not np.allclose(units, signs * own[nearest], rtol=0, atol=1e-12):

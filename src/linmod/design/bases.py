@@ -8,7 +8,7 @@ from scipy.linalg import qr
 
 from linmod.arrays import Floats
 from linmod.design.statistics import Learning, quantiles, recurrence_pass
-from linmod.design.values import Value, column, flag, vector, whole_number
+from linmod.design.values import Value, are_finite, column, flag, vector, whole_number
 from linmod.errors import DataError, FormulaError
 from linmod.linalg.orthopoly import Recurrence
 
@@ -33,6 +33,14 @@ def apply_poly(x: Value, state: dict[str, Any]) -> Floats:
         return np.array([values**power for power in range(1, whole_number(state["powers"], "degree", 1, 100) + 1)]).T
     arrays = np.array(state["diagonal"]), np.array(state["off_diagonal"])
     return Recurrence(state["centre"], state["mass"], *arrays).evaluate(values)
+
+
+def poly_width(state: dict[str, Any]) -> int | None:
+    if "powers" in state:
+        return whole_number(state["powers"], "degree", 1, _MAX_DEGREE)
+    diagonal, lengths = state["diagonal"], state["off_diagonal"]
+    is_sound = are_finite(diagonal) and are_finite(lengths) and are_finite([state["centre"], state["mass"]])
+    return len(lengths) if is_sound and len(diagonal) == len(lengths) + 1 and min(state["mass"], *lengths) > 0 else None
 
 
 def learn_bs(df: Value = None, knots: Value = None, degree: Value = 3, intercept: Value = False,
@@ -80,6 +88,20 @@ def _off_the_ends(knots: list[float], low: float, high: float) -> list[float]:
     return knots
 
 
+def bs_width(state: dict[str, Any]) -> int | None:
+    (low, high), inner = state["ends"], state["knots"]
+    knots, degree = [low, *inner, high], whole_number(state["degree"], "degree", 1, 20)
+    is_sound = isinstance(inner, list) and are_finite(knots) and knots == sorted(knots) and low < high
+    if is_sound and len(inner) <= _MAX_KNOTS and isinstance(state["intercept"], bool):
+        return len(inner) + degree + state["intercept"]
+    return None
+
+
+def ns_width(state: dict[str, Any]) -> int | None:
+    width = bs_width(state)
+    return width - 2 if width and state["degree"] == 3 else None
+
+
 def _basis(state: dict[str, Any]) -> Any:
     (low, high), degree = state["ends"], whole_number(state["degree"], "degree", 1, 20)
     knots = np.array([low] * (degree + 1) + state["knots"] + [high] * (degree + 1))
@@ -93,7 +115,10 @@ def apply_bs(x: Value, state: dict[str, Any]) -> Floats:
 def apply_ns(x: Value, state: dict[str, Any]) -> Floats:
     """The cubic splines with no curvature at the boundaries, continued beyond them as straight lines."""
     basis, values = _basis(state), column(x)
-    straight = qr(basis(state["ends"], 2).T)[0][:, 2:]
+    curvature = basis(state["ends"], 2)
+    if not np.isfinite(curvature).all():
+        raise DataError("The knots are too close together, or too far apart, for float64. Rescale the variable.")
+    straight = qr(curvature.T)[0][:, 2:]
     natural = scipy.interpolate.BSpline(basis.t, basis.c @ straight, 3)
     inside = values.clip(*state["ends"])
     result, beyond = natural(inside), (values != inside).nonzero()[0]

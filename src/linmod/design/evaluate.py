@@ -74,6 +74,11 @@ class Evaluator:
     def _call(self, call: Call) -> Value:
         function, nodes = FUNCTIONS[call.function], named_arguments(call)
         if function.learn:
+            if call.key not in self.learned:
+                message = (
+                    f"A fixed value is needed here, not {call.text[:80]}, which depends on the data. Write a number."
+                )
+                raise FormulaError(call.span.annotate(message))
             state = self.learned[call.key]
             x = None if isinstance(state, float) else self.value(nodes["x"])
             return blame(call, function.apply, x, state)
@@ -128,7 +133,10 @@ class Evaluator:
     def steps(self, call: Call) -> int:
         """How far `lag` or `diff` looks back."""
         k = named_arguments(call).get("k")
-        return 1 if k is None else blame(call, whole_number, Evaluator(None, self.env, {}).value(k), "k", 0, MAX_LAG)
+        if k is None:
+            return 1
+        with np.errstate(all="ignore"):
+            return blame(call, whole_number, Evaluator(None, self.env, {}).value(k), "k", 0, MAX_LAG)
 
     def lookback(self, node: Node) -> int:
         own = self.steps(node) if isinstance(node, Call) and _is_builtin(node, ("lag", "diff"), self.env) else 0

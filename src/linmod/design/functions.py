@@ -1,6 +1,7 @@
 """The functions that a formula can call."""
 
 import inspect
+import math
 from collections.abc import Callable
 from functools import lru_cache, reduce
 from typing import Any, NamedTuple
@@ -12,6 +13,7 @@ from linmod.design import bases
 from linmod.design.statistics import MOMENTS, Learning, quantiles
 from linmod.design.values import (
     Value,
+    are_finite,
     column,
     flag,
     is_missing,
@@ -35,6 +37,14 @@ class Function(NamedTuple):
     """Takes the call's arguments; or, if the function learns, its first argument and what was learned."""
     learn: Callable[..., Learning] | None = None
     """Takes the call's other arguments."""
+    width: Callable[[Any], int | None] | None = None
+    """Takes a state read from a file. Gives its basis's columns, 0 if it is no basis, or None if it is unsound."""
+
+
+def _concatenate(*values: Value) -> Value:
+    if any(isinstance(value, np.ndarray | Labels) for value in values):
+        raise FormulaError("A list holds fixed values, not columns. To use several columns, join them with '+'.")
+    return tuple(item for value in values for item in (value if isinstance(value, tuple) else (value,)))
 
 
 def _elementwise(operation: Callable[[Any], Any]) -> Function:
@@ -98,18 +108,24 @@ def _statistic(name: str) -> Function:
     def learn(na_rm: Value = True) -> Learning:
         return (yield from quantiles([0.5]))[0] if name == "median" else getattr((yield MOMENTS), name)
 
-    return Function(lambda x, state: np.float64(state), learn)
+    return Function(lambda x, state: np.float64(state), learn, lambda state: 0 if isinstance(state, float) else None)
 
 
 def _learn_scale(center: Value = True, scale: Value = True) -> Learning:
     moments = yield MOMENTS
     middle = moments.mean * center if isinstance(center, bool) else float(vector((center,), "center")[0])
-    squares = moments.squares + moments.size * (moments.mean - middle) ** 2
-    spread = (squares / max(1, moments.size - 1)) ** 0.5 if moments.sd or middle != moments.mean else 0.0
+    length = math.hypot(math.sqrt(moments.squares), math.sqrt(moments.size) * (moments.mean - middle))
+    spread = length / math.sqrt(max(1, moments.size - 1)) if moments.sd or middle != moments.mean else 0.0
     divisor = (spread if scale else 1.0) if isinstance(scale, bool) else float(vector((scale,), "scale")[0])
     if not divisor:
         raise DataError("The values do not vary, so they cannot be scaled. Remove the term.")
+    if not are_finite([middle, divisor]):
+        raise DataError("The centre or the scale is too large for float64. Give finite ones, or rescale the variable.")
     return [middle, divisor]
+
+
+def _scale_width(state: Any) -> int | None:
+    return 0 if are_finite(state) and len(state) == 2 and state[1] else None
 
 
 def _apply_scale(x: Value, state: list[float]) -> Value:
@@ -121,9 +137,10 @@ def _learn_cut(breaks: Value, labels: Value = None, right: Value = True, include
         edges = np.sort(vector(breaks, "breaks"))
     else:
         count, moments = whole_number(breaks, "breaks", 2), (yield MOMENTS)
-        edges = np.linspace(moments.lowest, moments.highest, count + 1)
-        edges[[0, -1]] += np.array([-1, 1]) * (moments.highest - moments.lowest) / 1000
-    if not (np.diff(edges) > 0).all():
+        with np.errstate(all="ignore"):
+            edges = np.linspace(moments.lowest, moments.highest, count + 1)
+            edges[[0, -1]] += np.array([-1, 1]) * (moments.highest - moments.lowest) / 1000
+    if not (edges[1:] > edges[:-1]).all():
         raise DataError("The breaks are not distinct. Give distinct breaks, for values that vary.")
     closed_right, closed_end = flag(right, "right"), flag(include_lowest, "include.lowest")
     names = _interval_names(edges, closed_right, closed_end) if labels is None else level_texts(labels, "labels")
@@ -145,6 +162,13 @@ def _interval_names(edges: np.ndarray, closed_right: bool, closed_end: bool) -> 
     return names
 
 
+def _cut_width(state: dict[str, Any]) -> int | None:
+    edges, names = np.array(state["edges"], float), state["names"]
+    is_named = isinstance(names, list) and all(isinstance(name, str) for name in names) and len(names) > 0
+    is_sound = is_named and edges.shape == (len(set(names)) + 1,) == (len(names) + 1,) and all(edges[1:] > edges[:-1])
+    return 0 if is_sound and isinstance(state["right"], bool) and isinstance(state["end"], bool) else None
+
+
 def _apply_cut(x: Value, state: dict[str, Any]) -> Labels:
     values, edges, count = column(x), np.array(state["edges"], float), len(state["names"])
     codes = edges.searchsorted(values, "left" if state["right"] else "right") - 1
@@ -155,7 +179,7 @@ def _apply_cut(x: Value, state: dict[str, Any]) -> Labels:
 
 FUNCTIONS: dict[str, Function] = {
     "I": Function(lambda x: x),
-    "c": Function(lambda *values: tuple(item for v in values for item in (v if isinstance(v, tuple) else (v,)))),
+    "c": Function(_concatenate),
     "offset": Function(lambda x: numbers(x)),
     "log": Function(_log),
     **{
@@ -171,12 +195,12 @@ FUNCTIONS: dict[str, Function] = {
     "lag": Function(_lag),
     "diff": Function(_diff),
     **dict.fromkeys(FACTOR_FUNCTIONS, Function(_factor)),
-    "cut": Function(_apply_cut, _learn_cut),
-    "poly": Function(bases.apply_poly, bases.learn_poly),
-    "bs": Function(bases.apply_bs, bases.learn_bs),
-    "ns": Function(bases.apply_ns, bases.learn_ns),
-    "scale": Function(_apply_scale, _learn_scale),
-    "center": Function(_apply_scale, lambda: _learn_scale(scale=False)),
+    "cut": Function(_apply_cut, _learn_cut, _cut_width),
+    "poly": Function(bases.apply_poly, bases.learn_poly, bases.poly_width),
+    "bs": Function(bases.apply_bs, bases.learn_bs, bases.bs_width),
+    "ns": Function(bases.apply_ns, bases.learn_ns, bases.ns_width),
+    "scale": Function(_apply_scale, _learn_scale, _scale_width),
+    "center": Function(_apply_scale, lambda: _learn_scale(scale=False), _scale_width),
     **{name: _statistic(name) for name in ("mean", "sd", "median")},
     "min": _statistic("lowest"),
     "max": _statistic("highest"),

@@ -12,7 +12,7 @@ from linmod.data.source import Source
 from linmod.design.evaluate import operands
 from linmod.design.functions import FUNCTIONS, named_arguments
 from linmod.errors import DataError, FormulaError, suggestion
-from linmod.formula.syntax import Call, Dot, Name, Node, Subscript, quote_name
+from linmod.formula.syntax import Call, Chain, Dot, Name, Node, Subscript, quote_name
 
 _CONSTANTS = {"pi": math.pi, "Inf": math.inf, "NA": math.nan, "T": True, "F": False}
 _FIXED_ARGUMENTS = ("knots", "breaks", "levels", "labels", "boundary_knots")
@@ -49,6 +49,8 @@ def bind(roots: Iterable[Node], source: Source, env: Mapping[str, Any]) -> Bindi
             elif isinstance(node, Call):
                 calls.append(node)
                 fixed = _bind_function(node, env, bound, available)
+            elif isinstance(node, Chain):
+                fixed = [child for sign, child in zip(node.operators, node.children[1:]) if sign == "%in%"]
             elif isinstance(node, Dot | Subscript):
                 raise FormulaError(node.span.annotate(f"{node.text} cannot be computed. Name a column here."))
             pending += [(child, is_fixed or child in fixed) for child in operands(node, bound)][::-1]
@@ -59,14 +61,25 @@ def bind(roots: Iterable[Node], source: Source, env: Mapping[str, Any]) -> Bindi
 
 def columns_in(node: Node, env: Mapping[str, Any]) -> list[str]:
     """The columns that a bound expression reads."""
-    if isinstance(node, Name):
-        return [] if node.name in env else [node.name]
-    return list(dict.fromkeys(name for child in operands(node, env) for name in columns_in(child, env)))
+    pending, found = [node], dict[str, None]()
+    while pending:
+        node = pending.pop()
+        if isinstance(node, Name) and node.name not in env:
+            found[node.name] = None
+        pending += list(operands(node, env))[::-1]
+    return list(found)
 
 
 def _is_column(value: Any, source: Source) -> bool:
-    is_array = hasattr(value, "__len__") and not isinstance(value, str) and np.ndim(value) == 1
+    is_array = hasattr(value, "__len__") and _is_flat(value)
     return is_array and isinstance(source, MemorySource) and len(value) == source.frame.length
+
+
+def _is_flat(value: Any) -> bool:
+    try:
+        return np.ndim(value) == 1
+    except ValueError:  # a ragged list
+        return False
 
 
 def _constant(node: Name, env: Mapping[str, Any], names: list[str], is_root: bool) -> Any:
@@ -78,7 +91,7 @@ def _constant(node: Name, env: Mapping[str, Any], names: list[str], is_root: boo
             hint = f"Did you mean {quote_name(spaced[0])}?"
         raise FormulaError(node.span.annotate(f"The data has no column {node.name!r}. {hint}"))
     value = env[node.name]
-    is_sequence = not callable(value) and np.ndim(value) == 1
+    is_sequence = not callable(value) and _is_flat(value)
     items = [item.item() if isinstance(item, np.generic) else item for item in (value if is_sequence else [value])]
     if not all(isinstance(item, Level) for item in items):
         message = f"env[{node.name!r}] is a {type(value).__name__}. Give a number, text, or a flat list of those."

@@ -1,5 +1,6 @@
 """What an expression evaluates to, and the conversions between its kinds."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -88,6 +89,11 @@ def vector(value: Value, name: str) -> Floats:
     if not all(isinstance(item, int | float) and item == item for item in items):
         raise FormulaError(f"{name} must be numbers, as in c(10, 50).")
     return np.array(items, np.float64)
+
+
+def are_finite(values: Any) -> bool:
+    """Whether part of a saved state is a list of finite floats."""
+    return isinstance(values, list) and all(isinstance(value, float) and math.isfinite(value) for value in values)
 
 
 def level_texts(value: Value, name: str) -> list[str]:

@@ -29,7 +29,7 @@ from linmod.formula.syntax import (
 MAX_NESTING = 100
 MAX_LENGTH = 1_000_000
 # Operators add levels between brackets. Later stages recurse, and this keeps them within Python's stack.
-_MAX_HEIGHT = 2 * MAX_NESTING + 10
+_MAX_HEIGHT = 3 * MAX_NESTING + 10
 _TOO_DEEP = f"This is nested more than {MAX_NESTING} deep. Compute part of it as a column first."
 _BRACKET_OR_QUOTED = re.compile(r"""[()\[\]]|"[^"\n]*"|'[^'\n]*'|`[^`]*`""")
 _SPELLINGS = {"**": "^", "||": "|", "&&": "&"}

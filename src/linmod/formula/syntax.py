@@ -3,12 +3,13 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from wcwidth import wcswidth
 
 _CONTEXT = 36
 _PLAIN_NAME = re.compile(r"[^\W\d][\w.]*")
+_QUOTED_OR_SPACE = re.compile(r"""(`(?:[^`\\]|\\.)*`|"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*')|\s+""")
 TRUTH_WORDS = {"TRUE": True, "True": True, "FALSE": False, "False": False}
 
 
@@ -46,7 +47,10 @@ class Node:
     def text(self) -> str:
         """The node as the user typed it, on one line."""
         typed = self.span.source[self.span.start : self.span.end]
-        return " ".join(line.strip() for line in typed.splitlines()) if "\n" in typed else typed
+        if "\n" not in typed:
+            return typed
+        # A line break between backticks is part of a column's name.
+        return _QUOTED_OR_SPACE.sub(lambda match: match[1] or " ", typed)
 
     def walk(self) -> Iterator["Node"]:
         """This node and all below it, in reading order."""
@@ -61,6 +65,18 @@ class Node:
 
     def __hash__(self) -> int:
         return hash(self.key)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Pickle recurses several times for each level, so a deep tree travels as a flat list.
+        return _rebuild, ([(type(node), vars(node) | {"children": len(node.children)}) for node in self.walk()],)
+
+
+def _rebuild(flat: list[tuple[type[Node], dict[str, Any]]]) -> Node:
+    built: list[Node] = []
+    for kind, fields in reversed(flat):
+        children = tuple(built.pop() for _ in range(fields["children"]))
+        built.append(kind(**fields | {"children": children}))
+    return built[0]
 
 
 @dataclass(frozen=True, eq=False)
