@@ -186,10 +186,12 @@ def _check_sizes(solution: Solution) -> None:
     with np.errstate(all="ignore"):
         uncentred = lengths + np.abs(solution.shift * solution.triangle.factor[0, 0])
         inflation = norms(solution.inverse, 1) * uncentred[kept]
+        constant = solution.coordinates[:, solution.constant_column]
         is_sound = (
             np.isfinite([*uncentred, solution.intercept]).all()
             and ((inflation > 1 / _IMPOSSIBLE) & (inflation < _IMPOSSIBLE)).all()
             and (np.abs(solution.shifted_coef) / _IMPOSSIBLE * lengths[kept] <= uncentred[-1]).all()
+            and (solution.has_intercept or not solution.spans_constant or 0 < constant @ constant < np.inf)
             and solution.residual_norm / _IMPOSSIBLE <= uncentred[-1]
         )
     if not is_sound:
@@ -214,6 +216,8 @@ def _restore_design(model: dict[str, Any], env: Mapping[str, Any]) -> Design:
             if _state_width(call, state) is None:
                 raise ValueError(f"what {call.text} learned is unsound")
     factors = tuple(Factor(tuple(_checked(f["levels"], Level)), f["contrast"]) for f in model["factors"])
+    for factor in factors:
+        "".join(factor.labels).encode()  # JSON can spell half a character, which pandas cannot hold
     widths = tuple(_checked(model["widths"], int))
     if (
         len(widths) != len(formula.variables)

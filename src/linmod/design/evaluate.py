@@ -144,8 +144,12 @@ class Evaluator:
 
     def excused(self, node: Node) -> Any:
         """The rows where a NaN in the node's value is a missing value, and not something that a function made."""
-        if isinstance(node, Name) or _is_builtin(node, ("cut",), self.env):
+        if isinstance(node, Name):
             return is_missing(self.value(node))
+        if isinstance(node, Call) and _is_builtin(node, ("cut",), self.env):
+            x = named_arguments(node)["x"]
+            is_outside = is_missing(self.value(node)) & ~is_missing(self.value(x))
+            return is_outside | self.excused(x)
         if isinstance(node, Call) and isinstance(self.learned.get(node.key), float):
             return False
         inherited: Any = False

@@ -32,6 +32,7 @@ MAX_LENGTH = 1_000_000
 _MAX_HEIGHT = 3 * MAX_NESTING + 10
 _TOO_DEEP = f"This is nested more than {MAX_NESTING} deep. Compute part of it as a column first."
 _BRACKET_OR_QUOTED = re.compile(r"""[()\[\]]|"[^"\n]*"|'[^'\n]*'|`[^`]*`""")
+_SURROGATE = re.compile(r"[\ud800-\udfff]")
 _SPELLINGS = {"**": "^", "||": "|", "&&": "&"}
 _source: ContextVar[str] = ContextVar("source")
 
@@ -84,6 +85,9 @@ def _check_text(text: str) -> None:
         raise FormulaError(f"Expected text, such as 'y ~ x' for a formula, but got a {type(text).__name__}.")
     if len(text) > MAX_LENGTH:
         raise FormulaError(f"The text is over {MAX_LENGTH:,} characters long. Write '.' for all other columns.")
+    if not text.isascii() and (broken := _SURROGATE.search(text)):
+        message = "This is not a character. Decode the text again, with the encoding that it was written in."
+        raise FormulaError(Span(text, *broken.span()).annotate(message))
     if text.count("(") + text.count("[") > MAX_NESTING:
         depth = 0
         for match in _BRACKET_OR_QUOTED.finditer(text):

@@ -7,7 +7,7 @@ from functools import cached_property, lru_cache
 from linmod.errors import FormulaError
 from linmod.formula.algebra import Expansion, Term
 from linmod.formula.parser import parse_sides
-from linmod.formula.syntax import Call, Dot, Name, Node, label_of, name_node
+from linmod.formula.syntax import Call, Dot, Group, Name, Node, label_of, name_node
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,8 +88,11 @@ def _expand(text: str, dot: tuple[str, ...]) -> Formula:
     terms = [term for term in expanded if not _is_offset(term, mentioned)]
     used = {position: new for new, position in enumerate(sorted({position for term in terms for position in term}))}
     variables = tuple(mentioned[position] for position in used)
+    bare = response
+    while isinstance(bare, Group):
+        bare = bare.children[0]
     for variable in variables:
-        if variable == response:
+        if variable == bare:
             message = f"{variable.text} is the response, so it cannot also explain itself. Remove it from the right."
             raise FormulaError(variable.span.annotate(message))
     if not terms and not expansion.intercept:
