@@ -1,0 +1,202 @@
+import hashlib
+import json
+import multiprocessing
+import os
+import pickle
+from concurrent.futures import ProcessPoolExecutor
+from fractions import Fraction
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+from support import assert_close, assert_same_fit
+
+from linmod import DataError, LinmodError, Model, lm, load
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "model.json"
+
+
+def reloaded(model, path, **options):
+    model.save(path)
+    return load(path, **options)
+
+
+@pytest.mark.parametrize(
+    ("formula", "options"),
+    [
+        ("y ~ x*g + I(2*x)", {}),
+        ("y ~ 0 + h + x", {"weights": "w / mean(w)", "subset": "z > min(z)"}),
+        ("log(y) ~ x + bs(z, df=5) + ns(w, 3) + I(poly(k, 2))", {}),
+        ("y ~ x + cut(z, c(-Inf, 0, Inf)) + C(g, sum) + factor(k %% 3) + I(w > 1) + offset(scale(w))", {}),
+        ("y ~ x + lag(z) + I(w^p)", {"env": {"p": 2}}),
+        *[("y ~ x*g", {"vcov": kind}) for kind in ("HC0", "HC1", "HC2", "HC3", "HAC")],
+        ("y ~ x + I(z == max(z))", {"vcov": "HC3"}),
+        ("y ~ x*h", {"cluster": "firm"}),
+        ("y ~ x", {"cluster": ["firm", "k"]}),
+    ],
+)
+def test_every_result_comes_back_exactly(frame, path, formula, options):
+    model = lm(formula, frame.assign(x=frame.x.mask(frame.k == 3)), **options)
+
+    def results(m):
+        tables = [m.tidy(), m.vcov, m.glance(), m.predict(frame, interval="prediction"), m.test("x = 1").p_value]
+        return tables + [m.anova(kind) for kind in (1, 2, 3, "overall")]
+
+    for copy in (reloaded(model, path), pickle.loads(pickle.dumps(model))):
+        assert str(copy.summary()) == str(model.summary())
+        for actual, expected in zip(results(copy), results(model)):
+            assert_array_equal(actual, expected)
+
+
+def test_cr2_keeps_its_coefficients_df_and_refuses_others(frame, path):
+    model = lm("y ~ x + z", frame, cluster="firm", vcov="CR2")
+    loaded = reloaded(model, path)
+    assert_array_equal(loaded.tidy(), model.tidy())
+    assert_array_equal(loaded.predict(frame), model.predict(frame))
+    with pytest.raises(DataError, match="needs the rows"):
+        loaded.predict(frame, interval="confidence")
+
+
+@pytest.mark.parametrize("size", [1e-200, 1e200])
+def test_extreme_magnitudes_load(frame, path, size):
+    model = lm("y ~ x + z", frame.assign(x=frame.x * size))
+    assert_array_equal(reloaded(model, path).coef, model.coef)
+
+
+def test_a_failed_write_leaves_the_old_file_and_no_litter(frame, path, monkeypatch):
+    def fail(_):
+        raise OSError(28, "No space left on device")
+
+    path.write_text("old")
+    monkeypatch.setattr(os, "fsync", fail)
+    with pytest.raises(OSError, match="No space.*model.json"):
+        lm("y ~ x", frame).save(path)
+    assert path.read_text() == "old"
+    assert list(path.parent.iterdir()) == [path]
+
+
+def test_the_file_does_not_grow_with_the_rows(frame, path):
+    lm("y ~ x + v", frame, weights=frame.w.to_numpy(), env={"v": frame.z.to_numpy()}).save(path)
+    saved = []
+    json.loads(path.read_text(), parse_float=lambda text: saved.append(float(text)))
+    assert len(saved) < 40
+
+
+@pytest.mark.xfail(strict=True, reason="choose_shift takes its values from the heaviest row, and the shift is saved")
+def test_the_file_holds_no_row(frame, path):
+    lm("y ~ x + z", frame, weights="w").save(path)
+    saved = []
+    json.loads(path.read_text(), parse_float=lambda text: saved.append(float(text)))
+    assert not set(saved) & set(frame[["x", "y", "z", "w"]].to_numpy().flat)
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [lambda t: t[:200], lambda t: "", lambda t: "[]", lambda t: "[" * 100_000, lambda t: t.replace(": 120", ": 121")],
+)
+def test_a_damaged_file(frame, path, damage):
+    lm("y ~ x", frame).save(path)
+    path.write_text(damage(path.read_text()))
+    with pytest.raises(DataError, match="model.json is damaged"):
+        load(path)
+
+
+@pytest.mark.parametrize(
+    ("place", "value"),
+    [
+        (("learned", "model", "ns(z, 3)", "knots"), [0.0]),
+        (("learned", "model", "ns(z, 3)", "ends"), [1.0, 0.0]),
+        (("learned", "model", "poly(w, 2)", "mass"), "a"),
+        (("learned", "model", "scale(x)"), [1.0]),
+        (("learned", "model", "cut(k, 2)", "edges"), 2),
+        (("factors", 0, "contrast"), "other"),
+        (("factors", 0, "levels", 0), "\ud800"),
+        (("shift", 1), 1e308),
+        (("inverse", 1, 0), -1e308),
+        (("kept", 0), 99),
+    ],
+)
+def test_unsound_contents_under_a_good_checksum(frame, path, place, value):
+    lm("y ~ scale(x) + ns(z, 3) + poly(w, 2) + cut(k, 2)", frame).save(path)
+    saved = json.loads(path.read_text())
+    part = saved["model"]
+    for key in place[:-1]:
+        part = part[key]
+    part[place[-1]] = value
+    canonical = json.dumps(saved["model"], sort_keys=True, separators=(",", ":"))
+    path.write_text(json.dumps(saved | {"sha256": hashlib.sha256(canonical.encode()).hexdigest()}))
+    with pytest.raises(DataError, match="is damaged") as caught:
+        load(path)
+    assert "checksum" not in str(caught.value).rpartition("is damaged")[2]
+
+
+def test_a_newer_version_or_no_file(path):
+    with pytest.raises(DataError, match="Cannot read"):
+        load(path)
+    path.write_text('{"format": "linmod model", "version": 2}')
+    with pytest.raises(LinmodError, match="version 2.*Upgrade"):
+        load(path)
+
+
+def test_a_function_is_asked_for_again(frame, path):
+    model = lm("y ~ f(x)", frame, env={"f": np.tanh})
+    assert_array_equal(reloaded(model, path, env={"f": np.tanh}).predict(frame), model.predict(frame))
+    with pytest.raises(LinmodError, match="your function 'f'.*env="):
+        load(path)
+
+
+@pytest.mark.parametrize(
+    "ask",
+    [lambda m: m.residuals, Model.predict, Model.influence, lambda m: m.update("~ z"), lambda m: m.update(vcov="HC1")],
+)
+def test_what_needs_rows_is_refused(frame, path, ask):
+    loaded = reloaded(lm("y ~ x + z", frame), path)
+    with pytest.raises(DataError, match="needs the rows"):
+        ask(loaded)
+
+
+def test_a_model_travels_to_another_process(frame):
+    model = lm("y ~ ns(x, 3)*g", frame, vcov="HC1")
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        assert_close(pool.submit(Model.predict, model, frame).result(), model.fitted)
+
+
+@pytest.mark.parametrize("options", [{}, {"weights": "w", "subset": "k > 2"}])
+def test_extend_equals_the_refit(frame, path, options):
+    first, whole = (lm("y ~ x*g + z + I(2*z)", rows, **options) for rows in (frame[:70], frame))
+    for start in (first, reloaded(first, path)):
+        extended = start.extend(frame[70:90]).extend(frame[90:])
+        assert_same_fit(extended, whole)
+        assert_close(extended.anova(), whole.anova())
+        assert_close(extended.loglik, whole.loglik)
+
+
+def test_extend_keeps_what_was_learned_and_does_not_read_the_old_rows(frame, tmp_path):
+    old = tmp_path / "old.csv"
+    frame[:70].to_csv(old, index=False)
+    model = lm("y ~ center(x)", str(old))
+    old.unlink()
+    assert_close(model.extend(frame[70:]).coef, np.polyfit(frame.x - frame.x[:70].mean(), frame.y, 1)[::-1])
+
+
+def test_the_version_1_file(wages):
+    """Against exact arithmetic: the model is one straight line for each sex."""
+    lines, ss_resid = [], 0
+    for _, rows in wages.groupby("sex"):
+        x, y = (np.array([Fraction(value) for value in rows[name].tolist()]) for name in ("educ", "wage"))
+        x_mean, y_mean = x.sum() / len(x), y.sum() / len(y)
+        squares = ((x - x_mean) ** 2).sum()
+        slope = ((x - x_mean) * y).sum() / squares
+        ss_resid += ((y - y_mean - slope * (x - x_mean)) ** 2).sum()
+        lines.append((y_mean - slope * x_mean, slope, Fraction(1, len(x)) + x_mean**2 / squares, 1 / squares))
+    (a, b, var_a, var_b), (c, d, var_c, var_d) = lines
+    variances = np.array([var_a, var_b, var_a + var_c, var_b + var_d]) * ss_resid / (len(wages) - 4)
+    model = load(Path(__file__).parent / "fixtures" / "model_v1.json")
+    assert model.formula == "wage ~ educ + C(sex)*educ"
+    assert_close(model.coef, [a, b, c - a, d - b], 1e-12)
+    assert_close(model.stderr**2, variances, 1e-12)
+    assert_close(model.predict({"educ": 12, "sex": ["female", "male"]}), [a + 12 * b, c + 12 * d], 1e-12)
