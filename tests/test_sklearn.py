@@ -4,7 +4,7 @@ from sklearn.linear_model import LinearRegression
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from sklearn.utils.estimator_checks import parametrize_with_checks
+from sklearn.utils.estimator_checks import check_estimator
 from support import assert_close
 
 from linmod import FormulaError, lm
@@ -13,9 +13,9 @@ from linmod.sklearn import FormulaRegressor
 
 # Some checks fit more columns than rows, or a constant response, and linmod rightly says so.
 @pytest.mark.filterwarnings("ignore::linmod.LinmodWarning")
-@parametrize_with_checks([FormulaRegressor()])
-def test_check_estimator(estimator, check):
-    check(estimator)
+def test_check_estimator():
+    outcomes = [result["status"] for result in check_estimator(FormulaRegressor(), on_skip=None)]
+    assert outcomes.count("passed") > 50 and "failed" not in outcomes
 
 
 @pytest.mark.parametrize("convert", [lambda frame: frame, pl.from_pandas])

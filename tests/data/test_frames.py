@@ -26,7 +26,7 @@ TABLES = {
     "arrow": pa.Table.from_pandas,
     "arrow in chunks": lambda frame: pa.concat_tables([pa.table(frame).slice(0, 50), pa.table(frame).slice(50)]),
     "arrow dictionary": lambda frame: pa.table(frame.astype({"g": "category"})),
-    "lists": lambda frame: frame.to_dict("list"),
+    "lists": lambda frame: {name: values.tolist() for name, values in frame.items()},
     "arrays": lambda frame: {name: values.to_numpy() for name, values in frame.items()},
 }
 

@@ -74,9 +74,9 @@ def test_repeated_column_name(frame):
 
 
 def test_spaces_and_unicode_forms_are_one_level_and_blanks_are_missing(frame):
-    clean = frame.assign(g=frame.g.replace("west", "é"))
+    clean = frame.assign(g=frame.g.replace("west", "é z"))
     untidy = clean.assign(
-        g=[" e\u0301" if g == "é" and n % 2 else g + "\u00a0" * (n % 3) for n, g in enumerate(clean.g)]
+        g=[" e\u0301\u00a0z" if g == "é z" and n % 2 else g + "\u00a0" * (n % 3) for n, g in enumerate(clean.g)]
     )
     assert_same_fit(lm("y ~ g", with_value(untidy, "g", 0, "  ")), lm("y ~ g", clean.iloc[1:]))
 

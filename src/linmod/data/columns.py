@@ -13,6 +13,7 @@ from linmod.arrays import Floats, Ints
 Level = str | int | float | bool
 MISSING_MARKS = ("NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "<NA>", "#N/A", "#DIV/0!", "#VALUE!", "#REF!",
                  "#NAME?", "#NUM!", "#NULL!")  # fmt: skip
+_NO_BREAK_SPACES = str.maketrans("\u00a0\u2009\u202f", "   ")
 _NUMBER_LIKE = re.compile(r"[(<>+−-]?[$€£¥]?\s?[+−-]?[.,]?\d[\d.,'’\s]*([eE][+-]?\d+)?\s?[%$€£¥)]?")
 
 
@@ -69,7 +70,7 @@ def label_text(level: Level) -> str:
 
 
 def clean_text(text: str) -> str:
-    return unicodedata.normalize("NFC", text).strip()
+    return (text if text.isascii() else unicodedata.normalize("NFC", text).translate(_NO_BREAK_SPACES)).strip()
 
 
 def looks_like_number(level: Level) -> bool:

@@ -54,7 +54,8 @@ def check_level(level: float, name: str = "level") -> None:
 
 def t_critical(df: Any, level: float) -> Any:
     check_level(level)
-    return -special.stdtrit(df, (1 - level) / 2)
+    share = special.betaincinv(0.5, df / 2, level)  # stdtrit has only eight digits in older SciPy
+    return np.sqrt(df * share / (1 - share))
 
 
 def two_sided_p(statistic: Any, df: Any) -> Any:
