@@ -67,6 +67,14 @@ def test_extreme_magnitudes_load(frame, path, size):
     assert_array_equal(reloaded(model, path).coef, model.coef)
 
 
+def test_a_model_that_would_not_load_is_not_saved(frame, path):
+    with np.errstate(over="ignore", invalid="ignore"):  # the overflow is the premise
+        model = lm("y ~ 0 + g", frame, weights="w * 1e307")
+    with pytest.raises(DataError, match="overflow"):
+        model.save(path)
+    assert not path.exists()
+
+
 def test_a_failed_write_leaves_the_old_file_and_no_litter(frame, path, monkeypatch):
     def fail(_):
         raise OSError(28, "No space left on device")

@@ -37,6 +37,8 @@ _IMPOSSIBLE = 1e30
 
 
 def save_model(inference: Inference, path: str | os.PathLike[str]) -> None:
+    if not _is_sound(inference.fit.solution):
+        raise DataError("The model's numbers overflow float64, so it would not load. Rescale the data and fit again.")
     model = _describe(inference)
     text = json.dumps({"format": FORMAT, "version": VERSION, "sha256": _digest(model), "model": model}, allow_nan=False)
     target = Path(os.path.realpath(Path(path).expanduser()))
@@ -160,7 +162,8 @@ def _restore(model: dict[str, Any], env: Mapping[str, Any]) -> Inference:
         triangle, kept, _one(model["spans_constant"], bool), _square(model["inverse"], len(kept)),
         _array(model["shifted_coef"], len(kept)), float(model["intercept"]), abs(float(model["residual_norm"])), count,
     )  # fmt: skip
-    _check_sizes(solution)
+    if not _is_sound(solution):
+        raise ValueError("its solution does not fit its triangle")
     causes = {
         _one(name, str): RowList(_one(size, int), tuple(_checked(first, str))) for name, size, first in model["missing"]
     }
@@ -180,22 +183,21 @@ def _restore(model: dict[str, Any], env: Mapping[str, Any]) -> Inference:
     return Inference(Fit(sample, solution, dropped, float(model["log_weight"])), covariance)
 
 
-def _check_sizes(solution: Solution) -> None:
-    """Refuse numbers far beyond what the rank rule lets through, which would overflow later."""
+def _is_sound(solution: Solution) -> bool:
+    """False for numbers that the rank rule could not have let through, or that would overflow later."""
     kept, lengths = solution.kept, solution.column_norms
     with np.errstate(all="ignore"):
         uncentred = lengths + np.abs(solution.shift * solution.triangle.factor[0, 0])
         inflation = norms(solution.inverse, 1) * uncentred[kept]
         constant = solution.coordinates[:, solution.constant_column]
-        is_sound = (
+        return bool(
             np.isfinite([*uncentred, solution.intercept]).all()
             and ((inflation > 1 / _IMPOSSIBLE) & (inflation < _IMPOSSIBLE)).all()
             and (np.abs(solution.shifted_coef) / _IMPOSSIBLE * lengths[kept] <= uncentred[-1]).all()
             and (solution.has_intercept or not solution.spans_constant or 0 < constant @ constant < np.inf)
+            and not solution.triangle.factor[solution.aliased].any()
             and solution.residual_norm / _IMPOSSIBLE <= uncentred[-1]
         )
-    if not is_sound:
-        raise ValueError("its solution does not fit its triangle")
 
 
 def _restore_design(model: dict[str, Any], env: Mapping[str, Any]) -> Design:
