@@ -1,0 +1,145 @@
+"""A fit: a solution with its sample, and the statistics of the whole."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from linmod.arrays import Floats
+from linmod.data.source import AbsentSource
+from linmod.design.design import Design
+from linmod.design.recipe import Dropped
+from linmod.fit.sample import Sample
+from linmod.linalg.layout import Layout
+from linmod.linalg.rows import Rows
+from linmod.linalg.solution import Solution
+from linmod.linalg.triangle import norms
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    sample: Sample
+    solution: Solution
+    dropped: Dropped
+    log_weight: float
+    """The sum of the weights' logarithms, for the likelihood."""
+
+    @property
+    def design(self) -> Design:
+        return self.sample.design
+
+    @property
+    def nobs(self) -> int:
+        return self.sample.nobs
+
+    @property
+    def df_resid(self) -> int:
+        return self.sample.nobs - self.solution.rank
+
+    @property
+    def df_model(self) -> int:
+        return self.solution.rank - self.solution.spans_constant
+
+    @cached_property
+    def ss_resid(self) -> float:
+        norm = self.solution.residual_norm
+        return norm * norm if self.df_resid and not self.is_constant else 0.0
+
+    @property
+    def sigma(self) -> float:
+        return (
+            math.nan
+            if not self.df_resid
+            else 0.0
+            if self.is_constant
+            else self.solution.residual_norm / math.sqrt(self.df_resid)
+        )
+
+    @cached_property
+    def model_norm(self) -> float:
+        """The length of the fitted values, about their mean if the columns span a constant."""
+        solution = self.solution
+        effects = solution.coordinates[:, -1]
+        if solution.has_intercept:
+            effects = effects[1:]
+        elif solution.spans_constant:
+            constant = solution.coordinates[:, solution.count]
+            effects = effects - constant * (constant @ effects / (constant @ constant))
+        return math.hypot(*effects.tolist())
+
+    @property
+    def ss_model(self) -> float:
+        return 0.0 if self.is_constant else self.model_norm * self.model_norm
+
+    @property
+    def unexplained(self) -> float:
+        """1 − R²."""
+        residual = self.solution.residual_norm if self.df_resid else 0.0
+        return math.nan if self.is_constant else (residual / math.hypot(self.model_norm, residual)) ** 2
+
+    @property
+    def r_squared(self) -> float:
+        return (
+            math.nan
+            if self.is_constant
+            else (self.model_norm / math.hypot(self.model_norm, self.solution.residual_norm)) ** 2
+        )
+
+    @property
+    def adj_r_squared(self) -> float:
+        return 1 - self.unexplained * (self.df_model + self.df_resid) / self.df_resid if self.df_resid else math.nan
+
+    def column_moments(self) -> tuple[Floats, Floats]:
+        """The weighted mean and standard deviation of each of the triangle's columns."""
+        factor, constant = (
+            self.solution.triangle.factor,
+            self.solution.triangle.factor[:, self.solution.constant_column],
+        )
+        means = constant @ factor / (constant @ constant)
+        spreads = norms(factor - np.outer(constant, means)) / math.sqrt(constant @ constant)
+        return means + self.solution.shift, spreads * math.sqrt(self.nobs / max(1, self.nobs - 1))
+
+    @cached_property
+    def is_constant(self) -> bool:
+        """Whether the response leaves nothing to explain but rounding error."""
+        spread = math.hypot(self.model_norm, self.solution.residual_norm)
+        return spread <= 1e-14 * self.solution.response_norm
+
+    @property
+    def is_perfect(self) -> bool:
+        """Whether the residuals are no more than the rounding error in the response."""
+        return self.solution.residual_norm <= 4e-16 * self.solution.response_norm
+
+    @property
+    def is_testable(self) -> bool:
+        return self.df_resid > 0 and not self.is_constant
+
+    @property
+    def untestable_reason(self) -> str:
+        if not self.df_resid:
+            return (
+                "There are no residual degrees of freedom, so errors and tests are NaN. Use more rows or fewer terms."
+            )
+        return "The response is constant, so errors and tests are NaN. Check the response and the subset."
+
+    def without_rows(self) -> "Fit":
+        return replace(self, sample=replace(self.sample, source=AbsentSource([])))
+
+    def loglik(self, ss_resid: float | None = None) -> float:
+        variance = (self.ss_resid if ss_resid is None else ss_resid) / self.nobs
+        if not variance > 0:
+            return math.inf
+        return 0.5 * (self.log_weight - self.nobs * (math.log(2 * math.pi * variance) + 1))
+
+    def criterion(self, penalty: float, rank: int | None = None, ss_resid: float | None = None) -> float:
+        """AIC or BIC, of this fit or of a submodel. As in R, the error variance counts as a parameter."""
+        return -2 * self.loglik(ss_resid) + penalty * (1 + (self.solution.rank if rank is None else rank))
+
+
+def residuals(layout: Layout, solution: Solution, rows: Rows) -> Floats:
+    return layout.times_vector(rows, solution.padded(-solution.shifted_coef, 1.0), solution.shift)
+
+
+def linear_predictor(layout: Layout, solution: Solution, rows: Rows) -> Floats:
+    return layout.times_vector(rows, solution.padded(solution.shifted_coef), solution.shift) + solution.shift[-1]
