@@ -60,7 +60,11 @@ FEATURES = {
     "HC1": robust(lambda _: {"cov_type": "HC1"}, vcov="HC1"),
     "HC3": robust(lambda _: {"cov_type": "HC3"}, vcov="HC3"),
     "one-way clusters": robust(clustered("firm"), cluster="firm"),
-    "two-way clusters": robust(clustered("firm", "year"), cluster=["firm", "year"]),
+    "two-way clusters": (
+        # One slope, since statsmodels does not repair the negative eigenvalues that more would bring.
+        lambda data: lm("y ~ x0", data, cluster=["firm", "year"]).stderr["x0"],
+        lambda data: ols(data, "y ~ x0", **clustered("firm", "year")(data)).bse["x0"],
+    ),
     "Newey-West": robust(
         lambda _: {"cov_type": "HAC", "cov_kwds": {"maxlags": 4, "use_correction": True}}, vcov="HAC", lags=4
     ),

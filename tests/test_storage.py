@@ -94,7 +94,6 @@ def test_the_file_does_not_grow_with_the_rows(frame, path):
     assert len(saved) < 40
 
 
-@pytest.mark.xfail(strict=True, reason="choose_shift takes its values from the heaviest row, and the shift is saved")
 def test_the_file_holds_no_row(frame, path):
     lm("y ~ x + z", frame, weights="w").save(path)
     saved = []

@@ -59,7 +59,7 @@ def counted(number: int, noun: str) -> str:
 
 def check_choice(option: str, value: object, choices: Collection[object]) -> None:
     if not isinstance(value, Hashable) or value not in choices:
-        raise LinmodError(f"{option}={value!r} is not an option. Choose from {listing(choices, 12)}.")
+        raise LinmodError(f"{option}={value!r:.60} is not an option. Choose from {listing(choices, 12)}.")
 
 
 def require(module: str, extra: str) -> ModuleType:

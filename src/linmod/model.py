@@ -234,7 +234,7 @@ class Model:
         """
         return prediction.predict(self._inference, newdata, interval, level, weights, scale)
 
-    def test(self, *restrictions: str, alternative: str = "two-sided") -> TestResult:
+    def test(self, *restrictions: str | Sequence[str], alternative: str = "two-sided") -> TestResult:
         """Test linear restrictions jointly, as in `test("a = b", "c = 0.1")`. A term's name tests the whole term.
 
         alternative: "greater" or "less" gives a one-sided t test of a single restriction.
@@ -256,9 +256,9 @@ class Model:
         return means.pairwise_table(self._inference, variables, by, at, adjust, level)
 
     def slopes(
-        self, variable: str, *, by: Names = None, at: At = None, elasticity: bool = False, level: float = 0.95
+        self, variable: Names = None, *, by: Names = None, at: At = None, elasticity: bool = False, level: float = 0.95
     ) -> Table:
-        """A raw variable's slope or elasticity through every term that holds it, averaged over the rows."""
+        """Slopes or elasticities of raw variables, through every term that holds them, averaged over the rows."""
         return slopes.slopes_table(self._inference, variable, by, at, elasticity, level)
 
     def effect(self, change: Mapping[str, Any], *, by: Names = None, at: At = None, level: float = 0.95) -> Table:

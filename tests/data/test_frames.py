@@ -88,6 +88,17 @@ def test_later_changes_to_the_data_change_nothing(frame, kind):
     assert_close(model.update(". ~ . + z").influence(), expected)
 
 
+@pytest.mark.parametrize("build", [pl.DataFrame, pa.table])
+def test_writing_to_the_arrays_behind_a_table(build):
+    short, long = ({name: np.array(sample_frame(rows)[name]) for name in "xy"} for rows in (100, 70_000))
+    expected, models = lm("y ~ x", short).residuals, [lm("y ~ x", build(arrays)) for arrays in (short, long)]
+    short["y"] *= 2
+    long["y"] *= 2
+    assert_close(models[0].residuals, expected)
+    with pytest.raises(DataError, match="overwritten"):
+        models[1].update(vcov="HC1")
+
+
 def test_a_fit_leaves_the_data_as_it_was(frame):
     before = frame.copy()
     lm("y ~ scale(x)*g", frame, weights="w", cluster="firm").diagnose()

@@ -26,6 +26,11 @@ def with_value(frame, column, row, value):
         ("y ~ x", ("x", 3, "1,5"), {}, "'1,5'.*decimal"),
         ("y ~ log(x)", ("x", 3, "?"), {}, r"log\(x\).*'\?'"),
         ("y ~ g", ("g", 3, "North"), {}, "letter case: 'North', 'north'"),
+        ("y ~ I(sqrt(z) > 1)", None, {}, "infinite or undefined"),
+        ("y ~ cut(log(z), 2)", None, {}, "infinite or undefined"),
+        ("y ~ I(x - mean(log(x)))", ("x", 7, 0), {}, "undefined in row 7"),
+        ("y ~ x + I(x*1e307)", None, {}, "too large"),
+        ("y ~ x", None, {"weights": pd.Series(np.ones(100))}, "rows 100, 101.*every used row"),
         ("g ~ x", None, {}, "response g must be numeric"),
         ("y ~ g", None, {"subset": "g == 'west'"}, "g has only one level, 'west'"),
         ("y ~ x", None, {"subset": "x > 99"}, "no rows left"),
@@ -98,6 +103,22 @@ def test_series_are_aligned_by_index(frame):
     backwards = frame.iloc[::-1]
     expected = lm("y ~ x", frame, weights="w", subset="k > 5", cluster="firm")
     assert_same_fit(lm("y ~ x", frame, weights=backwards.w, subset=backwards.k > 5, cluster=backwards.firm), expected)
+
+
+def test_a_series_need_cover_only_the_rows_used(frame):
+    first = lm("y ~ x", frame, subset="k > 5")
+    rows = frame.assign(u=first.residuals, f=first.fitted)
+    assert_same_fit(
+        first.update("u ~ z", weights=1 / first.fitted, env={"u": first.residuals}), lm("u ~ z", rows, weights="1/f")
+    )
+
+
+@pytest.mark.parametrize(
+    ("terms", "hint"), [("L.x", r"lag\(x\)"), ("i.k", r"C\(k\)"), ("x + x > 3", "on its own"), ("g#h", "':'")]
+)
+def test_habits_from_other_tools_get_the_right_spelling(frame, terms, hint):
+    with pytest.raises(FormulaError, match=hint):
+        lm(f"y ~ {terms}", frame)
 
 
 def test_zero_weights_count_as_absent(frame):

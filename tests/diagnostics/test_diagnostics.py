@@ -60,6 +60,13 @@ def test_the_statistic_is_the_critical_value_at_its_own_p_value(name, rows):
     assert np.abs(np.array(result.critical_value(result.p_value)) - result.statistic).min() < 1e-5
 
 
+def test_durbin_watson_by_side_and_with_a_lagged_response(frame):
+    model = lm("y ~ lag(y)", frame)
+    both, *sides = (diagnostics.durbin_watson(model, side).p_value for side in ("two-sided", "greater", "less"))
+    assert_close([sum(sides), both], [1, 2 * min(sides)])
+    assert "durbin_watson" not in model.diagnose().index
+
+
 def test_diagnose_lists_the_applicable_tests(frame):
     model = lm("y ~ x + z", frame.assign(y=frame.y + frame.x**2))
     table = model.diagnose()

@@ -71,6 +71,16 @@ def test_add1_gives_each_candidates_own_fit(frame, terms):
     assert_close(model.add1(candidates)["aic"], expected)
 
 
+def test_a_robust_add1_uses_each_candidates_own_residuals(frame):
+    model = lm("y ~ x", frame, vcov="HC3")
+    assert_close(model.add1("z + k")["statistic"][1:], [model.update(f". ~ . + {v}").t_values[v] ** 2 for v in "zk"])
+
+
+def test_rounding_error_in_a_perfect_fit_is_not_significant(frame):
+    model = lm("I(1 + 2*x) ~ x + g + z", frame)
+    assert (model.anova(2)["p_value"][["g", "z"]] > 0.3).all() and model.step().formula.endswith("~ x")
+
+
 def test_step_keeps_to_one_set_of_rows(frame):
     frame.loc[:9, "w"] = np.nan
     assert_same_fit(lm("y ~ x + z + w", frame).step(criterion="bic"), lm("y ~ x + z", frame[10:]))

@@ -65,6 +65,12 @@ def test_the_two_way_repair_keeps_its_digits_in_any_units(frame):
 
 def test_a_joint_test_with_too_few_clusters_is_undefined(frame):
     assert np.isnan(lm("y ~ x + z + k", frame, cluster="g").f_test.statistic)
+    assert lm("y ~ h", frame, cluster="h").stderr.isna().all()
+
+
+def test_very_many_clusters():
+    frame = sample_frame(300_000).assign(row=lambda d: d.index)
+    assert_close(lm("y ~ x*firm", frame, cluster="row").stderr, lm("y ~ x*firm", frame, vcov="HC1").stderr)
 
 
 def test_cr2_copes_with_large_clusters():

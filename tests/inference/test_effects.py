@@ -25,13 +25,27 @@ def test_the_slope_of_a_distributed_lag_is_the_long_run_one(frame):
     assert_close(model.slopes("x"), model.estimate("x + lag(x, 2)"), 1e-7)
 
 
+@pytest.mark.parametrize("step", ["ifelse(k > 12, 1, 0)", "floor(k/4)", "I(1*(!(k < 12)))"])
+def test_steps_count_for_nothing_even_with_rows_on_them(frame, step):
+    model = lm(f"y ~ k + {step}", frame)
+    assert_close(model.slopes("k"), model.tidy().loc[["k"]], 1e-7)
+
+
+def test_slopes_of_broken_lines_and_of_every_variable(frame):
+    model = lm("y ~ x + I(k*(k > 12)) + I(k %% 5) + g", frame)
+    _, x, above, remainder, *_ = model.coef
+    assert_close(model.slopes()["estimate"], [x, above * (frame.k > 12).mean() + remainder], 1e-7)
+    with pytest.raises(LinmodError, match="jumps"):
+        lm("y ~ f(k)", frame, env={"f": np.floor}).slopes("k")
+
+
 def test_elasticities(frame):
     assert_close(
         lm("log(y) ~ log(x)", frame).slopes("x", elasticity=True), lm("log(y) ~ log(x)", frame).tidy()[1:], 1e-7
     )
     semi = lm("log10(y) ~ x", frame)
     assert_close(semi.slopes("x", elasticity=True), semi.estimate(f"x*log(10)*{frame.x.mean():.17g}"), 1e-7)
-    for response, level in (("y", "1/(Intercept + 4*x)"), ("log1p(y)", "1/(1 - exp(-Intercept - 4*x))")):
+    for response, level in (("y", "1/(Intercept + 4*x)"), ("log(y + 2)", "1/(1 - 2*exp(-Intercept - 4*x))")):
         model = lm(f"{response} ~ x", frame)
         assert_close(model.slopes("x", at={"x": 4}, elasticity=True), model.estimate(f"4*x*{level}"), 1e-7)
 

@@ -3,7 +3,7 @@ import pytest
 from scipy import stats
 from support import assert_close
 
-from linmod import FormulaError, LinmodError, lm
+from linmod import FormulaError, LinmodError, LinmodWarning, lm
 
 
 def test_every_name_can_be_typed_as_the_summary_prints_it(frame):
@@ -33,6 +33,16 @@ def test_restrictions_match_the_restricted_fit(frame):
     model, restricted = lm("y ~ x + z + k", frame), lm("y ~ I(x + 2*z) + offset(0.1*k)", frame)
     expected = (restricted.ss_resid - model.ss_resid) / 2 / model.sigma**2
     assert_close(model.test("z = 2*x", "k == 1/10", "z/2 + k = x + 0.1").statistic, expected)
+
+
+def test_a_term_with_an_empty_cell_is_its_printed_coefficients(frame):
+    model = lm("y ~ g*h", frame.query("g != 'north' or h != 'no'"))
+    assert_close(model.test("g").statistic, model.test(["g[T.south]", "g[T.west]"]).statistic)
+
+
+def test_arithmetic_that_looks_like_a_coefficient_warns(frame):
+    with pytest.warns(LinmodWarning, match=r"coefficient I\(x\^2\)"):
+        lm("y ~ x + I(x^2)", frame).estimate("-x / (2*x^2)")
 
 
 def test_one_sided(frame):

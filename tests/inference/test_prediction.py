@@ -17,6 +17,12 @@ def test_one_row_out_for_each_row_in(frame):
     assert model.predict(new[:0]).empty and model.predict({"x": None, "g": None, "z": None}).isna().all()
 
 
+def test_a_series_is_one_row_and_lags_need_the_rows_before(frame):
+    assert_close(lm("y ~ x + z", frame).predict(frame.mean(numeric_only=True)), [frame.y.mean()])
+    with pytest.warns(LinmodWarning, match="1 row before"):
+        lm("y ~ lag(x)", frame).predict({"x": 3})
+
+
 def test_levels_match_by_label(frame):
     model = lm("y ~ g + d", frame.assign(d=pd.Categorical(frame.k % 3)))
     expected = model.predict({"g": "west", "d": [2, 0]})
@@ -65,10 +71,11 @@ def test_prediction_intervals_of_a_weighted_fit(frame):
 
 
 @pytest.mark.parametrize(
-    ("response", "undo"), [("log(y)", np.exp), ("log10(y)", lambda v: 10**v), ("log1p(y)", np.exp)]
+    ("response", "undo"),
+    [("log(y)", np.exp), ("log10(y)", lambda v: 10**v), ("log1p(y)", np.exp), ("log(1 + y)", np.exp)],
 )
 def test_the_response_scale(frame, response, undo):
-    model, less = lm(f"{response} ~ x", frame), response == "log1p(y)"
+    model, less = lm(f"{response} ~ x", frame), response in ("log1p(y)", "log(1 + y)")
     logs, levels = (model.predict(frame[:3], interval="prediction", scale=scale) for scale in ("model", "response"))
     assert_close(levels["fit"], undo(logs["fit"]) * undo(model.residuals).mean() - less)
     assert_close(levels[["lower", "upper"]], undo(logs[["lower", "upper"]]) - less)

@@ -9,7 +9,8 @@ import pytest
 from numpy.testing import assert_allclose
 from support import sample_frame
 
-from linmod import fit, lm
+from linmod import lm
+from linmod.fit import fitting
 
 
 def exact_fit(matrix, response, weights):
@@ -66,7 +67,7 @@ def test_twelve_digits_on_ill_conditioned_problems(terms, low, high, noise, seed
 
 def test_well_conditioned_fits_are_not_refined(monkeypatch, wages):
     refined = []
-    monkeypatch.setattr(fit, "refine", lambda solution, *_: refined.append(solution) or solution)
+    monkeypatch.setattr(fitting, "refine", lambda solution, *_: refined.append(solution) or solution)
     rare = sample_frame(50_000)
     rare.loc[:2, "g"] = "a rare baseline"
     lm("log(wage) ~ educ*sex + exper + I(exper^2) + region", wages)

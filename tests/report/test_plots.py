@@ -49,6 +49,12 @@ def test_two_factors_give_an_interaction_plot(frame):
     assert len(figure.axes[0].containers) == 2
 
 
+def test_the_axis_suits_the_variable(frame):
+    assert lm("y ~ log(x)", frame).plot().axes[0].get_xscale() == "log"
+    (ax,) = lm("y ~ firm + d*h", frame.assign(d=frame.k % 2)).plot().axes
+    assert [label.get_text() for label in ax.get_xticklabels()] == ["0", "1"]
+
+
 def test_a_surface(frame):
     (ax,) = lm("y ~ x*z", frame).plot(["x", "z"]).axes
     assert (ax.name, ax.get_ylabel(), ax.get_zlabel()) == ("3d", "z", "y")

@@ -65,8 +65,19 @@ def test_everything_fits_80_columns():
     long = "a_very_long_variable_name_" * 4
     frame = sample_frame(900).assign(**{long: lambda d: d.z, "many": lambda d: pd.Categorical(d.index % 200)})
     model = lm(f"y ~ {long}*g + many + I(x*1e-9)", frame, cluster="firm")
-    shown = [model, model.summary(), model.summary(style="eviews"), model.tidy(), model.anova(3), model.glance(),
-             model.pairwise("g"), model.diagnose(), model.influence(), model.f_test, compare(*[model] * 9, keep="g")]  # fmt: skip
+    shown = [
+        model,
+        model.summary(),
+        model.summary(style="eviews"),
+        model.tidy(),
+        model.anova(3),
+        model.glance(),
+        model.pairwise("g"),
+        model.diagnose(),
+        model.influence(),
+        model.f_test,
+        compare(*[model] * 9, keep="g"),
+    ]
     assert max(wcswidth(line) for value in shown for line in repr(value).splitlines()) <= 80
     assert "194 more" in str(model.summary()) and "many[T.199]" in model.summary().to_text()
 

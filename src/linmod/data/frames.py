@@ -17,6 +17,7 @@ from linmod.errors import DataError
 
 Stored = np.ndarray | Labels
 """A whole column. Numbers keep their dtype until a block of them is needed."""
+_COPIED_UP_TO = 2**16
 _NUMBER_KINDS = {"integer", "floating", "mixed-integer-float", "decimal", "empty"}
 
 
@@ -28,7 +29,7 @@ class Frame(ABC):
         self.names = column_names(keys)
         self.length = length
         self.positions = {name: position for position, name in enumerate(self.names)}
-        self._converted: dict[tuple[str, bool], Stored] = {}
+        self._converted: dict[tuple[str, bool], tuple[Stored, bytes | None]] = {}
 
     @abstractmethod
     def _read(self, key: Any, as_labels: bool) -> Stored: ...
@@ -39,16 +40,32 @@ class Frame(ABC):
 
     def read(self, name: str, as_labels: bool = False) -> Stored:
         if (name, as_labels) not in self._converted:
-            if len(self.positions) < len(self.names) and self.names.count(name) > 1:
-                raise DataError(f"The data has two columns named {name!r}. Rename or drop one.")
-            try:
-                self._converted[name, as_labels] = self._read(self.keys[self.positions[name]], as_labels)
-            except TypeError as error:
-                raise DataError(f"Column {name!r} holds neither numbers nor labels ({error}). Convert it.") from None
-        return self._converted[name, as_labels]
+            self._converted[name, as_labels] = _guarded(self._convert(name, as_labels))
+        column, witness = self._converted[name, as_labels]
+        if witness is not None and _witness(column) != witness:
+            raise DataError(f"The array behind column {name!r} was overwritten after the fit. Fit a copy of the data.")
+        return column
 
-    def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {"_converted": {}}
+    def _convert(self, name: str, as_labels: bool) -> Stored:
+        if len(self.positions) < len(self.names) and self.names.count(name) > 1:
+            raise DataError(f"The data has two columns named {name!r}. Rename or drop one.")
+        try:
+            return self._read(self.keys[self.positions[name]], as_labels)
+        except TypeError as error:
+            raise DataError(f"Column {name!r} holds neither numbers nor labels ({error}). Convert it.") from None
+
+
+def _guarded(column: Stored) -> tuple[Stored, bytes | None]:
+    """A table built without copying follows writes to its arrays. So copy a short column, and watch a long one."""
+    if len(column) > _COPIED_UP_TO:
+        return column, _witness(column)
+    return (
+        Labels(column.codes.copy(), column.levels, column.rules) if isinstance(column, Labels) else column.copy()
+    ), None
+
+
+def _witness(column: Stored) -> bytes:
+    return (column.codes if isinstance(column, Labels) else column)[:: len(column) // 251].tobytes()
 
 
 def column_names(keys: Sequence[Any]) -> list[str]:

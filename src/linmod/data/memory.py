@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from linmod.data.frames import ArrowFrame, Frame, PandasFrame, PolarsFrame, Stored, read_series
+from linmod.data.frames import ArrowFrame, Frame, PandasFrame, PolarsFrame, Stored
 from linmod.data.source import Block, Merge, Needs, Source, T, fold, split_frame
 from linmod.errors import DataError, listing
 
@@ -30,23 +30,24 @@ class MemorySource(Source):
     def whole(self) -> Block:
         return Block(self.frame, 0, self.frame.length, is_whole=True, overrides=self.attached)
 
-    def attach(self, name: str, values: Any) -> "MemorySource":
+    def attach(self, name: str, values: Any, absent: float | None = None) -> "MemorySource":
+        is_flat = pd.api.types.is_list_like(values, allow_sets=False) and getattr(values, "ndim", 1) == 1
         if isinstance(values, pd.Series):
-            series = self._aligned(name, values).copy()
-        elif np.ndim(values) != 1 or len(values) != self.frame.length:
-            raise DataError(
-                f"{name} has shape {np.shape(values)}, and the data has {self.frame.length:,} rows. "
-                "Give one value for each row, or an expression over the columns."
-            )
+            values = self._aligned(name, values, absent)
+        elif is_flat and hasattr(values, "__len__") and len(values) == self.frame.length:
+            values = pd.Series(values)
         else:
-            series = pd.Series(values, copy=True)
-        return MemorySource(self.frame, {**self.attached, name: read_series(series)})
+            raise DataError(f"{name} must be an expression, or one value for each of the {self.frame.length:,} rows.")
+        column = PandasFrame(values.to_frame(name).copy()).read(name)
+        return MemorySource(self.frame, {**self.attached, name: column})
 
-    def _aligned(self, name: str, series: pd.Series) -> pd.Series:
+    def _aligned(self, name: str, series: pd.Series, absent: float | None) -> pd.Series:
         index = self.frame.index
         if series.index.equals(index):
             return series
         positions = series.index.get_indexer(index) if series.index.is_unique else None
+        if positions is not None and absent is not None and series.index.isin(index).all():
+            return series.reindex(index, fill_value=absent)
         if positions is None or (positions < 0).any():
             cause = "repeats labels" if positions is None else f"lacks {listing(index[positions < 0].tolist())}"
             raise DataError(
@@ -60,8 +61,8 @@ def snapshot(data: Any) -> Frame | None:
     """A frame that keeps today's values, at no cost where the library copies on write. None for other objects."""
     if isinstance(data, pd.DataFrame):
         return PandasFrame(data.copy(deep=not (_ALWAYS_COPY_ON_WRITE or pd.options.mode.copy_on_write is True)))
-    if isinstance(data, Mapping):
-        return PandasFrame(_from_mapping(data))
+    if isinstance(data, Mapping | pd.Series):
+        return PandasFrame(_from_mapping(dict(data.items())))
     if isinstance(data, np.ndarray) and data.dtype.names:
         return PandasFrame(pd.DataFrame(data, copy=True))
     library, kind = type(data).__module__.partition(".")[0], type(data).__name__
@@ -77,7 +78,7 @@ def snapshot(data: Any) -> Frame | None:
 def _from_mapping(columns: Mapping[Any, Any]) -> pd.DataFrame:
     arrays = {name: values for name, values in columns.items() if pd.api.types.is_list_like(values)}
     try:
-        return pd.DataFrame(dict(columns), index=None if arrays else pd.RangeIndex(1), copy=True)
+        return pd.DataFrame(columns, index=None if arrays else pd.RangeIndex(1), copy=True)
     except (TypeError, ValueError) as error:
         lengths = ", ".join(f"{name}: {np.shape(values)}" for name, values in list(arrays.items())[:8])
         raise DataError(f"The columns do not form a table ({lengths}). Give flat arrays of one length.") from error

@@ -109,6 +109,8 @@ def fold(blocks: Iterable[Block], function: Callable[[Block], T], merge: Merge[T
 
 class Source(ABC):
     names: list[str]
+    attached: Mapping[str, Stored] = {}
+    """Columns that were given as arrays, apart from the data."""
     has_positions = True
     """Whether `Block.start` is a row's position in the whole source."""
 
@@ -121,8 +123,8 @@ class Source(ABC):
         parts = self.reduce(lambda block: [function(block)], list.__add__, needs)
         return parts[0] if len(parts) == 1 else pd.concat([part for part in parts if len(part)] or parts[:1])
 
-    def attach(self, name: str, values: Any) -> "Source":
-        """The source with one more column, given as an array or a Series."""
+    def attach(self, name: str, values: Any, absent: float | None = None) -> "Source":
+        """The source with one more column. A Series may cover only some rows if the rest have a value, `absent`."""
         raise DataError(f"{name} cannot be an array when the data is not in memory. Name a column of the data.")
 
 
@@ -154,7 +156,7 @@ class AbsentSource(Source):
     def reduce(self, function: Callable[[Block], T], merge: Merge[T], needs: Needs) -> T:
         self.refuse()
 
-    def attach(self, name: str, values: Any) -> Source:
+    def attach(self, name: str, values: Any, absent: float | None = None) -> Source:
         self.refuse()
 
     @staticmethod

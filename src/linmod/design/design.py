@@ -65,11 +65,15 @@ class Design:
         return Rows(plan_products(self.formula, self.widths).columns(observed), codes, observed.weights)
 
     def restate(
-        self, observed: Observed, changes: Mapping[str, Stored] | None = None, hold_factors: bool = False
+        self, observed: Observed, changes: Mapping[str, Stored] | None = None, hold_steps: bool = False
     ) -> Observed:
-        """The right-hand side on rows already chosen: all of it, or only what some changed columns feed."""
+        """The right-hand side on rows already chosen: all of it, or only what some changed columns feed.
+
+        With `hold_steps`, whatever is a step function of the data keeps its value, as a derivative needs.
+        """
         block = observed.block.overridden(changes or {})
         evaluator, env = self.recipe.evaluator(block), self.recipe.env
+        evaluator.steps_from = self.recipe.evaluator(observed.block) if hold_steps else None
 
         def evaluate(node: Node, is_factor: bool) -> Value:
             value = observed.used(evaluator.variable(node, is_factor))
@@ -84,14 +88,14 @@ class Design:
         with np.errstate(all="ignore"):
             for position, (node, is_factor) in enumerate(zip(self.formula.variables, self.is_factor)):
                 is_changed = changes is None or not changes.keys().isdisjoint(columns_in(node, env))
-                if is_changed and not (is_factor and hold_factors):
+                if is_changed and not (is_factor and hold_steps):
                     variables[position] = evaluate(node, is_factor)
             offsets = [evaluate(node, False) for node in self.formula.offsets]
         return replace(observed, block=block, variables=variables, offset=np.sum(offsets, axis=0) if offsets else None)
 
     def needs_of_new(self, source: Source, columns: list[str]) -> Needs:
         """What a pass over new data reads, once it is sure that the columns are there."""
-        available = [*source.names, *getattr(source, "attached", ())]
+        available = [*source.names, *source.attached]
         for name in columns:
             if name not in available:
                 hint = suggestion(name, available)

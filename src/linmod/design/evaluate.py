@@ -11,7 +11,7 @@ from linmod.data.columns import Labels, label_text
 from linmod.data.frames import read_series
 from linmod.data.source import Block
 from linmod.design.functions import CONTRASTS, FACTOR_FUNCTIONS, FUNCTIONS, MAX_LAG, named_arguments, shifted
-from linmod.design.operators import binary, unary
+from linmod.design.operators import ARITHMETIC, binary, unary
 from linmod.design.values import Value, is_missing, labels, numbers, whole_number
 from linmod.errors import DataError, FormulaError, LinmodError, suggestion
 from linmod.formula.syntax import Call, Chain, Group, Literal, Name, Node, Prefix
@@ -32,11 +32,18 @@ class Evaluator:
     env: Mapping[str, Any]
     """The values that names which are not columns had at the fit. A function's key ends in "()"."""
     learned: Mapping[str, Any]
+    steps_from: "Evaluator | None" = None
+    """Where step functions get their values, so that they stay still while a derivative is taken."""
 
     def value(self, node: Node) -> Value:
         if isinstance(node, Name):
             return self.env[node.name] if node.name in self.env else self._rows(node).column(node.name)
+        if self.steps_from and _is_step(node, self.env):
+            return self.steps_from.value(node)
         match node:
+            case Chain(operators=("%%",)) if self.steps_from:
+                whole = np.floor_divide(*(numbers(self.steps_from.value(child)) for child in node.children))
+                return numbers(self.value(node.children[0])) - whole * numbers(self.value(node.children[1]))
             case Literal():
                 return node.value
             case Group():
@@ -144,7 +151,8 @@ class Evaluator:
 
     def excused(self, node: Node) -> Any:
         """The rows where a NaN in the node's value is a missing value, and not something that a function made."""
-        if isinstance(node, Name):
+        is_factor = _is_builtin(node, FACTOR_FUNCTIONS, self.env)
+        if isinstance(node, Name) or (is_factor and isinstance(node.children[0], Name)):
             return is_missing(self.value(node))
         if isinstance(node, Call) and _is_builtin(node, ("cut",), self.env):
             x = named_arguments(node)["x"]
@@ -159,6 +167,13 @@ class Evaluator:
             earlier = shifted(np.broadcast_to(inherited, len(self._rows(node))), self.steps(node), True)
             return earlier | (inherited & (node.function == "diff"))
         return inherited
+
+
+def _is_step(node: Node, env: Mapping[str, Any]) -> bool:
+    if isinstance(node, Chain):
+        return not set(node.operators) <= ARITHMETIC.keys()
+    is_negation = isinstance(node, Prefix) and node.operator == "!"
+    return is_negation or _is_builtin(node, ("floor", "ceiling", "round", "cut", *FACTOR_FUNCTIONS), env)
 
 
 def is_users(call: Call, env: Mapping[str, Any]) -> bool:

@@ -29,6 +29,7 @@ from linmod.formula.syntax import Call, Node
 
 CONTRASTS = ("treatment", "sum", "helmert", "poly")
 FACTOR_FUNCTIONS = ("C", "factor", "as.factor")
+SUMMARIES = ("mean", "sd", "median", "min", "max")
 MAX_LAG = 100_000
 
 

@@ -10,9 +10,9 @@ import pandas as pd
 
 from linmod.data.source import BLOCK_HEIGHT, Block, Needs, Source
 from linmod.design.evaluate import Evaluator, blame, is_users
-from linmod.design.functions import FUNCTIONS, named_arguments
+from linmod.design.functions import FUNCTIONS, SUMMARIES, named_arguments
 from linmod.design.names import bind
-from linmod.design.recipe import SCOPES, Recipe
+from linmod.design.recipe import SCOPES, Recipe, RowList
 from linmod.design.statistics import Learning, Pass
 from linmod.design.values import column
 from linmod.errors import DataError, LinmodError
@@ -50,7 +50,8 @@ def option_node(name: str, value: Any, source: Source) -> tuple[Node | None, Sou
         return value, source
     if isinstance(value, str):
         return (name_node(value) if value in source.names else parse_expression(value)), source
-    return name_node(f"({name})"), source.attach(f"({name})", value)
+    # An infinite weight is an error only on a row that is used, which is just what a weight that is lacking should be.
+    return name_node(f"({name})"), source.attach(f"({name})", value, np.inf if name == "weights" else None)
 
 
 def is_array_option(node: Node | None) -> bool:
@@ -147,8 +148,18 @@ def _summarise(recipe: Recipe, scope: str, passes: Mapping[Call, Pass], block: B
             keep = keep & (recipe.weigh(block, recipe.weights) != 0)
         summaries = []
         for call, wanted in passes.items():
-            values = blame(call, column, recipe.evaluator(block, scope).value(named_arguments(call)["x"]))
+            evaluator, x = recipe.evaluator(block, scope), named_arguments(call)["x"]
+            values = blame(call, column, evaluator.value(x))
             usable = keep & np.isfinite(values)
+            # The other learners keep a bad value in its own row, where it is refused if that row is used.
+            if (
+                call.function in SUMMARIES
+                and (bad := keep & ~usable & ~(np.isnan(values) & evaluator.excused(x))).any()
+            ):
+                message = (
+                    f"{x.text} is infinite or undefined in {RowList.of(block, bad)}. Leave such rows out with subset=."
+                )
+                raise DataError(x.span.annotate(message))
             summaries.append(wanted.summarise(values if usable.all() else values[usable]) if usable.any() else None)
         return summaries
 

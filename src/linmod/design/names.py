@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from linmod.data.columns import Level, clean_text
 from linmod.data.memory import MemorySource
@@ -15,6 +16,9 @@ from linmod.errors import DataError, FormulaError, suggestion
 from linmod.formula.syntax import Call, Chain, Dot, Name, Node, Subscript, quote_name
 
 _CONSTANTS = {"pi": math.pi, "Inf": math.inf, "NA": math.nan, "T": True, "F": False}
+_STATA_PREFIXES = {"i": "C({})", "c": "{}", "l": "lag({})", "l2": "lag({}, 2)", "d": "diff({})"}
+_KNOWN_ELSEWHERE = {"ln": "log", "minimum": "pmin", "maximum": "pmax", "where": "ifelse", "L": "lag", "shift": "lag",
+                    "relevel": "C", "standardize": "scale", "cr": "ns"}  # fmt: skip
 _FIXED_ARGUMENTS = ("knots", "breaks", "levels", "labels", "boundary_knots")
 
 
@@ -28,7 +32,7 @@ class Binding(NamedTuple):
 
 def bind(roots: Iterable[Node], source: Source, env: Mapping[str, Any]) -> Binding:
     """Look each name up in the data, then in `env`, then among the built-ins."""
-    available = set(source.names).union(getattr(source, "attached", ()))
+    available = set(source.names).union(source.attached)
     columns, bound, calls = dict[str, None](), dict[str, Any](), list[Call]()
     for root in roots:
         if isinstance(root, Name) and root.name in available:
@@ -40,7 +44,7 @@ def bind(roots: Iterable[Node], source: Source, env: Mapping[str, Any]) -> Bindi
             fixed: list[Node] = []
             if isinstance(node, Name):
                 if node.name not in available and not is_fixed and _is_column(env.get(node.name), source):
-                    source = source.attach(node.name, env[node.name])
+                    source = source.attach(node.name, env[node.name], math.nan)
                     available.add(node.name)
                 if node.name in available:
                     columns[node.name], has_column = None, True
@@ -55,7 +59,11 @@ def bind(roots: Iterable[Node], source: Source, env: Mapping[str, Any]) -> Bindi
                 raise FormulaError(node.span.annotate(f"{node.text} cannot be computed. Name a column here."))
             pending += [(child, is_fixed or child in fixed) for child in operands(node, bound)][::-1]
         if not has_column:
-            raise FormulaError(root.span.annotate(f"{root.text} uses no column of the data. Name one."))
+            raise FormulaError(
+                root.span.annotate(
+                    f"{root.text} uses no column of the data, nor an array in env with a value for each row."
+                )
+            )
     return Binding(source, tuple(columns), bound, calls)
 
 
@@ -71,8 +79,9 @@ def columns_in(node: Node, env: Mapping[str, Any]) -> list[str]:
 
 
 def _is_column(value: Any, source: Source) -> bool:
-    is_array = hasattr(value, "__len__") and _is_flat(value)
-    return is_array and isinstance(source, MemorySource) and len(value) == source.frame.length
+    if not isinstance(source, MemorySource) or not hasattr(value, "__len__") or not _is_flat(value):
+        return False
+    return isinstance(value, pd.Series) or len(value) == source.frame.length
 
 
 def _is_flat(value: Any) -> bool:
@@ -89,6 +98,9 @@ def _constant(node: Name, env: Mapping[str, Any], names: list[str], is_root: boo
         hint = suggestion(node.name, [*names, *env])
         if spaced := [name for name in names if name != node.name and node.name in name.replace("-", " ").split()]:
             hint = f"Did you mean {quote_name(spaced[0])}?"
+        prefix, _, rest = node.name.partition(".")
+        if rest in names and prefix.lower() in _STATA_PREFIXES:
+            hint = f"Write {_STATA_PREFIXES[prefix.lower()].format(rest)}."
         raise FormulaError(node.span.annotate(f"The data has no column {node.name!r}. {hint}"))
     value = env[node.name]
     is_sequence = not callable(value) and _is_flat(value)
@@ -108,9 +120,8 @@ def _bind_function(call: Call, env: Mapping[str, Any], bound: dict[str, Any], co
     if call.function not in FUNCTIONS:
         owner, _, member = call.function.rpartition(".")
         known = [*FUNCTIONS, *(name for name, value in env.items() if callable(value))]
-        hint = suggestion(
-            {"ln": "log", "minimum": "pmin", "maximum": "pmax", "where": "ifelse"}.get(member, member), known
-        )
+        member = _KNOWN_ELSEWHERE.get(member, member)
+        hint = suggestion(member, known)
         if owner in columns:
             hint = f"A formula cannot call a column's methods; write {member}({owner}) if that is a function."
         message = f"There is no function {call.function!r}. {hint} Pass your own as env={{'f': function}}."

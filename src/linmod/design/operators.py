@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from linmod.data.columns import Labels, days, label_text, logical
+from linmod.data.columns import Labels, clean_text, days, label_text, logical
 from linmod.design.values import Value, is_missing, level_texts, numbers, truth
 from linmod.errors import DataError, FormulaError
 
@@ -55,7 +55,9 @@ def _compare(operator: str, left: Value, right: Value) -> Value:
         return _logical(compare(_number_or_date(left), _number_or_date(right)), missing)
     if operator not in ("==", "!=") and any(isinstance(v, Labels) and v.rules.ordered for v in (left, right)):
         raise DataError(f"Categories cannot be compared with {operator}. List the ones you mean: x %in% c('a', 'b').")
-    texts = [[v.strip()] if isinstance(v, str) else [label_text(level) for level in v.levels] for v in (left, right)]
+    texts = [
+        [clean_text(v)] if isinstance(v, str) else [label_text(level) for level in v.levels] for v in (left, right)
+    ]
     rank = {text: position for position, text in enumerate(sorted({*texts[0], *texts[1]}))}
     first, second = [
         rank[own[0]] if isinstance(value, str) else value.mapped([rank[text] for text in own], -1)

@@ -13,7 +13,7 @@ from linmod.data.source import Block, Needs
 from linmod.design.evaluate import Evaluator, blame
 from linmod.design.values import Value, column, describe_text, is_missing, truth
 from linmod.errors import DataError, counted
-from linmod.formula.syntax import Node, label_of
+from linmod.formula.syntax import Name, Node, label_of
 from linmod.formula.terms import Formula
 
 SCOPES = ("subset", "weights", "model")
@@ -191,13 +191,18 @@ class _Screen:
 
     def add(self, node: Node, value: Value, evaluator: Evaluator, name: str | None = None) -> Value:
         if isinstance(value, Labels):
-            if len(value) and value.codes.min() < 0:
-                self._missing[name or label_of(node)] = value.codes < 0
-        elif not math.isfinite(np.add.reduce(value, None)):
+            if not len(value) or value.codes.min() >= 0:
+                return value
+            unusable = value.codes < 0
+        elif math.isfinite(np.add.reduce(value, None)):
+            return value
+        else:
             unusable = ~np.isfinite(value) if value.ndim == 1 else ~np.isfinite(value).all(axis=1)
-            missing = self._missing[name or label_of(node)] = is_missing(value) & evaluator.excused(node)
-            remedy = "Correct those values, or leave the rows out with subset=."
-            self.refuse(node, unusable & ~missing, f"{name or node.text} is infinite or undefined", remedy)
+        missing = is_missing(value) if isinstance(node, Name) else is_missing(value) & evaluator.excused(node)
+        self._missing[name or label_of(node)] = missing
+        remedy = "Correct those values, or leave the rows out with subset=."
+        remedy += " A Series must have every used row in its index." * (label_of(node) == "(weights)")
+        self.refuse(node, unusable & ~missing, f"{name or node.text} is infinite or undefined", remedy)
         return value
 
     def refuse(self, node: Node, rows: Bools, cause: str, remedy: str) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from linmod.arrays import Floats, Ints
-from linmod.data.columns import Labels, Level, label_text, looks_like_number, make_labels
+from linmod.data.columns import Labels, Level, clean_text, label_text, looks_like_number, make_labels
 from linmod.data.source import as_labels
 from linmod.errors import DataError, FormulaError, listing
 
@@ -44,6 +44,8 @@ def describe_text(levels: tuple[Level, ...]) -> str:
     remedy = "Correct them, or mark them as missing (for a file: linmod.scan(path, missing_values=[...]), or --na)."
     if any(looks_like_number(level) and "," in str(level) for level in unreadable):
         remedy = "For a file, say what the comma is: linmod.scan(path, decimal=',') or thousands=','; or --decimal."
+    elif all(map(looks_like_number, unreadable)):
+        remedy = "Remove the signs, brackets or spaces, so that only the numbers are left."
     elif len(unreadable) == len(levels) and not any(map(looks_like_number, levels)):
         return f"it holds text, such as {listing(levels, 3)}. Use a numeric column, or a comparison such as x == 'a'."
     return f"it is text because these values do not parse: {listing(unreadable)}. {remedy}"
@@ -100,7 +102,7 @@ def level_texts(value: Value, name: str) -> list[str]:
     items = value if isinstance(value, tuple) else (value,)
     if not all(isinstance(item, Level) for item in items):
         raise FormulaError(f"{name} must be one or more fixed values, as in c('a', 'b').")
-    return [label_text(item).strip() for item in items]
+    return [clean_text(label_text(item)) for item in items]
 
 
 def is_missing(value: Value) -> Any:

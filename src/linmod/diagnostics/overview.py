@@ -9,7 +9,7 @@ import pandas as pd
 from linmod.diagnostics.auxiliary import NotApplicableError, testable
 from linmod.diagnostics.collinearity import condition_number, vif
 from linmod.diagnostics.normality import MAX_SHAPIRO_ROWS, jarque_bera, shapiro_wilk
-from linmod.diagnostics.serial import breusch_godfrey, durbin_watson
+from linmod.diagnostics.serial import breusch_godfrey, durbin_watson, has_lagged_response
 from linmod.diagnostics.stability import reset
 from linmod.diagnostics.variance import breusch_pagan, white
 from linmod.display.numbers import percent
@@ -36,24 +36,22 @@ _TESTS: list[tuple[Callable[[Fitted], TestResult], str]] = [
 def diagnose(model: Fitted, alpha: float) -> Table:
     check_level(alpha, "alpha")
     inference = testable(model)
+    fit, kind = inference.fit, inference.covariance.choice.kind
+    skipped = [shapiro_wilk] * (fit.nobs > MAX_SHAPIRO_ROWS) + [durbin_watson] * has_lagged_response(fit)
+    handled = [_ROBUST] * (kind != "classical") + [_SERIAL] * (kind == "HAC")
     rows = {}
     for test, remedy in _TESTS:
-        if test is not shapiro_wilk or inference.fit.nobs <= MAX_SHAPIRO_ROWS:
-            with suppress(NotApplicableError):
-                result = test(model)
-                verdict = (
-                    "rejected" if result.p_value < alpha else "not rejected" if result.p_value >= alpha else "undefined"
-                )
-                rows[test.__name__] = (result.statistic, result.p_value, verdict, result.null, remedy)
+        with suppress(NotApplicableError):
+            if test not in skipped and not math.isnan((result := test(model)).p_value):
+                verdict = "rejected" if result.p_value < alpha else "not rejected"
+                advice = "The covariance in use already allows for this." if remedy in handled else remedy
+                rows[test.__name__] = (result.statistic, result.p_value, verdict, result.null, advice)
     measures = {"vif": (vif(model)["adjusted"].max() ** 2, 10), "condition_number": (condition_number(model), 30)}
-    for name, (value, limit) in measures.items() if inference.fit.df_model > 1 else ():
+    for name, (value, limit) in measures.items() if fit.df_model > 1 else ():
         null = f"the columns are far from collinear (by rule of thumb, at most {limit})"
         rows[name] = (value, math.nan, "high" if value > limit else "fine", null, _COLLINEAR)
     table = pd.DataFrame(rows.values(), list(rows), ["statistic", "p_value", "result", "null", "remedy"])
-    note = f"Tests are at the {percent(alpha)} level; a remedy applies where the result is rejected or high."
+    notes = [f"Tests are at the {percent(alpha)} level; a remedy applies where the result is rejected or high."]
     return titled(
-        table,
-        f"Diagnostics for {inference.fit.design.formula.text}",
-        note,
-        inference.note and f"For reset: {inference.note}",
+        table, f"Diagnostics for {fit.design.formula.text}", *notes, inference.note and f"In reset: {inference.note}"
     )

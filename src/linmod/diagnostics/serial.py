@@ -11,7 +11,9 @@ from scipy.linalg import eigvalsh, qr
 
 from linmod.arrays import Floats
 from linmod.design.functions import shifted
+from linmod.design.names import columns_in
 from linmod.diagnostics.auxiliary import NotApplicableError, augmented, chi_squared_test, testable
+from linmod.errors import check_choice
 from linmod.fit import Batch, Fit
 from linmod.inference.distributions import from_cdf
 from linmod.inference.inference import Fitted
@@ -22,6 +24,7 @@ from linmod.linalg.rows import Rows, block_height, join_rows
 from linmod.linalg.solution import solve
 
 _EXACT_BELOW = 100
+_TAILS = {"two-sided": "both", "greater": "lower", "less": "upper"}
 
 
 def durbin_watson_statistic(fit: Fit) -> float:
@@ -33,21 +36,37 @@ def durbin_watson_statistic(fit: Fit) -> float:
     return fit.sample.reduce_in_order(squared_steps, add, 1, 2**16) / fit.df_resid
 
 
-def durbin_watson(model: Fitted) -> TestResult:
-    """The Durbin-Watson test, two-sided: exact below 100 rows, and from the exact mean and variance above."""
+def durbin_watson(model: Fitted, alternative: str = "two-sided") -> TestResult:
+    """The Durbin-Watson test: exact below 100 rows, and from the exact mean and variance above.
+
+    alternative: "greater" tests for positive serial correlation alone, and "less" for negative.
+    """
+    check_choice("alternative", alternative, _TAILS)
     fit = testable(model).fit
     if fit.df_resid < 2:
         raise NotApplicableError("The Durbin-Watson test needs 2 residual degrees of freedom. Use more rows.")
     statistic = durbin_watson_statistic(fit)
     if fit.nobs < _EXACT_BELOW:
-        cdf, method = partial(_ratio_cdf, _eigenvalues(fit)), "Two-sided; exact under normal errors."
+        cdf, method = partial(_ratio_cdf, _eigenvalues(fit)), "exact under normal errors"
         upper = 1 - cdf(statistic)
     else:
         mean, sd = _moments(fit)
-        cdf, method = partial(_normal_cdf, mean, sd), "Two-sided; normal approximation."
+        cdf, method = partial(_normal_cdf, mean, sd), "normal approximation"
         upper = cdf(2 * mean - statistic)
-    p_value, null = float(min(1, 2 * cdf(statistic), 2 * upper)), "the errors have no first-order serial correlation"
-    return TestResult("Durbin-Watson test", null, statistic, p_value, from_cdf("d", cdf, 0, 4), "both", method)
+    lower, tail = cdf(statistic), _TAILS[alternative]
+    p_value = float({"lower": lower, "upper": upper, "both": min(1, 2 * lower, 2 * upper)}[tail])
+    method = f"Alternative: {alternative}; {method}."
+    method += " A lagged response biases this test; use breusch_godfrey." * has_lagged_response(fit)
+    null = "the errors have no first-order serial correlation"
+    return TestResult("Durbin-Watson test", null, statistic, p_value, from_cdf("d", cdf, 0, 4), tail, method)
+
+
+def has_lagged_response(fit: Fit) -> bool:
+    formula, evaluator = fit.design.formula, fit.design.recipe.evaluator(None)
+    lagged = {
+        name for node in formula.variables if evaluator.lookback(node) for name in columns_in(node, evaluator.env)
+    }
+    return not lagged.isdisjoint(columns_in(formula.response, evaluator.env))
 
 
 def _normal_cdf(mean: float, sd: float, x: Any) -> Any:

@@ -1,6 +1,6 @@
 """Tests of functional form and of stability. Those that add columns use the model's own covariance."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -9,8 +9,9 @@ from scipy import special
 
 from linmod.arrays import Floats
 from linmod.data.opening import open_source
-from linmod.design.learning import RowOptions, make_recipe
+from linmod.design.learning import RowOptions, is_array_option, make_recipe
 from linmod.design.names import columns_in
+from linmod.design.recipe import is_logical
 from linmod.design.values import is_missing
 from linmod.diagnostics.auxiliary import NotApplicableError, augmented, testable
 from linmod.errors import DataError, LinmodError
@@ -56,7 +57,7 @@ def chow(model: Fitted, split: str | int) -> TestResult:
     inference = testable(model)
     fit = inference.fit
     layout, solution = fit.sample.layout, fit.solution
-    sample, regime = _regime(fit, split)
+    sample, regime = _regime(fit, split, model._options.env)
 
     def transform(batch: Batch) -> Rows:
         columns = layout.matrix(batch.rows, solution.shift).T[solution.kept] * regime(batch)
@@ -65,13 +66,14 @@ def chow(model: Fitted, split: str | int) -> TestResult:
     wald = _test_added(inference, augmented(replace(fit, sample=sample), solution.rank, transform), solution.rank)
     if not wald.df:
         raise NotApplicableError(
-            f"split={split!r} leaves a regime empty, or the model already separates them. Move it."
+            f"split={split!r} leaves a regime empty, or the model already separates them. "
+            "Give a condition such as 'year >= 1990'; a number is a row's position."
         )
     where = f"where {split} and elsewhere" if isinstance(split, str) else f"before row {split} and from it on"
     return inference.f_test("Chow test", f"the coefficients are the same {where}", wald)
 
 
-def _regime(fit: Fit, split: str | int) -> tuple[Sample, Callable[[Batch], Floats]]:
+def _regime(fit: Fit, split: str | int, env: Mapping[str, Any]) -> tuple[Sample, Callable[[Batch], Floats]]:
     source, needs = fit.sample.source, fit.design.recipe.needs
     if isinstance(split, int | np.integer) and source.has_positions:
         return fit.sample, lambda b: b.observed.used(b.observed.block.start + np.arange(len(b.observed.block)) >= split)
@@ -80,17 +82,20 @@ def _regime(fit: Fit, split: str | int) -> tuple[Sample, Callable[[Batch], Float
             "split must be a condition such as 'year >= 1990'; a row position needs data in memory or files."
         )
     response_only = parse_formula(f"{fit.design.formula.response.text} ~ 1")
-    recipe, _ = make_recipe(response_only, source, RowOptions(subset=split, env=fit.design.recipe.user_env))
+    recipe, source = make_recipe(response_only, source, RowOptions(subset=split, env=env))
     condition = recipe.subset
     assert condition is not None
 
     def regime(batch: Batch) -> Any:
         block = batch.observed.block
-        if batch.observed.used(is_missing(recipe.evaluator(block, "subset").value(condition))).any():
-            raise DataError(condition.span.annotate("The condition is missing for some fitted rows. Drop those rows."))
+        value = recipe.evaluator(block, "subset").value(condition)
+        if not is_logical(value) or batch.observed.used(is_missing(value)).any():
+            message = "split must be true or false for every fitted row, as 'year >= 1990' or 'female == 1' is."
+            raise DataError(condition.span.annotate(message))
         return batch.observed.used(recipe.selected(block))
 
-    return fit.sample.reading(recipe.needs.columns).needing(lookback=max(needs.lookback, recipe.needs.lookback)), regime
+    sample = replace(fit.sample, source=source).reading(recipe.needs.columns)
+    return sample.needing(lookback=max(needs.lookback, recipe.needs.lookback)), regime
 
 
 def _test_added(inference: Inference, sample: Sample, added: int) -> Wald:
@@ -109,6 +114,8 @@ def forecast_test(model: Fitted, newdata: Any) -> TestResult:
         raise LinmodError("The forecast test assumes one error variance. Apply it to model.update(vcov='classical').")
     # The subset chose the rows to fit, often by date, and does not apply to the rows to forecast.
     recipe, formula = fit.design.recipe, fit.design.formula
+    if is_array_option(recipe.weights):
+        raise LinmodError("The new rows need weights, and the fit's were an array. Fit with weights= naming a column.")
     nodes = [formula.response, *filter(None, [recipe.weights])]
     columns = list(
         dict.fromkeys([*fit.design.predictors, *(name for node in nodes for name in columns_in(node, recipe.env))])

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from linmod.diagnostics.auxiliary import augmented, chi_squared_test, testable
+from linmod.diagnostics.auxiliary import NotApplicableError, augmented, chi_squared_test, testable
 from linmod.fit import Batch, Fit, Sample, linear_predictor
 from linmod.inference.inference import Fitted
 from linmod.inference.result import TestResult
@@ -23,13 +23,13 @@ def breusch_pagan(model: Fitted) -> TestResult:
     return _n_r_squared("Breusch-Pagan test", fit, _with_products(fit, []).triangle(), "Koenker's studentized form.")
 
 
-def white(model: Fitted) -> TestResult:
-    """White's test, on the columns and their products; if those are too many, on the fitted value and its square."""
+def white(model: Fitted, special: bool = False) -> TestResult:
+    """White's test, on the columns and their products; or its special form, on the fitted value and its square."""
     fit = testable(model).fit
     layout, solution, sigma = fit.sample.layout, fit.solution, fit.sigma
     columns = solution.kept[int(solution.has_intercept) :].tolist()
     count = len(columns) * (len(columns) + 1) // 2
-    if count + solution.rank < min(_MOST_WHITE_COLUMNS, fit.nobs):
+    if not special and count + solution.rank < min(_MOST_WHITE_COLUMNS, fit.nobs):
         pairs = [(first, second) for first in columns for second in columns if first <= second]
         return _n_r_squared(
             "White test", fit, _with_products(fit, pairs).triangle(), "With squares and cross products."
@@ -41,7 +41,9 @@ def white(model: Fitted) -> TestResult:
         squares = np.square(scaled_residuals(layout, solution, rows, sigma))
         return reduce_rows(identity_layout(4), Rows([rows.columns[0], fitted, fitted * fitted, squares]))
 
-    method = "Special form, on the fitted value and its square: the cross products would be too many."
+    method = "Special form, on the fitted value and its square." + " The cross products would be too many." * (
+        not special
+    )
     return _n_r_squared("White test", fit, fit.sample.reduce_rows(triangle, Triangle.merge), method, has_intercept=True)
 
 
@@ -63,6 +65,8 @@ def _n_r_squared(name: str, fit: Fit, triangle: Triangle, method: str, has_inter
         triangle = Triangle(householder(triangle.factor[:, [width - 2, *range(width - 2), width - 1]]), triangle.shift)
     auxiliary = solve(triangle, width - 1)
     explained = float(np.square(auxiliary.effects[1:]).sum())
-    with np.errstate(invalid="ignore"):
-        statistic = fit.nobs * np.float64(explained) / (explained + auxiliary.residual_norm**2)
+    total = explained + auxiliary.residual_norm**2
+    if total < 1e-20 * fit.nobs:
+        raise NotApplicableError(f"All residuals are of one size, so the {name} has no variation to explain.")
+    statistic = fit.nobs * explained / total
     return chi_squared_test(name, _NULL, statistic, auxiliary.rank - 1, method)

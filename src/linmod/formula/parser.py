@@ -117,6 +117,10 @@ def _remedy(found: str, start: str) -> str:
         return f"Type {plain!r} instead."
     if found in "\"'`":
         return "This quote is never closed."
+    if start == "hypothesis" and (found in ("=", ",") or found[0].isalpha()):
+        return "Pass each restriction as an argument of its own: test('a = 0', 'b = 0')."
+    if found == "#":
+        return "Write ':' for an interaction, and '*' for that with its main effects."
     if found == "=":
         return "Write '~' after the response, and '==' to compare." if start == "formula" else "Write '==' to compare."
     if found == "~":

@@ -8,7 +8,7 @@ from scipy.linalg import qr
 
 from linmod.arrays import Floats
 from linmod.display.table import Table, titled
-from linmod.errors import check_choice
+from linmod.errors import LinmodError, check_choice
 from linmod.formula.algebra import Term
 from linmod.inference.inference import Inference, Wald
 from linmod.inference.result import TestResult
@@ -42,6 +42,8 @@ def overall_test(inference: Inference) -> TestResult:
 
 def anova_table(inference: Inference, kind: int | str, eta_squared: bool) -> Table:
     kind = {"I": 1, "II": 2, "III": 3}.get(kind, kind) if isinstance(kind, str) else kind
+    if hasattr(kind, "_inference"):
+        raise LinmodError("To test one model against another, write linmod.anova(small, large).")
     check_choice("type", kind, _TITLES)
     fit, formula = inference.fit, inference.fit.design.formula
     if kind == "overall":
@@ -69,6 +71,10 @@ def anova_table(inference: Inference, kind: int | str, eta_squared: bool) -> Tab
                 np.arange(len(df)) < len(rows), sum_sq / (sum_sq + fit.ss_resid), np.nan
             )
     notes = [inference.note and f"statistic is a Wald F. {inference.note}"]
+    interacting = {v for term in formula.terms if len(term) > 1 for v in term if not fit.design.is_factor[v]}
+    if kind == 3 and interacting:
+        numbers = ", ".join(formula.variables[v].text for v in sorted(interacting))
+        notes.append(f"A term that interacts with a number ({numbers}) is tested where that number is zero.")
     if kind == 3 and fit.solution.aliased.size:
         notes.append("Some columns are aliased, so each row tests the part of its hypothesis that the data can.")
     return titled(columns, f"Analysis of variance of {formula.response.text}, {_TITLES[kind]}", *notes, index=labels)

@@ -34,9 +34,15 @@ class _Sums(NamedTuple):
 
     def merge(self, other: "_Sums") -> "_Sums":
         places, keys = pd.factorize(np.concatenate([self.keys, other.keys]))
-        stacked = (sparse.vstack if sparse.issparse(self.totals) else np.vstack)([self.totals, other.totals])
-        members = sparse.csc_array((np.ones(len(places)), places, np.arange(len(places) + 1)))
-        return _Sums(keys, members @ stacked)
+        parts = [self.totals, other.totals]
+        stacked = (
+            sparse.vstack(list(map(sparse.csr_array, parts))) if any(map(sparse.issparse, parts)) else np.vstack(parts)
+        )
+        if len(keys) == len(places):
+            return _Sums(keys, stacked)
+        return _Sums(
+            keys, sparse.csc_array((np.ones(len(places)), places, np.arange(len(places) + 1))).tocsr() @ stacked
+        )
 
 
 def cluster_meats(fit: Fit) -> list[tuple[Floats, int]]:

@@ -5,6 +5,7 @@ K = [[S, −I], [−I, 0]]; without weights Z = U and K = −I. Everything here 
 cluster's rows, so each cluster is first condensed to a triangle, and no matrix grows with the size of a cluster.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -69,22 +70,31 @@ def cr2_meat(fit: Fit) -> tuple[Floats, Satterthwaite, int]:
     keys, values = fit.sample.reduce(summarise, _join)
     starts = _starts(keys)
     check_cluster_count(len(starts))
-    plain = multiply(values[:, :rank], solution.inverse)
+    plain = np.ascontiguousarray(multiply(values[:, :rank], solution.inverse))
     weighted = multiply(values[:, rank:-1], solution.inverse) if is_weighted else plain
     identity = np.eye(rank)
-    rows, kernel = np.ascontiguousarray(plain), -identity
+    rows, kernel = plain, -identity
     if is_weighted:
         rows = np.ascontiguousarray(np.hstack([plain, weighted]))
         kernel = np.block([[multiply(weighted.T, weighted), -identity], [-identity, 0 * identity]])
-    adjusted, mixed, sizes = np.empty_like(plain), multiply(rows, kernel), np.diff(starts, append=len(keys))
-    for size in np.unique(sizes):
-        members = starts[sizes == size, None] + np.arange(size)
-        spectrum, axes = np.linalg.eigh(np.eye(size) + mixed[members] @ rows[members].swapaxes(1, 2))
+    adjusted, errors = np.empty_like(plain), values[:, -1:].copy()
+    del values
+    for members in _equal_clusters(starts, len(keys), block_height(len(kernel))):
+        own = rows[members]
+        spectrum, axes = np.linalg.eigh(np.eye(members.shape[1]) + own @ kernel @ own.swapaxes(1, 2))
         # A direction that only this cluster informs has eigenvalue 0, and is left out as by a pseudo-inverse.
         roots = np.where(spectrum > 1e-10, spectrum, np.inf) ** -0.5
         adjusted[members] = (axes * roots[:, None, :]) @ (axes.swapaxes(1, 2) @ weighted[members])
-    scores = np.add.reduceat(adjusted * values[:, -1:], starts)
+    scores = sparse.csr_array((errors[:, 0], np.arange(len(keys)), np.append(starts, len(keys)))) @ adjusted
     return multiply(scores.T, scores), Satterthwaite(rows, adjusted, starts, kernel), len(starts)
+
+
+def _equal_clusters(starts: Ints, length: int, height: int) -> Iterator[Ints]:
+    """The row numbers of clusters of one size, a cluster to a row, about `height` numbers at a time."""
+    sizes = np.diff(starts, append=length)
+    for size in np.unique(sizes):
+        members = starts[sizes == size, None] + np.arange(size)
+        yield from np.array_split(members, min(len(members), 1 + members.size // height))
 
 
 def _starts(keys: Any) -> Ints:

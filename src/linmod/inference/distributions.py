@@ -49,7 +49,7 @@ def _invert(cdf: Callable[[Any], Any], low: float, high: float, probability: flo
 
 def check_level(level: float, name: str = "level") -> None:
     if not isinstance(level, int | float | np.floating) or not 0 < level < 1:
-        raise LinmodError(f"{name}={level!r} is not between 0 and 1. Write a percentage as a fraction, such as 0.95.")
+        raise LinmodError(f"{name}={level!r} is not a number between 0 and 1. Give a fraction, such as 0.95.")
 
 
 def t_critical(df: Any, level: float) -> Any:

@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import special
@@ -11,13 +11,13 @@ from scipy.linalg import qr, solve_triangular
 
 from linmod.arrays import Floats
 from linmod.display.table import Table, titled
-from linmod.errors import FormulaError, LinmodError, check_choice, suggestion
+from linmod.errors import FormulaError, LinmodError, check_choice, suggestion, warn
 from linmod.formula.parser import parse_hypothesis
 from linmod.formula.syntax import Call, Chain, Group, Literal, Name, Node, Prefix
 from linmod.inference.distributions import t_distribution
 from linmod.inference.inference import Inference, tidy_columns
 from linmod.inference.result import TestResult
-from linmod.linalg.subspace import lost_without
+from linmod.linalg.subspace import orthonormal
 from linmod.linalg.triangle import norms
 
 _WITH_DERIVATIVE: dict[str, tuple[Callable[[float], float], Callable[[float], float]]] = {
@@ -78,6 +78,7 @@ class _Reader:
             case Prefix(operator="-"):
                 return _combine("-", _Dual(0.0, gradient, 0), self.evaluate(node.children[0]))
             case Chain() if set(node.operators) <= set("+-*/^"):
+                self._warn_if_meant_as_a_name(node)
                 result = self.evaluate(node.children[0])
                 for operator, operand in zip(node.operators, node.children[1:]):
                     result = _combine(operator, result, self.evaluate(operand))
@@ -89,6 +90,13 @@ class _Reader:
         if isinstance(node, Chain) and node.operators[0] in ("<", "<=", ">", ">="):
             hint = "For a one-sided test, write '=' and pass alternative='less' or 'greater'."
         raise FormulaError(node.span.annotate(f"{node.text} is not a coefficient of this model. {hint}"))
+
+    def _warn_if_meant_as_a_name(self, node: Chain) -> None:
+        """`x^2` and `a*b` are arithmetic on coefficients, and easily typed for the coefficients of I(x^2) and a:b."""
+        likely = {_spelling(f"I({node.text})"), _spelling(node.text.replace("*", ":"))}
+        for name in self.names if node.operators in (("^",), ("*",)) else ():
+            if _spelling(name) in likely and name not in node.span.source:
+                warn(f"{node.text} is arithmetic on coefficients. If you mean the coefficient {name}, write that.")
 
     def difference(self, left: Node, right: Node | None) -> _Dual:
         with np.errstate(all="ignore"):
@@ -124,9 +132,9 @@ def estimate_functions(inference: Inference, texts: Sequence[str], level: float)
         raise LinmodError("estimate needs a function of the coefficients, such as 'b / a'.")
     reader = _Reader(inference)
     duals = [reader.difference(*reader.parse(text)) for text in texts]
-    directions = reader.directions(np.array([dual.gradient for dual in duals]))
     estimates = np.array([dual.value for dual in duals])
     with np.errstate(all="ignore"):
+        directions = reader.directions(np.array([dual.gradient for dual in duals]))
         stderr = np.where(np.isnan(estimates), np.nan, inference.stderr(directions))
     columns = tidy_columns(estimates, stderr, inference.df(directions), level)
     return titled(
@@ -134,7 +142,8 @@ def estimate_functions(inference: Inference, texts: Sequence[str], level: float)
     )
 
 
-def restriction_test(inference: Inference, texts: Sequence[str], alternative: str) -> TestResult:
+def restriction_test(inference: Inference, given: Sequence[Any], alternative: str) -> TestResult:
+    texts = [text for item in given for text in (item if isinstance(item, list | tuple) else [item])]
     check_choice("alternative", alternative, ("two-sided", "greater", "less"))
     if not texts:
         raise LinmodError("test needs a hypothesis, such as 'a = b', or the name of a term.")
@@ -145,7 +154,7 @@ def restriction_test(inference: Inference, texts: Sequence[str], alternative: st
         term = reader.find(left, reader.design.formula.term_labels)
         if term is not None and (right is None or right.key == "0") and reader.find(left, reader.names) is None:
             whole_terms += reader.design.coding.term_columns[term]
-            nulls.append(f"every coefficient of {left.text} is zero")
+            nulls.append(f"every estimated coefficient of {left.text} is zero")
             continue
         dual = reader.difference(left, right)
         _check_restriction(dual, left, reader)
@@ -153,9 +162,14 @@ def restriction_test(inference: Inference, texts: Sequence[str], alternative: st
         gradients.append(dual.gradient)
         nulls.append(f"{left.text} = {'0' if right is None else right.text}")
     null, solution = ", ".join(nulls), reader.solution
+    places = np.isin(solution.kept, whole_terms).nonzero()[0]
+    if not values and not len(places):
+        raise FormulaError(
+            f"Every column of {texts[0]} is aliased, so the data say nothing about it. Test another term."
+        )
     if not values and alternative == "two-sided":
-        return inference.f_test("F test", null, inference.wald(lost_without(solution, whole_terms)))
-    for place in np.isin(solution.kept, whole_terms).nonzero()[0]:
+        return inference.f_test("F test", null, inference.wald(orthonormal(solution.coef_directions[places].T)))
+    for place in places:
         values.append(solution.coef[place])
         gradients.append(np.arange(solution.count) == solution.kept[place])
     weights, gaps = _independent(np.array(gradients, float), np.array(values), inference)

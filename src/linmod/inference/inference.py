@@ -19,6 +19,9 @@ from linmod.linalg.layout import multiply
 from linmod.linalg.solution import Solution
 from linmod.linalg.triangle import norms
 
+_NO_VARIANCE = 1e-7
+"""A robust error this much smaller than the classical one is rounding noise: the residuals say nothing about it."""
+
 
 class Linear(NamedTuple):
     """Linear functions of the coefficients."""
@@ -71,6 +74,7 @@ class Inference:
             return self.scale * lengths
         units = directions / np.where(lengths > 0, lengths, 1)[:, None]
         inflation = np.sqrt(np.einsum("ij,ij->i", multiply(units, meat), units).clip(0))
+        inflation[(inflation < _NO_VARIANCE) & (lengths > 0)] = np.nan
         if blind is not None:
             inflation[norms(multiply(units, blind.T), 1) > 1e-7] = np.nan
         return self.scale * lengths * inflation
@@ -122,13 +126,15 @@ class Inference:
         """The F test that the coordinates on an orthonormal basis are zero: those of Qᵀy, unless others are given."""
         values = basis.T @ self.fit.solution.effects if values is None else values
         count, meat, blind = basis.shape[1], self.covariance.meat, self.covariance.blind
+        # In a perfect fit σ can be smaller than the rounding error in the effects, which is no evidence of anything.
+        rounding = 1e-15 * self.fit.solution.column_norms[-1]
         with np.errstate(all="ignore"):
-            sum_sq, scaled = float(values @ values), values / np.float64(self.scale)
+            sum_sq, scaled = float(values @ values), values / np.maximum(self.scale, rounding)
             statistic = float(scaled @ scaled) / count if count else math.nan
             if meat is not None and count:
                 spectrum, axes = eigh(multiply(multiply(basis.T, meat), basis))
                 is_known = blind is None or np.abs(blind @ basis).max() < 1e-7
-                is_regular = spectrum[0] > 1e-12 * max(spectrum[-1], meat.diagonal().max() / 100)
+                is_regular = spectrum[0] > max(1e-12 * spectrum[-1], _NO_VARIANCE**2)
                 statistic = float((np.square(scaled @ axes) / spectrum).mean()) if is_known and is_regular else math.nan
         df_resid = self.covariance.df
         if count == 1 and self.covariance.df_of is not None:
@@ -144,8 +150,9 @@ class Inference:
 def tidy_columns(estimate: Floats, stderr: Floats, df: Any, level: float) -> dict[str, Floats]:
     with np.errstate(all="ignore"):
         statistic, margin = estimate / stderr, t_critical(df, level) * stderr
+        lower, upper = estimate - margin, estimate + margin
     return {"estimate": estimate, "stderr": stderr, "statistic": statistic, "p_value": two_sided_p(statistic, df),
-            "lower": estimate - margin, "upper": estimate + margin}  # fmt: skip
+            "lower": lower, "upper": upper}  # fmt: skip
 
 
 class Fitted(Protocol):
@@ -153,6 +160,9 @@ class Fitted(Protocol):
 
     @property
     def _inference(self) -> Inference: ...
+
+    @property
+    def _options(self) -> Any: ...
 
 
 def inference_of(model: Fitted) -> Inference:

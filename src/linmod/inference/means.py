@@ -120,8 +120,13 @@ def pairwise_table(inference: Inference, variables: Names, by: Names, at: At, ad
         for values in zip(*(setting_values(means.settings[n][cells[n]]) for n in means.compared[::-1]))
     ]
     families = len(means.functions.estimate) // len(names)
-    if not 0 < families * math.comb(len(names), 2) <= MAX_GRID:
-        raise LinmodError(f"There must be from 1 to {MAX_GRID:,} pairs. Choose two or more values to compare with at=.")
+    if len(names) < 2:
+        name = means.compared[0]
+        raise LinmodError(
+            f"{name} is at one value. Fit it as a factor, C({name}), or give two or more values with at=."
+        )
+    if families * math.comb(len(names), 2) > MAX_GRID:
+        raise LinmodError(f"That is over {MAX_GRID:,} pairs. Choose the levels to compare with at=.")
     first, second = np.triu_indices(len(names), 1)
     height, parts, ranges = block_height(inference.fit.solution.rank), [], dict[float, StudentizedRange]()
     for start in range(0, families * len(names), len(names)):

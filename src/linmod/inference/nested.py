@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from linmod.arrays import Floats
+from linmod.data.memory import MemorySource
 from linmod.display.table import Table, titled
 from linmod.errors import DataError, LinmodError
 from linmod.fit import Batch, Fit
@@ -17,7 +19,7 @@ from linmod.linalg.rows import Rows, block_height
 from linmod.linalg.subspace import orthonormal, outside
 from linmod.linalg.triangle import Triangle, norms
 
-_OTHER_ROWS = "Fit both to the same rows of the same data, with the same weights (drop incomplete rows first)."
+_OTHER_ROWS = "Fit both to the same complete rows, with the same weights; or use larger.test(...) on the added terms."
 
 
 class _Inside(NamedTuple):
@@ -109,28 +111,31 @@ def _same_moments(small: Fit, other: Triangle, constant: int) -> bool:
 
 def _joint_triangle(small: Fit, large: Fit) -> Triangle:
     """Of the constant, each model's kept columns (the larger's first), the gap between offsets, and the response."""
-    designs, kept, layouts = (
-        (large.design, small.design),
-        (large.solution.kept, small.solution.kept),
-        (large.sample.layout, small.sample.layout),
-    )
+    source, sample, attached = large.sample.source, large.sample, small.sample.source.attached
+    small, large = small.without_rows(), large.without_rows()
     width = 3 + large.solution.rank + small.solution.rank
     layout = identity_layout(width, tuple(range(1, width)))
 
     def triangle(batch: Batch) -> Triangle:
-        observed = designs[1].restate(batch.observed)
-        both = batch.rows, designs[1].rows(observed)
-        matrices = [own.matrix(rows).T[columns] for own, rows, columns in zip(layouts, both, kept)]
-        gap = both[0].columns[-1] - both[1].columns[-1]
-        columns = [both[0].columns[0], *matrices[0], *matrices[1], gap, both[1].columns[-1]]
+        ours, theirs = small.design.rows(small.design.restate(batch.observed)), batch.rows
+        matrices = [
+            fit.sample.layout.matrix(rows).T[fit.solution.kept] for fit, rows in ((large, theirs), (small, ours))
+        ]
+        columns = [ours.columns[0], *matrices[0], *matrices[1], theirs.columns[-1] - ours.columns[-1], ours.columns[-1]]
         return reduce_rows(layout, Rows(columns, (), batch.rows.weights))
 
     needs = large.design.recipe.needs
-    if not set(small.design.predictors) <= {*large.sample.source.names, *needs.columns}:
+    if isinstance(source, MemorySource) and all(len(values) == source.frame.length for values in attached.values()):
+        source = MemorySource(source.frame, {**attached, **source.attached})
+    if not set(small.design.predictors) <= {*source.names, *source.attached}:
         raise _not_nested(small, large)
-    sample = large.sample.reading(small.design.predictors).needing(
-        lookback=max(needs.lookback, small.design.recipe.needs.lookback),
-        whole=needs.whole or small.design.recipe.needs.whole,
-        height=4 * block_height(width),
+    sample = (
+        replace(sample, source=source)
+        .reading(small.design.predictors)
+        .needing(
+            lookback=max(needs.lookback, small.design.recipe.needs.lookback),
+            whole=needs.whole or small.design.recipe.needs.whole,
+            height=4 * block_height(width),
+        )
     )
     return sample.reduce(triangle, Triangle.merge)

@@ -13,6 +13,7 @@ from linmod.arrays import Floats
 from linmod.data.opening import open_source
 from linmod.data.source import Block, Source
 from linmod.design.design import Design
+from linmod.design.evaluate import is_users
 from linmod.design.learning import is_array_option, learners, option_node
 from linmod.design.names import bind, columns_in
 from linmod.design.recipe import Observed
@@ -20,7 +21,7 @@ from linmod.display.numbers import percent
 from linmod.display.table import titled
 from linmod.errors import DataError, LinmodError, check_choice, counted, warn
 from linmod.fit import Fit, labelled, linear_predictor, residuals
-from linmod.formula.syntax import Call, Group, Node
+from linmod.formula.syntax import Call, Chain, Group, Node
 from linmod.inference.distributions import check_level, t_critical
 from linmod.inference.inference import Inference
 from linmod.inference.rowwise import directions
@@ -39,20 +40,30 @@ class Logarithm(NamedTuple):
 
 def response_logarithm(design: Design) -> Logarithm | None:
     """How to undo the response's logarithm; None if the response is a plain column."""
-    node = design.formula.response
-    while isinstance(node, Group) or (isinstance(node, Call) and node.function == "I"):
-        node = node.children[0]
+    node = _unwrapped(design.formula.response)
     if not node.children:
         return None
     if (
-        isinstance(node, Call)
-        and node.function in _LOG_BASES
-        and len(node.children) == 1
-        and f"{node.function}()" not in design.recipe.env
+        not isinstance(node, Call)
+        or node.function not in _LOG_BASES
+        or len(node.children) > 1
+        or is_users(node, design.recipe.env)
     ):
-        return Logarithm(_LOG_BASES[node.function], float(node.function == "log1p"))
-    message = f"Only log, log2, log10 and log1p can be undone, not {node.text}. Stay on the model's scale."
-    raise LinmodError(node.span.annotate(message))
+        message = f"Only log, log2, log10 and log1p can be undone, not {node.text}. Stay on the model's scale."
+        raise LinmodError(node.span.annotate(message))
+    inside, added = _unwrapped(node.children[0]), float(node.function == "log1p")
+    if isinstance(inside, Chain) and inside.operators[0] in "+-":
+        fixed = design.recipe.evaluator(None)
+        for sign, part in zip(("+", *inside.operators), inside.children):
+            if not columns_in(part, fixed.env):
+                added += fixed.value(part) * (1 if sign == "+" else -1)
+    return Logarithm(_LOG_BASES[node.function], added)
+
+
+def _unwrapped(node: Node) -> Node:
+    while isinstance(node, Group) or (isinstance(node, Call) and node.function == "I"):
+        node = node.children[0]
+    return node
 
 
 @dataclass(frozen=True)
@@ -67,6 +78,10 @@ class Predictor:
     weight: float | None = None
 
     def __call__(self, rows: Rows, observed: Observed) -> Floats:
+        with np.errstate(all="ignore"):
+            return self._predict(rows, observed)
+
+    def _predict(self, rows: Rows, observed: Observed) -> Floats:
         fit = self.inference.fit
         layout, solution = fit.sample.layout, fit.solution
         values = linear_predictor(layout, solution, rows) + (0 if observed.offset is None else observed.offset)
@@ -77,8 +92,7 @@ class Predictor:
         stderr, df = self._stderr(rows)
         if self.interval == "prediction":
             weights = self.weight or (1.0 if rows.weights is None else rows.weights)
-            with np.errstate(divide="ignore"):
-                stderr = np.sqrt(stderr * stderr + self.inference.scale**2 / weights)
+            stderr = np.hypot(stderr, self.inference.scale / np.sqrt(weights))
         stderr[np.isnan(values)] = np.nan
         margin, smearing = t_critical(df, self.level) * stderr, self.smearing if self.interval == "confidence" else 1.0
         fitted = self._undo(values, self.smearing)
@@ -107,8 +121,7 @@ class Predictor:
     def _undo(self, values: Floats, smearing: float) -> Floats:
         if self.logarithm is None:
             return values
-        with np.errstate(over="ignore"):
-            return np.exp(self.logarithm.rate * values) * smearing - self.logarithm.added
+        return np.exp(self.logarithm.rate * values) * smearing - self.logarithm.added
 
 
 def predict(inference: Inference, newdata: Any, interval: str | None, level: float, weights: Any, scale: str) -> Any:
@@ -194,7 +207,9 @@ def tabulate_new(design: Design, source: Source, compute: Callable[[Rows, Observ
     shape = () if isinstance(columns, str) else (len(columns),)
 
     def table(block: Block) -> Any:
-        observed = design.observe_new(block, weights)
+        observed, lookback = design.observe_new(block, weights), design.recipe.needs.lookback
+        if block.is_whole and 0 < len(block) <= lookback:
+            warn(f"Lags are taken within the new data, so it must start with the {counted(lookback, 'row')} before.")
         values = compute(design.rows(observed), observed) if observed.size else np.zeros((0, *shape))
         return labelled(observed.spread(values)[block.lead_in :], block.index[block.lead_in :], columns)
 

@@ -10,7 +10,7 @@ from scipy import special
 from linmod.arrays import Floats
 from linmod.display.table import Table, titled
 from linmod.errors import LinmodError, check_choice, counted, warn
-from linmod.fit import Fit
+from linmod.fit import Fit, fit_formula
 from linmod.formula.algebra import Term
 from linmod.formula.syntax import label_of
 from linmod.formula.terms import Formula, parse_formula, update_formula
@@ -26,60 +26,60 @@ def drop_terms(inference: Inference) -> Table:
     free = [position for position, above in enumerate(containing(design.formula.terms)) if not above]
     changes = [inference.wald(lost_without(fit.solution, design.coding.term_columns[position])) for position in free]
     labels = [design.formula.term_labels[position] for position in free]
-    return _table(inference, "Dropping one term", labels, changes, fit.solution.rank, fit.ss_resid, -1)
+    return _table(fit, inference.note, "Dropping one term", labels, changes, (fit.solution.rank, fit.ss_resid), -1)
 
 
 def add_terms(inference: Inference, options: Options, terms: str | Sequence[str]) -> Table:
-    largest = _enlarged(inference, options, terms)
-    space = _Submodels(largest.fit)
-    base = space.positions(inference.fit.design.formula)
+    current, space = inference.fit.design.formula, _Submodels(_enlarged(inference.fit, options, terms))
+    base = space.positions(current)
     candidates = [position for position in range(len(space.terms)) if position not in base]
     if not candidates:
         raise LinmodError("The model already has every one of those terms. Name terms that it lacks.")
-    lost = space.lost(base)
-    rank, rss = space.summary(lost)
-    changes = []
+    lost, changes = space.lost(base), []
     for position in candidates:
-        still_lost = space.lost(base | {position})
-        change, (larger_rank, larger_rss) = largest.wald(outside(lost, still_lost)), space.summary(still_lost)
-        changes.append(
-            change if largest.covariance.meat is not None else _against(change, largest.fit, larger_rank, larger_rss)
-        )
+        if inference.covariance.choice.kind == "classical":
+            changes.append(_classical_gain(space, lost, space.lost(base | {position})))
+        else:  # a robust covariance comes from the candidate's own residuals
+            candidate, _ = space.estimate(base | {position}, options)
+            own = _Submodels(candidate.fit)
+            changes.append(candidate.wald(own.lost(own.positions(current))))
     labels = [space.formula.term_labels[position] for position in candidates]
-    return _table(largest, "Adding one term", labels, changes, rank, rss, 1)
+    return _table(space.fit, inference.note, "Adding one term", labels, changes, space.summary(lost), 1)
 
 
-def _against(change: Wald, fit: Fit, rank: int, rss: float) -> Wald:
-    """R tests each addition against its own residual variance, not the largest model's."""
-    df_resid = fit.nobs - rank
+def _classical_gain(space: "_Submodels", lost: Floats, still_lost: Floats) -> Wald:
+    """As in R, each addition is tested against its own residual variance."""
+    gained, (rank, rss) = outside(lost, still_lost).T @ space.fit.solution.effects, space.summary(still_lost)
+    df, df_resid, sum_sq = len(gained), space.fit.nobs - rank, float(gained @ gained)
     with np.errstate(all="ignore"):
-        statistic = float(np.float64(change.sum_sq) / change.df / rss * df_resid)
-    return change._replace(statistic=statistic, p_value=float(special.fdtrc(change.df, df_resid, statistic)))
+        statistic = float(np.float64(sum_sq) / df / rss * df_resid)
+    return Wald(df, sum_sq, statistic, special.fdtrc(df, df_resid, statistic), df_resid)
 
 
 def _table(
-    inference: Inference, title: str, labels: list[str], changes: list[Wald], rank: int, rss: float, sign: int
+    fit: Fit, note: str, title: str, labels: list[str], changes: list[Wald], base: tuple[int, float], sign: int
 ) -> Table:
-    rows = [(math.nan, math.nan, rss, inference.fit.criterion(2, rank, rss), math.nan, math.nan)]
+    rank, rss = base
+    rows = [(math.nan, math.nan, rss, fit.criterion(2, rank, rss), math.nan, math.nan)]
     for change in changes:
         changed = rss - sign * change.sum_sq
-        aic = inference.fit.criterion(2, rank + sign * change.df, changed)
+        aic = fit.criterion(2, rank + sign * change.df, changed)
         rows.append((change.df, change.sum_sq, changed, aic, change.statistic, change.p_value))
     columns = dict(zip(("df", "sum_sq", "rss", "aic", "statistic", "p_value"), np.array(rows).T))
-    return titled(columns, f"{title} ({counted(inference.fit.nobs, 'row')})", inference.note, index=["<none>", *labels])
+    return titled(columns, f"{title} ({counted(fit.nobs, 'row')})", note, index=["<none>", *labels])
 
 
-def _enlarged(inference: Inference, options: Options, *extras: Names) -> Inference:
-    """The model with more terms. Among them, `.` stands for the model's own."""
-    fit, texts = inference.fit, [_terms_text(extra) for extra in extras if extra]
+def _enlarged(fit: Fit, options: Options, *extras: Names) -> Fit:
+    """The fit with more terms. Among them, `.` stands for the model's own."""
+    texts = [_terms_text(extra) for extra in extras if extra]
     if not texts:
-        return inference
+        return fit
     formula = parse_formula(update_formula(fit.design.formula, f". ~ . + ({') + ('.join(texts)})"))
     if (formula.intercept, formula.offsets) != (fit.design.formula.intercept, fit.design.formula.offsets):
         raise LinmodError("Candidate terms cannot change the intercept or the offsets. Use update() for that.")
-    largest, _ = estimate_on(formula, fit.sample.source, options)
-    if largest.fit.nobs < fit.nobs:
-        warn(f"Candidates have missing values, so all models use {largest.fit.nobs:,} of {fit.nobs:,} rows.")
+    largest = fit_formula(formula, fit.sample.source, options.for_rows(), options.missing)
+    if largest.nobs < fit.nobs:
+        warn(f"Candidates have missing values, so all models use {largest.nobs:,} of {fit.nobs:,} rows.")
     return largest
 
 
@@ -93,19 +93,10 @@ def step(
 ) -> tuple[Inference, Options]:
     check_choice("direction", direction, ("both", "backward", "forward"))
     check_choice("criterion", criterion, ("aic", "bic"))
-    start, largest = inference.fit.design.formula, _enlarged(inference, options, scope, keep).fit
-    space = _Submodels(largest)
+    start, space = inference.fit.design.formula, _Submodels(_enlarged(inference.fit, options, scope, keep))
     locked = space.positions(parse_formula(update_formula(start, _terms_text(keep)))) if keep else frozenset()
-    chosen = _search(
-        space, space.positions(start) | locked, locked, direction, 2 if criterion == "aic" else math.log(largest.nobs)
-    )
-    formula = parse_formula(
-        f"{start.response.text} ~ {space.formula.right_side(space.terms[p] for p in sorted(chosen))}"
-    )
-    # The chosen model stays on the rows that it was chosen on.
-    incomplete = [node for node in space.formula.variables if label_of(node) in largest.dropped.by_variable]
-    required = (*options.required, *(node for node in incomplete if node not in formula.variables))
-    return estimate_on(formula, largest.sample.source, options._replace(required=required))
+    penalty = 2 if criterion == "aic" else math.log(space.fit.nobs)
+    return space.estimate(_search(space, space.positions(start) | locked, locked, direction, penalty), options)
 
 
 def _search(
@@ -163,7 +154,18 @@ class _Submodels:
         # Without its margins a term is coded with more columns than it has in the largest model.
         return outside(np.eye(solution.rank), submodel(solution, design.express(chosen)[0])[1])
 
+    def estimate(self, positions: frozenset[int], options: Options) -> tuple[Inference, Options]:
+        """The model with only these terms, on the rows that are complete for all."""
+        right = self.formula.right_side(self.terms[position] for position in sorted(positions))
+        formula = parse_formula(f"{self.formula.response.text} ~ {right}")
+        incomplete = [node for node in self.formula.variables if label_of(node) in self.fit.dropped.by_variable]
+        required = (*options.required, *(node for node in incomplete if node not in formula.variables))
+        return estimate_on(formula, self.fit.sample.source, options._replace(required=required))
+
     def summary(self, lost: Floats) -> tuple[int, float]:
         """The rank and residual sum of squares."""
+        rounding = 1e-14 * self.fit.solution.column_norms[-1]  # below this, one perfect fit is as good as another
         unexplained = lost.T @ self.fit.solution.effects
-        return self.fit.solution.rank - lost.shape[1], self.fit.ss_resid + float(unexplained @ unexplained)
+        return self.fit.solution.rank - lost.shape[1], max(
+            self.fit.ss_resid + float(unexplained @ unexplained), rounding**2
+        )

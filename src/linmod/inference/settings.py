@@ -152,7 +152,9 @@ def observe_grid(design: Design, settings: Settings, positions: Mapping[str, Int
 
 
 def setting_values(values: Column) -> list[Any]:
-    return [values.levels[code] for code in values.codes] if isinstance(values, Labels) else values.tolist()
+    if isinstance(values, Labels):
+        return [values.levels[code] for code in values.codes]
+    return (values.astype(int) if ((values % 1 == 0) & (np.abs(values) < 2**53)).all() else values).tolist()
 
 
 def describe_setting(values: Column, position: int) -> str:

@@ -1,6 +1,7 @@
 """Slopes, elasticities and changes in a raw variable, averaged over the fitted rows."""
 
 from collections.abc import Callable, Mapping
+from functools import partial
 from operator import add
 from typing import Any, NamedTuple
 
@@ -14,11 +15,12 @@ from linmod.design.design import Design
 from linmod.design.levels import Factor
 from linmod.design.names import columns_in
 from linmod.design.recipe import Observed
+from linmod.design.statistics import Moments
 from linmod.display.table import Table, titled
 from linmod.errors import LinmodError
-from linmod.fit import Batch, linear_predictor
+from linmod.fit import Batch, Fit, linear_predictor
 from linmod.inference.inference import Inference, linear, tidy_columns
-from linmod.inference.prediction import response_logarithm
+from linmod.inference.prediction import Logarithm, response_logarithm
 from linmod.inference.settings import (
     At,
     Names,
@@ -42,6 +44,9 @@ class _Change(NamedTuple):
     constant: Floats
 
 
+_Changes = Callable[[Observed], list[_Change]]
+
+
 def _difference(design: Design, before: Observed, after: Observed, divisor: Any) -> _Change:
     """The change in each row's prediction, when its levels stay as they are."""
     first, second = design.rows(before), design.rows(after)
@@ -52,53 +57,70 @@ def _difference(design: Design, before: Observed, after: Observed, divisor: Any)
     return _Change(Rows(columns, first.codes), offset)
 
 
-def slopes_table(inference: Inference, variable: str, by: Names, at: At, elasticity: bool, level: float) -> Table:
-    fit, design = inference.fit, inference.fit.design
-    layout, solution, formula = fit.sample.layout, fit.solution, design.formula
-    (name,) = variable_names(design, [variable])
-    numeric = [node for node, is_factor in zip(formula.variables, design.is_factor) if not is_factor] + list(
-        formula.offsets
-    )
-    moments = profile(fit, [name])[name].moments
-    if moments is None or not any(name in columns_in(node, design.recipe.env) for node in numeric):
-        raise LinmodError(f"{name} enters the model only as a factor, so it has no slope. Use effect() or pairwise().")
-    logarithm = response_logarithm(design) if elasticity else None
-    nearest_zero = max(moments.lowest, -moments.highest)
+def slopes_table(inference: Inference, variables: Names, by: Names, at: At, elasticity: bool, level: float) -> Table:
+    design, settings = inference.fit.design, read_settings(inference.fit.design, at)
+    nodes = [node for node, is_factor in zip(design.formula.variables, design.is_factor) if not is_factor]
+    numeric = {name for node in (*nodes, *design.formula.offsets) for name in columns_in(node, design.recipe.env)}
+    names = variable_names(design, variables) or [name for name in design.predictors if name in numeric]
+    logarithm, tables = response_logarithm(design) if elasticity else None, {}
+    for name, found in profile(inference.fit, names).items():
+        if found.moments is not None and name in numeric:
+            change = partial(_slope, design, name, found.moments)
+            if elasticity:
+                change = partial(_elasticity, inference.fit.without_rows(), name, logarithm, change)
+            tables[name] = _average(inference, change, name, by, settings, level)
+        elif variables is not None:
+            raise LinmodError(f"{name} is a factor in this model, so it has no slope. Use effect() or pairwise().")
+    if not tables:
+        raise LinmodError("The model has no numeric variable, so it has no slope. Use effect() or pairwise().")
+    is_labelled = isinstance(variables, str) or not (by or settings)
+    table = pd.concat(tables.values()) if is_labelled else pd.concat(tables, names=["variable"])
+    response = "the untransformed response" if logarithm else design.formula.response.text
+    title = f"Average {'elasticity' if elasticity else 'slope'} of {response} with respect to {', '.join(tables)}"
+    return titled(table, title, inference.interval_note(level))
 
-    def changes(observed: Observed) -> list[_Change]:
-        # A central difference. A variable of one sign may be under a logarithm, so the step shrinks with it.
-        x = np.asarray(observed.block.column(name))
-        step = np.full(len(x), _STEP * (moments.sd or 1.0))
-        if nearest_zero > 0:
-            step = np.minimum(
-                step, _STEP * (nearest_zero if design.recipe.needs.lookback else np.where(x == 0, np.inf, np.abs(x)))
-            )
-        low, high = x - step, x + step
-        sides = [design.restate(observed, {name: side}, hold_factors=True) for side in (low, high)]
-        slope = _difference(design, sides[0], sides[1], observed.used(high - low))
-        if not elasticity:
-            return [slope]
-        rows, x = design.rows(observed), observed.used(x)
-        fitted = linear_predictor(layout, solution, rows) + (0 if observed.offset is None else observed.offset)
-        # The elasticity is x·slope·g(fitted), and linear in the coefficients only where g is constant.
-        g: Any
-        g_slope: Any
-        if logarithm is None:
-            g, g_slope = 1 / fitted, -1 / fitted**2
-        else:
-            level_of_y = np.exp(logarithm.rate * fitted) - logarithm.added if logarithm.added else 1.0
-            g = logarithm.rate * (1 + logarithm.added / level_of_y)
-            g_slope = -logarithm.added * (level_of_y + 1) / level_of_y**2
-        bend = x * g_slope * (layout.times_vector(slope.rows, solution.padded(solution.coef)) + slope.constant)
-        return [
-            _scaled(slope, x * g),
-            _scaled(_Change(rows, (0 if observed.offset is None else observed.offset) - fitted), bend),
-        ]
 
-    title = f"Average {'elasticity' if elasticity else 'slope'} of {formula.response.text} with respect to {name}"
-    if elasticity and logarithm:
-        title = f"Average elasticity of the untransformed response with respect to {name}"
-    return _average(inference, changes, name, by, read_settings(design, at), title, level)
+def _slope(design: Design, name: str, moments: Moments, observed: Observed) -> list[_Change]:
+    """A central difference. A variable of one sign may be under a logarithm, so the step shrinks with it."""
+    x, nearest_zero = np.asarray(observed.block.column(name)), max(moments.lowest, -moments.highest)
+    step: Any = _STEP * (moments.sd or 1.0)
+    if nearest_zero > 0:
+        # A lag reads another row's step, so there all rows take the same one.
+        step = np.minimum(
+            step, _STEP * (nearest_zero if design.recipe.needs.lookback else np.abs(x).clip(nearest_zero))
+        )
+    low, high = x - step, x + step
+    before, after = (design.restate(observed, {name: side}, hold_steps=True) for side in (low, high))
+    if design.recipe.needs.whole:
+        _refuse_jumps(design, name, before, observed, after)
+    return [_difference(design, before, after, observed.used(high - low))]
+
+
+def _refuse_jumps(design: Design, name: str, *three: Observed) -> None:
+    """The steps in built-in functions are held still, but one inside a user's function would pass for a huge slope."""
+    for low, middle, high in zip(*(design.rows(observed).columns for observed in three)):
+        if np.abs(high - 2 * middle + low).max() > 1e-3 * (np.ptp(middle) or np.abs(middle).max() or 1.0):
+            raise LinmodError(f"Your function jumps at some values of {name}, so it has no slope there. Use effect().")
+
+
+def _elasticity(
+    fit: Fit, name: str, logarithm: Logarithm | None, slope_of: _Changes, observed: Observed
+) -> list[_Change]:
+    """x·slope·g(fitted), made linear in the coefficients about their estimates."""
+    layout, solution, rows = fit.sample.layout, fit.solution, fit.design.rows(observed)
+    (slope,), x = slope_of(observed), observed.used(observed.block.column(name))
+    without_offset = linear_predictor(layout, solution, rows)
+    fitted = without_offset + (0 if observed.offset is None else observed.offset)
+    if logarithm is None:
+        g, g_slope = 1 / fitted, -1 / fitted**2
+    elif logarithm.added:
+        inside = np.exp(logarithm.rate * fitted)
+        g = logarithm.rate * inside / (inside - logarithm.added)
+        g_slope = -g * g * logarithm.added / inside
+    else:
+        return [_scaled(slope, x * logarithm.rate)]
+    bend = x * g_slope * (layout.times_vector(slope.rows, solution.padded(solution.coef)) + slope.constant)
+    return [_scaled(slope, x * g), _scaled(_Change(rows, -without_offset), bend)]
 
 
 def _scaled(change: _Change, scale: Floats) -> _Change:
@@ -127,9 +149,8 @@ def effect_table(inference: Inference, change: Mapping[str, Any], by: Names, at:
     label = ", ".join(
         f"{name}: {' to '.join(map(label_text, setting_values(values)))}" for name, values in ends.items()
     )
-    return _average(
-        inference, changes, label, by, settings, f"Average change in {design.formula.response.text}, for {label}", level
-    )
+    title = f"Average change in {design.formula.response.text}, for {label}"
+    return titled(_average(inference, changes, label, by, settings, level), title, inference.interval_note(level))
 
 
 def _set(design: Design, observed: Observed, settings: Settings, places: Mapping[str, int]) -> Observed:
@@ -138,14 +159,8 @@ def _set(design: Design, observed: Observed, settings: Settings, places: Mapping
 
 
 def _average(
-    inference: Inference,
-    changes: Callable[[Observed], list[_Change]],
-    label: str,
-    by: Names,
-    settings: Settings,
-    title: str,
-    level: float,
-) -> Table:
+    inference: Inference, changes: _Changes, label: str, by: Names, settings: Settings, level: float
+) -> pd.DataFrame:
     """Average over each `by` group's own rows, with all rows moved to each combination of the settings in turn."""
     fit, design = inference.fit, inference.fit.design
     layout, solution = fit.sample.layout, fit.solution
@@ -179,7 +194,7 @@ def _average(
     weights = averages[:, :-1] - np.outer(averages[:, 0], shift)
     index = settings_index(everything, positions)[present] if positions else pd.Index([label])
     columns = tidy_columns(*inference.assess(linear(solution, weights, averages[:, -1])), level)
-    return titled(columns, title, inference.interval_note(level), index=index)
+    return pd.DataFrame(columns, index)
 
 
 def standardized_table(inference: Inference, level: float) -> Table:
@@ -187,8 +202,7 @@ def standardized_table(inference: Inference, level: float) -> Table:
     fit = inference.fit
     spreads, columns = fit.column_moments()[1], inference.coef_columns(level)
     start = int(fit.solution.has_intercept)
-    with np.errstate(all="ignore"):
-        ratios = spreads[: fit.solution.count] / spreads[-1]
+    ratios = spreads[: fit.solution.count] / (np.nan if fit.is_constant else spreads[-1] or np.nan)
     scaled = {
         name: (values if name in ("statistic", "p_value") else values * ratios)[start:]
         for name, values in columns.items()

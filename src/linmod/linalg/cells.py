@@ -85,13 +85,15 @@ def _factor_segments(matrix: Floats, bounds: Ints) -> tuple[Floats, Ints, Ints]:
 
 
 def choose_shift(layout: Layout, rows: Rows) -> Floats:
-    """A value from the bulk of each movable source. Taking it off is exact for the values near it."""
-    shift = np.zeros(layout.source_count)
-    heaviest = None if rows.weights is None else rows.weights.argmax()
-    middle = len(rows) // 2
+    """For each movable source, the midpoint of two values from its bulk. It is saved, so it must be no row's."""
+    shift, count = np.zeros(layout.source_count), len(rows)
+    first = 0 if rows.weights is None else int(rows.weights.argmax())
+    second, third = (first + count // 3) % count, (first - count // 3) % count
     for source in layout.movable:
-        column = rows.columns[source]
-        shift[source] = sorted((column[0], column[middle], column[-1]))[1] if heaviest is None else column[heaviest]
+        values = [rows.columns[source].item(row) for row in (first, second, third)]
+        anchor = sorted(values)[1] if rows.weights is None else values[0]
+        values.remove(anchor)
+        shift[source] = anchor + min(values[0] - anchor, values[1] - anchor, key=abs) / 2
     return shift
 
 

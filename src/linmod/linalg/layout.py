@@ -133,8 +133,10 @@ class Layout:
         values = np.column_stack([values for values, _ in pairs])
         columns = np.column_stack([np.broadcast_to(columns, len(rows)) for _, columns in pairs])
         values[columns < 0] = 0
-        starts = np.arange(len(rows) + 1) * len(pairs)
-        matrix = sparse.csr_array((values.ravel(), columns.clip(0).ravel(), starts), shape=(len(rows), self.span))
+        starts = np.arange(len(rows) + 1, dtype=np.int32) * len(pairs)
+        matrix = sparse.csr_array(
+            (values.ravel(), columns.clip(0).ravel().astype(np.int32), starts), shape=(len(rows), self.span)
+        )
         return matrix if self.recode is None else matrix @ self.recode
 
     def times(self, rows: Rows, matrix: Floats, shift: Floats | None = None) -> Floats:
@@ -160,7 +162,7 @@ class Layout:
 
     def group_sums(self, rows: Rows, scale: Floats, groups: Ints, count: int, shift: Floats | None = None) -> Any:
         """For each group, the sum of scale·x over its rows: a dense or sparse matrix of `count` rows."""
-        if self.is_sparse:
+        if self.is_sparse or count * self.span > len(rows) * (len(self.plain) + len(self.pieces)) + 2**16:
             members = sparse.csc_array((scale, groups, np.arange(len(rows) + 1)), shape=(count, len(rows)))
             return sparse.csr_array(members) @ self.sparse_matrix(rows, shift)
         sums = np.zeros((self.span + 1, count))

@@ -43,6 +43,7 @@ def compare(
     fitted, labels = [inference_of(model) for model in models], labels or {}
     if not fitted or (names is not None and len(names) != len(fitted)):
         raise LinmodError("compare takes one or more models, and names= one name for each.")
+    check_choice("digits", digits, range(18))
     stats = [stats] if isinstance(stats, str) else stats
     for name in stats:
         check_choice("stats", name, STATISTICS)

@@ -111,6 +111,8 @@ def _smooth(x: Floats, y: Floats) -> tuple[Floats, Floats]:
 def plot_coefficients(inference: Inference, level: float, intercept: bool, ax: Any) -> Any:
     fit, columns = inference.fit, inference.coef_columns(level)
     shown = fit.solution.kept[int(fit.solution.has_intercept and not intercept and fit.solution.rank > 1) :]
+    if not len(shown):
+        raise LinmodError("Every column is aliased, so there is no coefficient to plot. Check the data.")
     estimate, lower, upper = (columns[name][shown] for name in ("estimate", "lower", "upper"))
     step = max(1, -(-len(shown) // _MOST_COEFFICIENTS))
     if ax is None:

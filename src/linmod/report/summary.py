@@ -173,6 +173,7 @@ class Equation(str):
 
 
 def equation(inference: Inference, digits: int) -> Equation:
+    check_choice("digits", digits, range(1, 18))
     fit, formula = inference.fit, inference.fit.design.formula
     names, stderr = fit.design.coding.names[fit.solution.kept], inference.coef_stderr[fit.solution.kept]
     pieces: list[tuple[str, str]] = []
