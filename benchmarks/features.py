@@ -5,8 +5,11 @@ With a file as input, statsmodels' time includes pandas reading it; with Polars,
 """
 
 import argparse
+import subprocess
+import sys
 import tempfile
 import warnings
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -107,9 +110,26 @@ def inputs(kind, rows, folder):
     if kind == "polars":
         table = pl.from_pandas(frame.astype({"g": str}))
         return table, table.to_pandas
-    path = Path(folder, f"data.{kind}")
+    path = Path(folder, f"{rows}.{kind}")
     getattr(frame, f"to_{kind}")(path, index=False)
     return path, lambda: getattr(pd, f"read_{kind}")(path)
+
+
+def measure(name, data, their_data):
+    ours, theirs = FEATURES[name]
+    seconds, answer = best_time(lambda: ours(data), 0.2)
+    their_seconds, their_answer = best_time(lambda: theirs(their_data()), 0.2)
+    check_agreement(name, answer, their_answer, 1e-4)
+    return f"{duration(seconds)}, {their_seconds / seconds:.1f}x"
+
+
+def measure_command(path):
+    """The command line, against a script that prints statsmodels' summary of the same file."""
+    script = "import sys, pandas, statsmodels.formula.api as smf; "
+    script += f"print(smf.ols(sys.argv[1], pandas.read_{path.suffix[1:]}(sys.argv[2])).fit().summary())"
+    commands = ([sys.executable, *start, FORMULA, path] for start in (["-m", "linmod"], ["-c", script]))
+    ours, theirs = (best_time(partial(subprocess.check_output, command), 2)[0] for command in commands)
+    return f"{duration(ours)}, {theirs / ours:.1f}x"
 
 
 if __name__ == "__main__":
@@ -120,14 +140,10 @@ if __name__ == "__main__":
     options = parser.parse_args()
     warnings.simplefilter("ignore")
     print_header(["statsmodels"], "Feature", *(f"{rows:,} rows" for rows in options.rows))
-    for name, (ours, theirs) in FEATURES.items():
-        cells = []
-        for rows in options.rows if options.only in name else ():
-            with tempfile.TemporaryDirectory() as folder:
-                data, their_data = inputs(options.input, rows, folder)
-                seconds, answer = best_time(lambda ours=ours, data=data: ours(data), 0.3)
-                their_seconds, their_answer = best_time(lambda theirs=theirs, get=their_data: theirs(get()), 0.3)
-            check_agreement(name, answer, their_answer, 1e-4)
-            cells.append(f"{duration(seconds)}, {their_seconds / seconds:.1f}x")
-        if cells:
-            print_row(name, *cells)
+    with tempfile.TemporaryDirectory() as folder:
+        sizes = [inputs(options.input, rows, folder) for rows in options.rows]
+        for name in FEATURES:
+            if options.only in name:
+                print_row(name, *(measure(name, *size) for size in sizes))
+        if isinstance(sizes[0][0], Path) and not options.only:
+            print_row("command line", *(measure_command(path) for path, _ in sizes))

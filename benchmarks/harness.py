@@ -25,7 +25,7 @@ def make_frame(rows, numeric, seed=0, **factors):
 def best_time(function, budget=1.5):
     """The shortest of as many runs as fit in the budget, after one warm-up; and the function's result."""
     gc.collect()
-    time.sleep(0.2)  # lets the last contender's idle BLAS threads go to sleep
+    time.sleep(0.1)  # lets the last contender's idle BLAS threads go to sleep
     start = time.perf_counter()
     result = function()
     times = [time.perf_counter() - start]

@@ -24,6 +24,9 @@ TIMED = """
 import glob, sys, time, linmod, pyarrow.parquet
 def read():
     for path in sorted(glob.glob(sys.argv[1])):
+        pyarrow.parquet.read_table(path)
+def read_codes():
+    for path in sorted(glob.glob(sys.argv[1])):
         for batch in pyarrow.parquet.ParquetFile(path, read_dictionary=["g", "h"]).iter_batches(2**18):
             pass
 def fit():
@@ -31,7 +34,7 @@ def fit():
 times = []
 for _ in range(2):
     start = time.perf_counter()
-    {"read": read, "fit": fit}[sys.argv[3]]()
+    globals()[sys.argv[3]]()
     times.append(time.perf_counter() - start)
 peak = next(line.split()[1] for line in open("/proc/self/status") if line.startswith("VmHWM"))
 print(min(times), int(peak) * 1024)
@@ -59,7 +62,7 @@ def in_memory():
 
 def from_parquet(sizes):
     print()
-    print_row("Rows of Parquet", "Reading alone", "Fit", "Ratio", "Peak resident memory")
+    print_row("Rows of Parquet", "Fit", "`read_table`", "Batches, text as dictionaries", "Peak resident memory")
     print_row(*["---"] * 5)
     with tempfile.TemporaryDirectory() as folder:
         written = 0
@@ -68,11 +71,10 @@ def from_parquet(sizes):
                 frame_of(MILLION, part).astype({"g": str, "h": str}).to_parquet(Path(folder, f"{part:04}.parquet"))
             written = millions
             command = [sys.executable, "-c", TIMED, f"{folder}/*.parquet", FORMULA]
-            (reading, _), (fitting, peak) = (
-                map(float, subprocess.check_output([*command, job]).split()) for job in ("read", "fit")
-            )
-            ratio = f"{fitting / reading:.2f}"
-            print_row(f"{millions * MILLION:,}", duration(reading), duration(fitting), ratio, f"{peak / 1e6:.0f} MB")
+            runs = [subprocess.check_output([*command, job]).split() for job in ("fit", "read", "read_codes")]
+            (fitting, *readings), peak = [float(seconds) for seconds, _ in runs], int(runs[0][1])
+            ratios = [f"{duration(reading)}; the fit takes {fitting / reading:.1f}x" for reading in readings]
+            print_row(f"{millions * MILLION:,}", duration(fitting), *ratios, f"{peak / 1e6:.0f} MB")
 
 
 def one_partition():

@@ -16,7 +16,7 @@ from linmod.errors import DataError, listing
 
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _DATE_LIKE = re.compile(
-    rf"(\d{{1,4}}[-/.]\d{{1,2}}[-/.]\d{{1,4}}|\d{{1,2}}[- ]{_MONTH}[- ]\d{{2,4}}|{_MONTH} \d{{1,2}},? \d{{4}})\b",
+    rf"(\d{{1,4}}[-/.]\d{{1,2}}[-/.]\d{{1,4}}|\d{{1,2}}[- ]{_MONTH}[- ]\d{{2,4}}|{_MONTH} \d{{1,2}},? \d{{4}})(\b|T)",
     re.IGNORECASE,
 )
 _NAMED_MONTHS = ("%d %b %Y", "%d-%b-%Y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y")
@@ -101,6 +101,9 @@ class TextFrame(Frame):
         return len(text) > 0 and dates.dt.strftime(layout).tolist() == text.tolist()
 
     def _dates(self, cells: Any, as_labels: bool) -> Any:
+        first = cells.drop_null().slice(0, 1).to_pylist()
+        if not self._scan.date_format and not all(map(_DATE_LIKE.match, first)):
+            raise ValueError
         dates = self._read_dates(cells.to_pandas())
         if dates.isna().sum() > cells.null_count:
             raise ValueError
