@@ -14,7 +14,7 @@ from linmod.diagnostics.overview import diagnose
 from linmod.display.markup import to_html
 from linmod.display.table import Table, titled
 from linmod.display.text import to_text
-from linmod.inference import hypotheses, means, prediction, selection, slopes
+from linmod.inference import hypotheses, means, pairwise, prediction, selection, slopes
 from linmod.inference.anova import anova_table, overall_test
 from linmod.inference.estimation import Options, estimate, extend, options_of, reestimate
 from linmod.inference.inference import Inference, inference_of
@@ -24,7 +24,8 @@ from linmod.inference.rowwise import fitted_series, residual_series
 from linmod.inference.settings import At, Names
 from linmod.report import diagnostic_plots, fit_plots, summary
 from linmod.report.statistics import STATISTICS, maketables_coefficients, maketables_statistic
-from linmod.storage import load_model, save_model
+from linmod.storage.reading import load_model
+from linmod.storage.writing import save_model
 
 
 def lm(
@@ -253,7 +254,7 @@ class Model:
         self, variables: Names, *, by: Names = None, at: At = None, adjust: str = "tukey", level: float = 0.95
     ) -> Table:
         """All differences between marginal means. `adjust` is "tukey", "holm", "bonferroni" or "none"."""
-        return means.pairwise_table(self._inference, variables, by, at, adjust, level)
+        return pairwise.pairwise_table(self._inference, variables, by, at, adjust, level)
 
     def slopes(
         self, variable: Names = None, *, by: Names = None, at: At = None, elasticity: bool = False, level: float = 0.95

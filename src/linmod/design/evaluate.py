@@ -180,6 +180,13 @@ def is_users(call: Call, env: Mapping[str, Any]) -> bool:
     return f"{call.function}()" in env
 
 
+def unwrapped(node: Node, env: Mapping[str, Any], functions: tuple[str, ...] = ("I",)) -> Node:
+    """What is inside any parentheses and calls of these built-ins."""
+    while isinstance(node, Group) or _is_builtin(node, functions, env):
+        node = node.children[0]
+    return node
+
+
 def _is_builtin(node: Node, functions: tuple[str, ...], env: Mapping[str, Any]) -> bool:
     return isinstance(node, Call) and node.function in functions and not is_users(node, env)
 

@@ -94,13 +94,10 @@ def _completed(changes: dict[str, Any], old: Options) -> dict[str, Any]:
     """Choosing one covariance lets go of the options that belonged to another."""
     if "vcov" in changes:
         kind = str(changes["vcov"]).upper()
-        changes.update(
-            {
-                name: None
-                for name, needed in (("cluster", kind in CLUSTERED), ("lags", kind == "HAC"))
-                if not needed and name not in changes
-            }
-        )
+        if kind not in CLUSTERED:
+            changes.setdefault("cluster", None)
+        if kind != "HAC":
+            changes.setdefault("lags", None)
     elif "cluster" in changes and (old.cluster if changes["cluster"] is None else old.vcov != "CR2"):
         changes.update({"vcov": "classical", "lags": None} | changes)
     if "env" in changes:

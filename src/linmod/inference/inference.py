@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
-from scipy import sparse, special
+from scipy import special
 from scipy.linalg import eigh
 
 from linmod.arrays import Floats
@@ -35,9 +35,8 @@ class Linear(NamedTuple):
         return Linear(*(part[first] - part[second] for part in self))
 
 
-def linear(solution: Solution, weights: Any, constant: Any = 0.0) -> Linear:
+def linear(solution: Solution, weights: Floats, constant: Any = 0.0) -> Linear:
     """Functions given by rows of weights on the triangle's shifted columns, plus a constant."""
-    weights = weights.toarray() if sparse.issparse(weights) else weights
     kept = weights[:, solution.kept]
     estimate = kept @ solution.shifted_coef + weights[:, 0] * solution.shift[-1] + constant
     return Linear(estimate, multiply(kept, solution.inverse), weights[:, solution.aliased])

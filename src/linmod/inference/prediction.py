@@ -13,7 +13,7 @@ from linmod.arrays import Floats
 from linmod.data.opening import open_source
 from linmod.data.source import Block, Source
 from linmod.design.design import Design
-from linmod.design.evaluate import is_users
+from linmod.design.evaluate import is_users, unwrapped
 from linmod.design.learning import is_array_option, learners, option_node
 from linmod.design.names import bind, columns_in
 from linmod.design.recipe import Observed
@@ -21,7 +21,7 @@ from linmod.display.numbers import percent
 from linmod.display.table import titled
 from linmod.errors import DataError, LinmodError, check_choice, counted, warn
 from linmod.fit import Fit, labelled, linear_predictor, residuals
-from linmod.formula.syntax import Call, Chain, Group, Node
+from linmod.formula.syntax import Call, Chain, Node
 from linmod.inference.distributions import check_level, t_critical
 from linmod.inference.inference import Inference
 from linmod.inference.rowwise import directions
@@ -40,7 +40,7 @@ class Logarithm(NamedTuple):
 
 def response_logarithm(design: Design) -> Logarithm | None:
     """How to undo the response's logarithm; None if the response is a plain column."""
-    node = _unwrapped(design.formula.response)
+    node = unwrapped(design.formula.response, design.recipe.env)
     if not node.children:
         return None
     if (
@@ -51,19 +51,13 @@ def response_logarithm(design: Design) -> Logarithm | None:
     ):
         message = f"Only log, log2, log10 and log1p can be undone, not {node.text}. Stay on the model's scale."
         raise LinmodError(node.span.annotate(message))
-    inside, added = _unwrapped(node.children[0]), float(node.function == "log1p")
+    inside, added = unwrapped(node.children[0], design.recipe.env), float(node.function == "log1p")
     if isinstance(inside, Chain) and inside.operators[0] in "+-":
         fixed = design.recipe.evaluator(None)
         for sign, part in zip(("+", *inside.operators), inside.children):
             if not columns_in(part, fixed.env):
                 added += fixed.value(part) * (1 if sign == "+" else -1)
     return Logarithm(_LOG_BASES[node.function], added)
-
-
-def _unwrapped(node: Node) -> Node:
-    while isinstance(node, Group) or (isinstance(node, Call) and node.function == "I"):
-        node = node.children[0]
-    return node
 
 
 @dataclass(frozen=True)

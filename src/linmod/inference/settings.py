@@ -12,6 +12,7 @@ from linmod.data.columns import CATEGORICAL, Column, Labels, Level, label_text
 from linmod.data.frames import PandasFrame, read_series
 from linmod.data.source import Block
 from linmod.design.design import Design
+from linmod.design.evaluate import unwrapped
 from linmod.design.functions import FACTOR_FUNCTIONS
 from linmod.design.levels import Seen, in_order
 from linmod.design.recipe import Observed
@@ -19,7 +20,7 @@ from linmod.design.statistics import Moments
 from linmod.display.numbers import significant
 from linmod.errors import DataError, LinmodError, suggestion
 from linmod.fit import Batch, Fit
-from linmod.formula.syntax import Call, Name
+from linmod.formula.syntax import Name
 
 Names = str | Sequence[str] | None
 At = Mapping[str, Any] | None
@@ -63,8 +64,7 @@ def factor_columns(design: Design) -> dict[str, tuple[Level, ...]]:
     """The levels of each raw column that the model uses directly as a factor."""
     levels = {}
     for node, factor in zip(design.factor_nodes, design.factors):
-        while isinstance(node, Call) and node.function in (*FACTOR_FUNCTIONS, "I"):
-            node = node.children[0]
+        node = unwrapped(node, design.recipe.env, (*FACTOR_FUNCTIONS, "I"))
         if isinstance(node, Name):
             levels[node.name] = factor.levels
     return levels

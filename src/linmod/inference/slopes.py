@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from linmod.arrays import Floats
 from linmod.data.columns import Labels, label_text
@@ -32,6 +31,7 @@ from linmod.inference.settings import (
     settings_index,
     variable_names,
 )
+from linmod.linalg.layout import dense
 from linmod.linalg.rows import Rows, cell_index
 
 _STEP = 2.0**-15
@@ -183,7 +183,7 @@ def _average(
             with np.errstate(all="ignore"):
                 for rows, constant in changes(_set(design, observed, settings, dict(zip(settings, places)))):
                     sums = layout.group_sums(rows, included, cells, count)
-                    total[:, :-2] += sums.toarray() if sparse.issparse(sums) else sums
+                    total[:, :-2] += dense(sums)
                     total[:, -2] += np.bincount(cells, constant * included, count)
             totals.append(total)
         return np.vstack(totals)

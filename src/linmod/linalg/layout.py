@@ -196,6 +196,10 @@ class Layout:
         return Layout(self.span + count, tuple(plain), self.pieces, self.sizes, self.movable, recode)
 
 
+def dense(matrix: Any) -> Floats:
+    return matrix.toarray() if sparse.issparse(matrix) else matrix
+
+
 def identity_layout(width: int, movable: tuple[int, ...] = ()) -> Layout:
     return Layout(width, tuple((column, column) for column in range(width)), movable=movable)
 

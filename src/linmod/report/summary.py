@@ -54,11 +54,10 @@ def _r_style(inference: Inference, level: float) -> _Layout:
     ]  # fmt: skip
     ends = [numbers.percent((1 - level) / 2), numbers.percent((1 + level) / 2)]
     grid = Grid(["", "Estimate", "Std. error", "t", "p", "", *ends], rows, "lddrrldd")
-    uncentred = "" if fit.solution.spans_constant else " (uncentred: the model has no constant)"
     below = [
-        f"Residual standard error {_or_nan(fit.sigma)} on {fit.df_resid:,} degrees of freedom",
-        f"R² {_or_nan(fit.r_squared)}, adjusted {_or_nan(fit.adj_r_squared)}{uncentred}",
-        *[overall_test(inference).headline() + " (uncentred)" * bool(uncentred)] * bool(fit.df_model),
+        f"Residual standard error {_or_undefined(fit.sigma)} on {fit.df_resid:,} degrees of freedom",
+        f"R² {_or_undefined(fit.r_squared)}, adjusted {_or_undefined(fit.adj_r_squared)}{_uncentred(fit)}",
+        *[overall_test(inference).headline() + _uncentred(fit)] * bool(fit.df_model),
         f"Covariance: {inference.covariance.description}",
         f"Stars: {numbers.star_legend()}",
     ]
@@ -80,12 +79,9 @@ def _eviews_style(inference: Inference, level: float) -> _Layout:
     def per_row(penalty: float) -> float:
         return (-2 * fit.loglik() + penalty * fit.solution.rank) / fit.nobs
 
-    centred, weighted = (
-        "" if fit.solution.spans_constant else " (uncentred)",
-        "Weighted " * (fit.design.recipe.weights is not None),
-    )
+    weighted = "" if fit.design.recipe.weights is None else "Weighted "
     pairs = [
-        (f"R-squared{centred}", fit.r_squared, f"{weighted}Mean dependent var", means[-1]),
+        (f"R-squared{_uncentred(fit)}", fit.r_squared, f"{weighted}Mean dependent var", means[-1]),
         ("Adjusted R-squared", fit.adj_r_squared, f"{weighted}S.D. dependent var", spreads[-1]),
         ("S.E. of regression", fit.sigma, "Akaike info criterion", per_row(2)),
         ("Sum squared resid", fit.ss_resid, "Schwarz criterion", per_row(math.log(fit.nobs))),
@@ -100,7 +96,11 @@ def _eviews_style(inference: Inference, level: float) -> _Layout:
     return f"Dependent Variable: {response}", above, grid, [Grid(None, statistics, "lrlr")]
 
 
-def _or_nan(value: float) -> str:
+def _uncentred(fit: Fit) -> str:
+    return "" if fit.solution.spans_constant else " (uncentred)"
+
+
+def _or_undefined(value: float) -> str:
     return significant(value) or "undefined"
 
 
@@ -159,8 +159,7 @@ def overview(inference: Inference) -> Document:
     )
     rows = [[name, significant(estimate) or "aliased", significant(stderr)] for name, estimate, stderr in values]
     grid = _abridge(fit, Grid(["", "Estimate", "Std. error"], rows, "ldd"))
-    uncentred = "" if fit.solution.spans_constant else " (uncentred)"
-    closing = f"R² {_or_nan(fit.r_squared)}{uncentred}, residual standard error {_or_nan(fit.sigma)}"
+    closing = f"R² {_or_undefined(fit.r_squared)}{_uncentred(fit)}, residual standard error {_or_undefined(fit.sigma)}"
     return Document(
         f"Linear model: {_one_line(fit)}", [*_rows_used(fit), grid, closing, *filter(None, [inference.note])]
     )

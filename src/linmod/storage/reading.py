@@ -1,9 +1,7 @@
-"""Saving and loading models as JSON. The format is described in docs/saving.md."""
+"""Reading a model, trusting nothing in the file."""
 
-import hashlib
 import json
 import os
-import uuid
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,7 +13,7 @@ from linmod.arrays import Floats
 from linmod.data.columns import Level
 from linmod.data.source import AbsentSource
 from linmod.design.design import Design
-from linmod.design.evaluate import is_users
+from linmod.design.evaluate import is_users, unwrapped
 from linmod.design.functions import CONTRASTS, FUNCTIONS
 from linmod.design.learning import RowOptions, bind_recipe, learners
 from linmod.design.levels import Factor
@@ -24,102 +22,13 @@ from linmod.design.recipe import SCOPES, Dropped, Recipe, RowList
 from linmod.errors import DataError, LinmodError, listing
 from linmod.fit import Fit, Sample
 from linmod.formula.parser import parse_expression
-from linmod.formula.syntax import Call, Group, Node
+from linmod.formula.syntax import Call, Node
 from linmod.formula.terms import parse_formula
 from linmod.inference.covariance import CLUSTERED, Covariance, choose_covariance
 from linmod.inference.inference import Inference
 from linmod.linalg.solution import Solution
 from linmod.linalg.triangle import Triangle, norms
-
-FORMAT = "linmod model"
-VERSION = 1
-_IMPOSSIBLE = 1e30
-
-
-def save_model(inference: Inference, path: str | os.PathLike[str]) -> None:
-    if not _is_sound(inference.fit.solution):
-        raise DataError("The model's numbers overflow float64, so it would not load. Rescale the data and fit again.")
-    model = _describe(inference)
-    text = json.dumps({"format": FORMAT, "version": VERSION, "sha256": _digest(model), "model": model}, allow_nan=False)
-    target = Path(os.path.realpath(Path(path).expanduser()))
-    temporary = target.with_name(f".{target.name}.{uuid.uuid4().hex}.tmp")
-    try:
-        with open(temporary, "x", encoding="utf-8") as file:
-            if target.exists():
-                temporary.chmod(target.stat().st_mode)
-            file.write(text + "\n")
-            file.flush()
-            os.fsync(file.fileno())
-        temporary.replace(target)
-    except OSError as error:
-        raise type(error)(error.errno, error.strerror, str(path)) from None
-    finally:
-        temporary.unlink(missing_ok=True)
-
-
-def _digest(model: Any) -> str:
-    return hashlib.sha256(json.dumps(model, sort_keys=True, separators=(",", ":")).encode()).hexdigest()
-
-
-def _describe(inference: Inference) -> dict[str, Any]:
-    fit, covariance, solution = inference.fit, inference.covariance, inference.fit.solution
-    design, recipe = fit.design, fit.design.recipe
-    return _encode({
-        "formula": design.formula.text,
-        "dot": design.formula.dot,
-        "columns": recipe.needs.columns,
-        "weights": recipe.weights and recipe.weights.text,
-        "subset": recipe.subset and recipe.subset.text,
-        "clusters": [node.text for node in recipe.clusters],
-        "required": [node.text for node in recipe.required],
-        "constants": [[name, value] for name, value in recipe.env.items() if not callable(value)],
-        "functions": [name.removesuffix("()") for name, value in recipe.env.items() if callable(value)],
-        "learned": recipe.learned,
-        "widths": design.widths,
-        "factors": [{"levels": factor.levels, "contrast": factor.contrast} for factor in design.factors],
-        "names": design.coding.names.tolist(),
-        "nobs": fit.nobs,
-        "log_weight": fit.log_weight,
-        "incomplete": fit.dropped.incomplete,
-        "weightless": fit.dropped.weightless,
-        "missing": [[name, *rows] for name, rows in fit.dropped.by_variable.items()],
-        "triangle": _upper(solution.triangle.factor),
-        "shift": solution.shift,
-        "kept": solution.kept,
-        "spans_constant": bool(solution.spans_constant),
-        "inverse": _upper(solution.inverse),
-        "shifted_coef": solution.shifted_coef,
-        "intercept": solution.intercept,
-        "residual_norm": solution.residual_norm,
-        "covariance": {
-            "kind": covariance.choice.kind, "lags": covariance.choice.lags, "description": covariance.description,
-            "df": covariance.df, "meat": covariance.meat, "blind": covariance.blind,
-            "coef_df": covariance.df_of and inference.coef_df[solution.kept],
-        },
-    })  # fmt: skip
-
-
-def _upper(matrix: Floats) -> list[Floats]:
-    return [row[position:] for position, row in enumerate(matrix)]
-
-
-def _encode(value: Any) -> Any:
-    """Plain JSON values. JSON has no infinity or NaN, so those become {"float": "inf"}."""
-    if isinstance(value, np.ndarray):
-        return value.tolist() if np.isfinite(value).all() else _encode(value.tolist())
-    if isinstance(value, Mapping):
-        return {key: _encode(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_encode(item) for item in value]
-    return {"float": str(value)} if isinstance(value, float) and not np.isfinite(value) else value
-
-
-def _decode(value: Any) -> Any:
-    if isinstance(value, dict):
-        return (
-            float(value["float"]) if value.keys() == {"float"} else {key: _decode(item) for key, item in value.items()}
-        )
-    return [item if type(item) is float else _decode(item) for item in value] if isinstance(value, list) else value
+from linmod.storage.format import FORMAT, VERSION, decode, digest, is_sound
 
 
 def load_model(path: str | os.PathLike[str], env: Mapping[str, Any]) -> Inference:
@@ -135,9 +44,9 @@ def load_model(path: str | os.PathLike[str], env: Mapping[str, Any]) -> Inferenc
             raise _UnusableError(
                 f"{path} has format version {saved['version']}, and this linmod reads up to {VERSION}. Upgrade linmod."
             )
-        if saved["sha256"] != _digest(saved["model"]):
+        if saved["sha256"] != digest(saved["model"]):
             raise ValueError("its contents do not match its checksum")
-        return _restore(_decode(saved["model"]), env)
+        return _restore(decode(saved["model"]), env)
     except _UnusableError:
         raise
     except OSError as error:
@@ -162,7 +71,7 @@ def _restore(model: dict[str, Any], env: Mapping[str, Any]) -> Inference:
         triangle, kept, _one(model["spans_constant"], bool), _square(model["inverse"], len(kept)),
         _array(model["shifted_coef"], len(kept)), float(model["intercept"]), abs(float(model["residual_norm"])), count,
     )  # fmt: skip
-    if not _is_sound(solution):
+    if not is_sound(solution):
         raise ValueError("its solution does not fit its triangle")
     causes = {
         _one(name, str): RowList(_one(size, int), tuple(_checked(first, str))) for name, size, first in model["missing"]
@@ -181,23 +90,6 @@ def _restore(model: dict[str, Any], env: Mapping[str, Any]) -> Inference:
         else _CoefficientDf(solution.coef_directions, np.array(saved["coef_df"], float).reshape(rank)),
     )
     return Inference(Fit(sample, solution, dropped, float(model["log_weight"])), covariance)
-
-
-def _is_sound(solution: Solution) -> bool:
-    """False for numbers that the rank rule could not have let through, or that would overflow later."""
-    kept, lengths = solution.kept, solution.column_norms
-    with np.errstate(all="ignore"):
-        uncentred = lengths + np.abs(solution.shift * solution.triangle.factor[0, 0])
-        inflation = norms(solution.inverse, 1) * uncentred[kept]
-        constant = solution.coordinates[:, solution.constant_column]
-        return bool(
-            np.isfinite([*uncentred, solution.intercept]).all()
-            and ((inflation > 1 / _IMPOSSIBLE) & (inflation < _IMPOSSIBLE)).all()
-            and (np.abs(solution.shifted_coef) / _IMPOSSIBLE * lengths[kept] <= uncentred[-1]).all()
-            and (solution.has_intercept or not solution.spans_constant or 0 < constant @ constant < np.inf)
-            and not solution.triangle.factor[solution.aliased].any()
-            and solution.residual_norm / _IMPOSSIBLE <= uncentred[-1]
-        )
 
 
 def _restore_design(model: dict[str, Any], env: Mapping[str, Any]) -> Design:
@@ -241,10 +133,7 @@ def _state_width(call: Call, state: Any) -> int | None:
 
 
 def _can_have_width(node: Node, width: int, recipe: Recipe) -> bool:
-    while isinstance(node, Group) or (
-        isinstance(node, Call) and node.function == "I" and not is_users(node, recipe.env)
-    ):
-        node = node.children[0]
+    node = unwrapped(node, recipe.env)
     if isinstance(node, Call) and is_users(node, recipe.env):
         return FACTOR <= width <= MAX_COLUMNS
     state = recipe.learned["model"].get(node.key)

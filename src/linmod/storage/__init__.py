@@ -1,0 +1,1 @@
+"""Models as JSON. The format is described in docs/saving.md."""
