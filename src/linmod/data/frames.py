@@ -5,7 +5,7 @@ import unicodedata
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from decimal import Decimal
-from functools import cached_property
+from functools import cached_property, lru_cache
 from numbers import Real
 from typing import Any
 
@@ -69,7 +69,10 @@ def _witness(column: Stored) -> bytes:
 
 
 def column_names(keys: Sequence[Any]) -> list[str]:
-    return [unicodedata.normalize("NFC", str(key)) for key in keys]
+    return [key if type(key) is str and key.isascii() else unicodedata.normalize("NFC", str(key)) for key in keys]
+
+
+_numbered = lru_cache(maxsize=16)(pd.RangeIndex)
 
 
 class PandasFrame(Frame):
@@ -78,7 +81,7 @@ class PandasFrame(Frame):
         super().__init__(_listed(frame.columns), len(frame))
         # pandas finds a column much faster by number than by text.
         self.keys = range(len(self.names))
-        frame.columns = pd.RangeIndex.from_range(self.keys)
+        frame.columns = _numbered(len(self.keys))
         self._frame = frame
 
     @cached_property

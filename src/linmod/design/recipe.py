@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.linalg import blas
 
 from linmod.arrays import Bools, Floats, Ints
 from linmod.data.columns import Labels
@@ -194,7 +195,7 @@ class _Screen:
             if not len(value) or value.codes.min() >= 0:
                 return value
             unusable = value.codes < 0
-        elif math.isfinite(np.add.reduce(value, None)):
+        elif not value.size or math.isfinite(blas.dasum(value.ravel("K"))):
             return value
         else:
             unusable = ~np.isfinite(value) if value.ndim == 1 else ~np.isfinite(value).all(axis=1)

@@ -44,7 +44,7 @@ def fit_formula(formula: Formula, source: Source, options: RowOptions, missing: 
 
 
 def solve_sample(sample: Sample, triangle: Triangle, count: int) -> Solution:
-    if not np.abs(triangle.factor).max() + np.abs(triangle.shift).max() * abs(triangle.factor[0, 0]) < 1e300:
+    if not np.abs(triangle.unshifted()).max() < 1e300:
         raise DataError("The design's values are too large for float64. Rescale the largest variables.")
     solution = solve(triangle, count)
     return (

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import blas, lapack
 
 from linmod.arrays import Bools, Floats
 from linmod.linalg.layout import multiply
@@ -45,7 +45,7 @@ def reveal_rank(factor: Floats, count: int, scales: Floats) -> Rank:
 
 
 def _noise(inverse: Floats, scales: Floats) -> Floats:
-    return TOLERANCE * np.einsum("i,ij->j", scales, np.abs(inverse))
+    return blas.dgemv(TOLERANCE, np.abs(inverse), scales, trans=1)
 
 
 def _extend_inverse(inverse: Floats, factor: Floats, start: int, stop: int, scales: Floats) -> int:

@@ -14,7 +14,7 @@ from linmod.arrays import Floats
 from linmod.linalg.compensated import Pair, accurate_product, add, grouped_sum, halves, two_product, two_sum
 from linmod.linalg.layout import Layout, multiply
 from linmod.linalg.rows import Rows
-from linmod.linalg.solution import Solution
+from linmod.linalg.solution import Solution, shift_product
 from linmod.linalg.triangle import Triangle
 
 OverRows = Callable[[Callable[[Rows], Any], Callable[[Any, Any], Any]], Any]
@@ -32,10 +32,10 @@ def digits_at_risk(solution: Solution, layout: Layout, nobs: int) -> bool:
     # A rare baseline inflates variances n-fold or more, and yet its few rows are fitted as accurately as the rest.
     if solution.condition > min(_MAX_LOSS, max(30.0, math.sqrt(nobs))) * (10 if layout.pieces else 1):
         return True
-    kept, coef, residual = solution.kept, solution.shifted_coef, solution.residual_norm
-    if math.hypot(*(coef * solution.column_norms[kept]).tolist()) > _MAX_LOSS * residual:
+    coef, residual = solution.padded(solution.shifted_coef, 1.0), solution.residual_norm
+    if math.hypot(*(coef * solution.column_norms).tolist()[:-1]) > _MAX_LOSS * residual:
         return True
-    cancelled = math.hypot(solution.shift[-1], *(coef * solution.shift[kept]).tolist())
+    cancelled = math.hypot(*(coef * solution.shift).tolist())
     noise = residual / solution.column_norms[solution.constant_column]
     return cancelled > 0.1 * _MAX_LOSS * max(abs(solution.intercept), noise)
 
@@ -125,5 +125,5 @@ def _sharpen(solution: Solution, layout: Layout, over_rows: OverRows) -> Solutio
     # Undoing the shift cancels digits of the intercept's row, so that row is set to what comes out right afterwards.
     terms = np.vstack([solution.inverse[0], *two_product(-solution.shift[kept, None], solution.inverse)])
     unshifted = solve_triangular(correction, [math.fsum(column) for column in terms.T], trans="T")
-    inverse[0] = unshifted + np.einsum("i,ij->j", solution.shift[kept], inverse)
+    inverse[0] = unshifted + shift_product(solution.shift[kept], inverse)
     return replace(solution, triangle=Triangle(np.triu(factor), solution.shift), inverse=inverse)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import blas, lapack
 
 from linmod.arrays import Bools, Floats, Ints
 from linmod.linalg.rank import reveal_rank, uncentred_norms
@@ -81,7 +81,8 @@ class Solution:
     def coef_directions(self) -> Floats:
         """One direction for each kept coefficient."""
         directions = self.inverse.copy()
-        directions[:1] -= np.einsum("i,ij->j", self.shift[self.kept], self.inverse)
+        if self.rank:
+            directions[0] -= shift_product(self.shift[self.kept], self.inverse)
         return directions
 
     @cached_property
@@ -111,6 +112,10 @@ class Solution:
         sizes = self.column_norms + 1e-4 * uncentred_norms(*self.triangle)
         scale = np.abs(aliased_values) + np.outer(norms(directions, 1), sizes[self.aliased])
         return np.all(gap <= max(1e-8, 1e-14 * self.condition) * scale, axis=1)
+
+
+def shift_product(shift: Floats, inverse: Floats) -> Floats:
+    return blas.dgemv(1.0, inverse, shift, trans=1)
 
 
 def solve(triangle: Triangle, count: int) -> Solution:

@@ -58,7 +58,7 @@ def householder(matrix: Floats) -> Floats:
     if height < width:
         matrix = np.vstack([matrix, np.zeros((width - height, width))])
     packed = lapack.dgeqrt(min(width, inner_block(width)), matrix, overwrite_a=True)[0]
-    return np.where(upper_mask(width), packed[:width], 0.0)
+    return packed[:width] * upper_mask(width)
 
 
 def weighted_panel(layout: Layout, rows: Rows, source_shift: Floats | None, order: Ints | None = None) -> Floats:
@@ -90,7 +90,8 @@ def _preconditioned_cholesky(layout: Layout, rows: Rows, source_shift: Floats | 
 
     S·P⁻¹ is then nearly orthogonal, so its Gram matrix loses no digits. That is checked, and None means it failed.
     """
-    sample = np.random.default_rng(0).integers(len(rows), size=height)
+    # Indicators need a larger sample, or a rare level will be missing from it.
+    sample = np.random.default_rng(0).integers(len(rows), size=height if layout.pieces else max(1024, 6 * layout.span))
     sample.sort()
     guide = householder(weighted_panel(layout, rows[sample], source_shift))
     if not (np.abs(guide.diagonal()) > 1e-9 * norms(guide)).all():
