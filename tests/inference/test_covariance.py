@@ -68,6 +68,14 @@ def test_a_joint_test_with_too_few_clusters_is_undefined(frame):
     assert lm("y ~ h", frame, cluster="h").stderr.isna().all()
 
 
+def test_a_cluster_is_the_same_in_every_block_whatever_its_type():
+    frame = sample_frame(300_000)
+    ids = frame.k.astype(float).mask((frame.index > 200_000) & (frame.k == 3), 3.5)
+    parts = frame.assign(c=frame.k)[:200_000], frame.assign(c=ids)[200_000:]
+    joined = lm("y ~ x", parts[0]).extend(parts[1]).update(cluster="c")
+    assert_close(joined.stderr, lm("y ~ x", frame, cluster=ids.astype(str)).stderr)
+
+
 def test_very_many_clusters():
     frame = sample_frame(300_000).assign(row=lambda d: d.index)
     assert_close(lm("y ~ x*firm", frame, cluster="row").stderr, lm("y ~ x*firm", frame, vcov="HC1").stderr)

@@ -89,7 +89,8 @@ def make_labels(codes: Ints, values: Sequence[Any], rules: Rules = TEXT) -> Labe
     """Labels in which values that print alike are one level, and blank text is missing."""
     if codes.itemsize > 2:
         codes = codes.astype(code_type(len(values)))
-    if all(type(v) is int for v in values) or all(type(v) is str and v and v == clean_text(v) for v in values):
+    types = set(map(type, values))
+    if types == {int} or (types <= {str} and all(value and value == clean_text(value) for value in values)):
         return Labels(codes, tuple(values), rules)
     levels = [_plain_level(value) for value in values]
     distinct = {label_text(level): level for level in levels if level != ""}

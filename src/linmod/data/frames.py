@@ -112,7 +112,11 @@ def read_series(series: pd.Series, as_labels: bool = False) -> Stored:
     if not as_labels and (numbers := _as_numbers(series)) is not None:
         return numbers
     codes, values = pd.factorize(series, size_hint=1024)
-    return make_labels(codes, list(values.to_numpy()) if dtype.kind == "f" else values.tolist())
+    if dtype.kind != "f":
+        return make_labels(codes, values.tolist())
+    floats = values.to_numpy()
+    are_whole = (np.abs(floats) < 2**53).all() and (floats % 1 == 0).all()
+    return make_labels(codes, floats.astype(np.int64).tolist() if are_whole else list(floats))
 
 
 def _as_numbers(series: pd.Series) -> Stored | None:

@@ -1,9 +1,8 @@
 """Making a recipe: binding the formula and options to a source, and learning what its functions need."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -23,20 +22,21 @@ from linmod.formula.terms import Formula
 _BLOCK_VALUES = 2**23
 
 
-@dataclass(frozen=True)
-class RowOptions:
+class RowOptions(NamedTuple):
     """The options of `lm` that decide the rows and their weights: text, arrays, or nodes from an earlier fit."""
 
     weights: Any = None
     subset: Any = None
     cluster: Any = None
-    env: Mapping[str, Any] = field(default_factory=dict)
+    env: Mapping[str, Any] = {}
     required: tuple[Node, ...] = ()
 
     def clusters(self) -> Sequence[Any]:
         cluster = self.cluster
+        if cluster is None:
+            return ()
         if not isinstance(cluster, list | tuple | pd.DataFrame):
-            return () if cluster is None else (cluster,)
+            return (cluster,)
         if isinstance(cluster, pd.DataFrame):
             return [values for _, values in cluster.items()]
         if not all(isinstance(item, str | Node) or np.ndim(item) for item in cluster):

@@ -177,6 +177,11 @@ def is_logical(value: Value) -> bool:
     return isinstance(value, np.ndarray) and value.ndim == 1 and bool(np.isnan(value).all())
 
 
+def _sum_is_finite(values: Floats) -> bool:
+    # BLAS is faster, but on long columns it starts threads that get in the way of a file's reader.
+    return math.isfinite(blas.dasum(values.ravel("K")) if 0 < values.size <= 100_000 else values.sum())
+
+
 class _Screen:
     """Sorts a block's rows into used, missing and invalid. An invalid value matters only on a row that is used."""
 
@@ -195,7 +200,7 @@ class _Screen:
             if not len(value) or value.codes.min() >= 0:
                 return value
             unusable = value.codes < 0
-        elif not value.size or math.isfinite(blas.dasum(value.ravel("K"))):
+        elif _sum_is_finite(value):
             return value
         else:
             unusable = ~np.isfinite(value) if value.ndim == 1 else ~np.isfinite(value).all(axis=1)

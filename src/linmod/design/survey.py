@@ -1,7 +1,8 @@
 """The first pass over the data: it finds the levels and, unless the cells are too many, condenses the rows too."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,8 +20,7 @@ _ROWS_PER_CELL = 128
 _ALWAYS_CONDENSED_CELLS = 256
 
 
-@dataclass(frozen=True, slots=True)
-class Survey:
+class Survey(NamedTuple):
     nobs: int
     dropped: Dropped
     log_weight: float = 0.0
@@ -55,7 +55,7 @@ def survey_block(recipe: Recipe, block: Block) -> Survey:
 def merge_surveys(recipe: Recipe, first: Survey, second: Survey) -> Survey:
     dropped = first.dropped.merge(second.dropped)
     if not first.nobs or not second.nobs:
-        return replace(first if first.nobs else second, dropped=dropped)
+        return (first if first.nobs else second)._replace(dropped=dropped)
     for node, here, there in zip(recipe.formula.variables, first.widths, second.widths):
         if here != there:
             message = f"{node.text} holds numbers in some parts of the data and text in others. Give it one type."

@@ -60,7 +60,7 @@ class Fit:
     def model_norm(self) -> float:
         """The length of the fitted values, about their mean if the columns span a constant."""
         solution = self.solution
-        effects = solution.coordinates[:, -1]
+        effects = solution.triangle.factor[solution.kept, -1]
         if solution.has_intercept:
             effects = effects[1:]
         elif solution.spans_constant:

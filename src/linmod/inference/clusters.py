@@ -1,5 +1,6 @@
 """Sums of scores by cluster, for the usual cluster-robust covariance."""
 
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,9 +19,18 @@ from linmod.linalg.rows import block_height
 def number_clusters(labels: Labels) -> tuple[Ints, Any]:
     """Each row's cluster, numbered from 0, and for each cluster a 64-bit key that is the same in every block."""
     is_present = np.bincount(labels.codes, minlength=len(labels.levels)) > 0
-    present = np.array(labels.levels, object)[is_present]
-    keys = pd.util.hash_array(np.array(list(map(label_text, present)), object), categorize=False)
-    return (is_present.cumsum() - 1).take(labels.codes), keys
+    return (is_present.cumsum() - 1).take(labels.codes), _keys(np.array(labels.levels, object)[is_present])
+
+
+def _keys(levels: Any) -> Any:
+    """Whole numbers are hashed as they are, which is much faster than by their text."""
+    if pd.api.types.infer_dtype(levels) == "integer":
+        with suppress(OverflowError):
+            return pd.util.hash_array(levels.astype(np.int64))
+    keys = pd.util.hash_array(np.array(list(map(label_text, levels)), object), categorize=False)
+    whole = [not isinstance(level, str) and level % 1 == 0 and -(2**63) <= level < 2**63 for level in levels]
+    keys[whole] = pd.util.hash_array(levels[whole].astype(np.int64))
+    return keys
 
 
 def check_cluster_count(count: int) -> None:

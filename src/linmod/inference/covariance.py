@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
 from operator import add
 from typing import NamedTuple
 
@@ -30,8 +29,7 @@ class Choice(NamedTuple):
     lags: int | None = None
 
 
-@dataclass(frozen=True, eq=False)
-class Covariance:
+class Covariance(NamedTuple):
     choice: Choice
     description: str
     df: float

@@ -90,7 +90,8 @@ def choose_shift(layout: Layout, rows: Rows) -> Floats:
     first = 0 if rows.weights is None else int(rows.weights.argmax())
     second, third = (first + count // 3) % count, (first - count // 3) % count
     for source in layout.movable:
-        values = [rows.columns[source].item(row) for row in (first, second, third)]
+        item = rows.columns[source].item
+        values = [item(first), item(second), item(third)]
         anchor = sorted(values)[1] if rows.weights is None else values[0]
         values.remove(anchor)
         shift[source] = anchor + min(values[0] - anchor, values[1] - anchor, key=abs) / 2

@@ -75,7 +75,7 @@ class Solution:
     @property
     def response_norm(self) -> float:
         first, *rest = self.triangle.factor[:, -1].tolist()
-        return math.hypot(first + self.shift[-1] * self.triangle.factor[0, 0], *rest)
+        return math.hypot(first + self.shift.item(-1) * self.triangle.factor.item(0, 0), *rest)
 
     @cached_property
     def coef_directions(self) -> Floats:
@@ -128,9 +128,9 @@ def solve(triangle: Triangle, count: int) -> Solution:
     kept = is_kept[:count].nonzero()[0]
     block = np.s_[:count, :count] if len(kept) == count else np.ix_(kept, kept)
     coef = lapack.dtrtrs(factor[block], factor[kept, -1])[0] if len(kept) else np.zeros(0)
-    intercept = math.fsum([*coef[:1], shift[-1], *(-shift[kept] * coef).tolist()])
+    intercept = -math.fsum([*(shift[kept] * coef).tolist(), -shift.item(-1), -coef.item(0) if len(kept) else 0.0])
     spans_constant = has_intercept or not is_kept[count]
-    residual_norm = math.hypot(*factor[count:, -1])
+    residual_norm = math.hypot(*factor[count:, -1].tolist())
     return Solution(
         Triangle(factor, shift), kept, spans_constant, inverse[block], coef, intercept, residual_norm, count
     )
