@@ -61,7 +61,7 @@ UNTIDY = {
     "spaces": lambda f: text(f).replace(",", " , "),
     "no-break space": lambda f: text(f).replace("New York", "New\xa0York", 1),
     "minus sign": lambda f: text(f).replace(",-", ",\N{MINUS SIGN}"),
-    "trailing separators": lambda f: text(f, lineterminator=",,\n"),
+    "trailing separators": lambda f: text(f).replace("\n", ",,\n"),
     "row names": lambda f: text(f, index=True),
     "last cell over two lines": lambda f: text(with_cell(f, "h", "one,\ntwo\n", 39)),
     "month names": lambda f: text(f, date_format="%d %b %Y"),
@@ -131,7 +131,7 @@ def test_a_lone_column_keeps_its_missing_rows(clean, saved):
 
 
 def test_unnamed_columns_are_not_predictors(clean, saved):
-    assert_same_fit(lm("y ~ .", saved(text(clean, index=True, lineterminator=",,\n"))), lm("y ~ .", clean))
+    assert_same_fit(lm("y ~ .", saved(text(clean, index=True).replace("\n", ",,\n"))), lm("y ~ .", clean))
 
 
 def test_truth_values_and_long_identifiers(clean, saved):

@@ -95,6 +95,16 @@ def test_more_columns_than_rows():
     assert_allclose(model.fitted, frame.v0)
 
 
+def test_far_more_columns_than_rows_with_empty_cells():
+    frame = sample_frame(12)
+    with pytest.warns(UserWarning, match="degrees of freedom"):
+        model = lm("y ~ g*h*firm*x", frame)
+    matrix = model.design_matrix().to_numpy()
+    ranks = [np.linalg.matrix_rank(matrix[:, : count + 1]) for count in range(matrix.shape[1])]
+    assert model.coef.notna().tolist() == (np.diff(ranks, prepend=0) > 0).tolist()
+    assert_allclose(model.fitted, frame.y)
+
+
 @pytest.mark.parametrize("unit", [1e-200, 1e200])
 def test_units_whose_squares_leave_float64(frame, unit):
     for vcov in ("classical", "HC3"):

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import blas, lapack
+from scipy.linalg import blas, lapack, qr
 
 from linmod.arrays import Bools, Floats
 from linmod.linalg.layout import multiply
@@ -31,7 +31,7 @@ def reveal_rank(factor: Floats, count: int, scales: Floats) -> Rank:
     if not singular and _noise(inverse, scales[:count]).max() < 1:
         return Rank(factor, kept, inverse)
     factor, inverse = factor.copy(), np.zeros((count, count), order="F")
-    start, step = 0, count
+    start, step, height = 0, count, 1 + int(np.flatnonzero(factor.any(axis=1)).max(initial=0))
     while start < count:
         # Invert as many more columns as are sound, in steps that grow while none fails.
         stop = min(count, start + step)
@@ -39,7 +39,7 @@ def reveal_rank(factor: Floats, count: int, scales: Floats) -> Rank:
         sound = _extend_inverse(inverse, factor, start, start + int(tiny.argmax()) if tiny.any() else stop, scales)
         if sound < stop:
             kept[sound] = False
-            _empty_row(factor, sound)
+            height = _empty_row(factor, sound, height)
         start, step = (sound + 1, 8) if sound < stop else (stop, 4 * step)
     return Rank(factor, kept, inverse)
 
@@ -61,13 +61,20 @@ def _extend_inverse(inverse: Floats, factor: Floats, start: int, stop: int, scal
     return start + sound
 
 
-def _empty_row(factor: Floats, row: int) -> None:
-    """Rotate a row into the triangle below it, dropping the rounding error on its diagonal."""
-    rest = factor[row : row + 1, row + 1 :]
+def _empty_row(factor: Floats, row: int, height: int) -> int:
+    """Rotate a row into the triangle below it, dropping the rounding error on its diagonal.
+
+    Rows from `height` on are zero, as most are with far more columns than rows of data. Returns the new height.
+    """
+    rest, below = factor[row : row + 1, row + 1 :], factor[row + 1 :, row + 1 :]
     if rest.any():
-        below = factor[row + 1 :, row + 1 :]
-        below[:] = lapack.dtpqrt(0, min(16, len(below)), below, rest)[0]
+        if (height - row) ** 2 < 4 * len(below) and height < len(factor):
+            below[: height - row] = qr(factor[row:height, row + 1 :], mode="r", check_finite=False)[0]
+            height += 1
+        else:
+            below[:], height = lapack.dtpqrt(0, min(16, len(below)), below, rest)[0], len(factor)
     factor[row] = 0
+    return height
 
 
 def uncentred_norms(factor: Floats, shift: Floats, centred: Floats | None = None) -> Floats:
