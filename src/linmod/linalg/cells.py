@@ -8,12 +8,11 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import lapack
 
 from linmod.arrays import Floats, Ints
 from linmod.linalg.layout import Layout, Piece, identity_layout
 from linmod.linalg.rows import Rows, cell_index, join_rows
-from linmod.linalg.triangle import PANEL, factor_rows, inner_block, upper_mask, weighted_panel
+from linmod.linalg.triangle import PANEL, factor_rows, factor_segments, weighted_panel
 
 MAX_CELLS = 2**16 - 1
 _SLAB_ELEMENTS = 2**22
@@ -57,8 +56,7 @@ class Grouping:
         cell = cell_index(rows.codes, self.sizes, self.factors, np.uint8 if self.cells < 256 else np.uint16)
         order = cell.argsort(kind="stable")
         firsts = cell.searchsorted(np.arange(self.cells, dtype=cell.dtype), sorter=order)
-        bounds = np.unique(np.concatenate([firsts, np.arange(0, len(rows), PANEL), [len(rows)]]))
-        stacked, starts, ranks = _factor_segments(weighted_panel(self.inner, rows, subtract, order), bounds)
+        stacked, starts, ranks = factor_segments(weighted_panel(self.inner, rows, subtract, order), firsts)
         # Below its first `varying` rows, a cell's triangle is zero wherever the cell matters: all cells can pool those.
         is_head = ranks < self.varying
         values, members = stacked[is_head], order[starts[is_head]]
@@ -69,19 +67,6 @@ class Grouping:
             pooled[:, self.varying :] = factor_rows(identity_layout(rest), tails, None)
             values, members = np.vstack([values, pooled]), np.concatenate([members, members[:1].repeat(rest)])
         return Rows(values.T, [code[members] for code in rows.codes], None, shift)
-
-
-def _factor_segments(matrix: Floats, bounds: Ints) -> tuple[Floats, Ints, Ints]:
-    """The segments' triangles, stacked; and for each row, its segment's start and its place in the triangle."""
-    width = matrix.shape[1]
-    block, lengths = min(width, inner_block(width)), np.minimum(np.diff(bounds), width)
-    offsets = np.cumsum(lengths) - lengths
-    stacked = np.empty((lengths.sum(), width))
-    for start, stop, offset, length in zip(bounds.tolist(), bounds[1:].tolist(), offsets.tolist(), lengths.tolist()):
-        stacked[offset : offset + length] = lapack.dgeqrt(min(block, length), matrix[start:stop])[0][:length]
-    ranks = np.arange(len(stacked)) - offsets.repeat(lengths)
-    stacked *= upper_mask(width)[ranks]
-    return stacked, bounds[:-1].repeat(lengths), ranks
 
 
 def choose_shift(layout: Layout, rows: Rows) -> Floats:

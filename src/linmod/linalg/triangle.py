@@ -10,8 +10,11 @@ from linmod.arrays import Bools, Floats, Ints
 from linmod.linalg.layout import Layout, multiply
 from linmod.linalg.rows import Rows
 
-PANEL = 4096
-_PRECONDITION_FROM_WIDTH = 14
+PANEL = 4000  # not a power of two, at which the columns would compete for the same cache lines
+_UNTHREADED_SIZE = 8000
+"""OpenBLAS shares out a rank-one update of over 8,192 elements among threads, which costs more than it gains."""
+_NARROW = 20
+_PRECONDITION_FROM_WIDTH = 8
 _PRECONDITION_FROM_PANELS = 4
 _MAX_GRAM_CONDITION = 30.0
 
@@ -44,12 +47,17 @@ def norms(matrix: Floats, axis: int = 0) -> Floats:
 
 
 @lru_cache(maxsize=8)
-def upper_mask(width: int) -> Bools:
+def _upper_mask(width: int) -> Bools:
     return np.asfortranarray(np.tri(width, dtype=bool).T)
 
 
-def inner_block(width: int) -> int:
-    return 4 if width <= 20 else 16 if width <= 80 else 32 if width <= 800 else 96
+def _packed(matrix: Floats) -> Floats:
+    """LAPACK's QR, with R in the upper triangle. Unblocked reflections are twice as fast while they run unthreaded."""
+    if matrix.size <= _UNTHREADED_SIZE:
+        return lapack.dgeqrf(matrix, overwrite_a=True)[0]
+    width = matrix.shape[1]
+    block = 4 if width <= _NARROW else 16 if width <= 80 else 32 if width <= 800 else 96
+    return lapack.dgeqrt(min(block, *matrix.shape), matrix, overwrite_a=True)[0]
 
 
 def householder(matrix: Floats) -> Floats:
@@ -57,8 +65,28 @@ def householder(matrix: Floats) -> Floats:
     height, width = matrix.shape
     if height < width:
         matrix = np.vstack([matrix, np.zeros((width - height, width))])
-    packed = lapack.dgeqrt(min(width, inner_block(width)), matrix, overwrite_a=True)[0]
-    return packed[:width] * upper_mask(width)
+    if width <= _NARROW and matrix.size > 2 * _UNTHREADED_SIZE:
+        matrix = factor_segments(matrix)[0]
+    return _packed(matrix)[:width] * _upper_mask(width)
+
+
+def factor_segments(matrix: Floats, cuts: Ints | None = None) -> tuple[Floats, Ints, Ints]:
+    """Cut a matrix before these rows, and wherever else speed asks for it, and reduce each segment to its triangle.
+
+    Returns the triangles, stacked; and for each of their rows, its segment's start and its place in the triangle.
+    """
+    height, width = matrix.shape
+    step = min(PANEL, _UNTHREADED_SIZE // width) if width <= _NARROW else PANEL
+    bounds = np.arange(0, height + step, step).clip(max=height)
+    bounds = bounds if cuts is None else np.union1d(bounds, cuts)
+    lengths = np.minimum(bounds[1:] - bounds[:-1], width)
+    offsets = lengths.cumsum() - lengths
+    stacked = np.empty((lengths.sum(), width))
+    for start, stop, offset, length in zip(bounds.tolist(), bounds[1:].tolist(), offsets.tolist(), lengths.tolist()):
+        stacked[offset : offset + length] = _packed(matrix[start:stop])[:length]
+    ranks = np.arange(len(stacked)) - offsets.repeat(lengths)
+    stacked *= _upper_mask(width)[ranks]
+    return stacked, bounds[:-1].repeat(lengths), ranks
 
 
 def weighted_panel(layout: Layout, rows: Rows, source_shift: Floats | None, order: Ints | None = None) -> Floats:
@@ -68,15 +96,20 @@ def weighted_panel(layout: Layout, rows: Rows, source_shift: Floats | None, orde
     return panel
 
 
+def _panel_height(width: int) -> int:
+    return max(PANEL * max(1, 32 // width), 4 * width)
+
+
 def factor_rows(layout: Layout, rows: Rows, source_shift: Floats | None) -> Floats:
     """The R factor of the layout's S over these rows."""
     height = max(PANEL, 4 * layout.span)
-    if len(rows) <= height:
-        return householder(weighted_panel(layout, rows, source_shift))
     if layout.span >= _PRECONDITION_FROM_WIDTH and len(rows) >= _PRECONDITION_FROM_PANELS * height:
         factor = _preconditioned_cholesky(layout, rows, source_shift, height)
         if factor is not None:
             return factor
+    height = _panel_height(layout.span)
+    if len(rows) <= height:
+        return householder(weighted_panel(layout, rows, source_shift))
     pending: list[Floats] = []
     for panel in rows.slices(height):
         if len(pending) * layout.span >= height:
@@ -100,13 +133,13 @@ def _preconditioned_cholesky(layout: Layout, rows: Rows, source_shift: Floats | 
     # Multiplying by the inverse is faster than solving, and as stable where the guide is well conditioned.
     invertible = (norms(inverse, 1) * norms(guide)).max() <= 30
     gram = np.zeros(guide.shape, order="F")
-    for part in rows.slices(height):
+    for part in rows.slices(_panel_height(layout.span)):
         panel = weighted_panel(layout, part, source_shift)
         if invertible:
             panel = blas.dtrmm(1.0, inverse, panel, side=1, overwrite_b=True)
         else:
             panel = blas.dtrsm(1.0, guide, panel, side=1, overwrite_b=True)
-        gram += blas.dsyrk(1.0, panel, trans=1)
+        gram += blas.dsyrk(1.0, panel, trans=1, lower=True).T
     upper, failed = lapack.dpotrf(gram)
     if failed or not np.isfinite(upper).all():
         return None
