@@ -1,6 +1,7 @@
 """One contract for every source of rows: the answer is that of the frame in memory."""
 
 import io
+import pickle
 import signal
 import sys
 import threading
@@ -14,7 +15,7 @@ from support import assert_close, assert_same_fit, sample_frame
 
 import linmod
 from linmod import DataError, diagnostics, lm, scan
-from linmod.data import memory, progress
+from linmod.data import memory, progress, streaming
 from linmod.data.source import fold, split_frame
 
 RTOL = 1e-10
@@ -226,6 +227,42 @@ def test_a_file_that_changes_between_passes_is_named(frame, parts):
         model.influence()
 
 
+@pytest.fixture
+def passes(monkeypatch):
+    """The columns that each pass has read from the files."""
+    read, batches = [], streaming.FileSource._batches
+    monkeypatch.setattr(
+        streaming.FileSource, "_batches", lambda self, needs: read.append(needs.columns) or batches(self, needs)
+    )
+    return read
+
+
+def test_small_columns_are_read_once_and_others_on_demand(frame, parts, passes):
+    model, expected = (lm("y ~ g*x + scale(x):k", data, vcov="HAC", lags=2) for data in (scan(parts), frame))
+    before = len(passes)
+    assert_agree(model.vcov, expected.vcov)
+    assert_agree(diagnostics.durbin_watson(model), diagnostics.durbin_watson(expected))
+    assert len(passes) == before <= 2
+    for change in (". ~ . + z", ". ~ . + lag(x)", ". ~ C(k)"):
+        assert_same_fit(model.update(change), expected.update(change), RTOL)
+
+
+@pytest.mark.parametrize("reason", ["too large", "batch_rows", "pickled"])
+def test_columns_are_not_always_held(parts, passes, monkeypatch, reason):
+    if reason == "too large":
+        monkeypatch.setattr(streaming, "HELD_BYTES", 120 * 2 * 8 - 1)
+    model = lm("y ~ x", scan(parts, batch_rows=50 if reason == "batch_rows" else None))
+    (pickle.loads(pickle.dumps(model)) if reason == "pickled" else model).influence()
+    assert len(passes) == 2
+
+
+def test_a_column_held_while_it_was_empty_is_text_later(frame, parts):
+    frame["g"] = frame.g.where(frame.index >= 40)
+    write(frame[:40], parts[0])
+    model = lm("y ~ g", scan(parts)).update("y ~ I(g == 'west')")
+    assert_same_fit(model, lm("y ~ I(g == 'west')", frame), RTOL)
+
+
 class Screen(io.StringIO):
     def __init__(self, is_terminal):
         super().__init__()
@@ -251,7 +288,7 @@ def test_ctrl_c_stops_the_pass_and_leaves_no_thread(frame, parts, monkeypatch):
         return split_frame(*arguments)
 
     monkeypatch.setattr(sys, "stderr", Screen(True))
-    monkeypatch.setattr("linmod.data.files.split_frame", interrupted)
+    monkeypatch.setattr("linmod.data.streaming.split_frame", interrupted)
     data, threads = scan(parts, batch_rows=7), set(threading.enumerate())
     handler = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts with it ignored
     try:

@@ -10,8 +10,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from linmod.data.columns import Labels
-from linmod.data.files import RestartError, Scan
+from linmod.data.files import Scan
 from linmod.data.frames import Frame, Stored, read_arrow
+from linmod.data.streaming import RestartError
 from linmod.errors import DataError, listing
 
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"

@@ -13,9 +13,9 @@ import pyarrow.csv
 
 from linmod.data.cell_text import TextFrame
 from linmod.data.columns import clean_text
-from linmod.data.files import RestartError
 from linmod.data.frames import Frame
 from linmod.data.reader import HEADER_WITHIN, Reader, find_header, without_empty_rows
+from linmod.data.streaming import RestartError
 from linmod.errors import DataError
 
 _SEPARATORS = ",;\t|"

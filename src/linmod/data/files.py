@@ -1,11 +1,9 @@
-"""Files as a source: one or many, read a batch at a time, and only the columns that are needed."""
+"""From paths and reading options to a source."""
 
 import glob
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager, suppress
+from collections.abc import Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
 from typing import Any
@@ -13,11 +11,10 @@ from typing import Any
 import pandas as pd
 
 from linmod.data.columns import MISSING_MARKS
-from linmod.data.frames import Frame
 from linmod.data.memory import MemorySource
-from linmod.data.progress import progress_bar
-from linmod.data.source import BLOCK_HEIGHT, Block, Merge, Needs, Source, T, fold, split_frame
-from linmod.errors import DataError, LinmodError, check_choice, listing, require, suggestion
+from linmod.data.source import BLOCK_HEIGHT, Source
+from linmod.data.streaming import FileSource, naming
+from linmod.errors import DataError, LinmodError, check_choice, require, suggestion
 
 READ_WHOLE_BELOW = 32 * 2**20
 
@@ -71,10 +68,6 @@ class Scan:
         return BLOCK_HEIGHT if self.batch_rows is None else self.batch_rows
 
 
-class RestartError(Exception):
-    """The pass must start again with what a reader has just learned, such as that a column is text after all."""
-
-
 def open_files(data: Scan | str | os.PathLike[str], expected: list[str]) -> Source:
     require("pyarrow", "files")
     from linmod.data.formats import open_reader
@@ -83,15 +76,15 @@ def open_files(data: Scan | str | os.PathLike[str], expected: list[str]) -> Sour
     paths = _expand(scan.path)
     readers, kinds = [], dict[str, str]()
     for path in paths:
-        with _naming(path):
+        with naming(path):
             readers.append(open_reader(path, scan, expected, kinds))
     if not any(reader.names for reader in readers):
         raise DataError(f"{paths[0]} is empty. It needs a header row and rows of data.")
     first = readers[0]
     if len(readers) == 1 and (not first.streams or (scan.batch_rows is None and first.stamp[0] < READ_WHOLE_BELOW)):
-        with _naming(first.path):
+        with naming(first.path):
             return MemorySource(first.frame(first.whole()))
-    return FileSource([reader for reader in readers if reader.names])
+    return FileSource([reader for reader in readers if reader.names], may_hold=scan.batch_rows is None)
 
 
 def _expand(patterns: Any) -> list[Path]:
@@ -121,110 +114,3 @@ def _matches(pattern: Path) -> list[Path]:
         return [int(part) if n % 2 else part for n, part in enumerate(re.split(r"(\d+)", name))], name
 
     return [Path(name) for name in sorted(glob.glob(str(pattern), recursive=True), key=numbered)]
-
-
-@contextmanager
-def _naming(path: Path) -> Iterator[None]:
-    """Turn whatever a reader raises into an error that names the file."""
-    try:
-        yield
-    except (LinmodError, MemoryError, RestartError):
-        raise
-    except Exception as error:
-        if isinstance(error, UnicodeError) or "UTF8" in str(error) or "UTF-8" in str(error):
-            remedy = "Name its encoding: linmod.scan(path, encoding='cp1252'), or 'utf-16', 'gbk' and so on"
-            raise DataError(f"{path} is not text in the expected encoding. {remedy}; or --encoding.") from error
-        if isinstance(error, PermissionError):
-            raise DataError(f"Cannot read {path}: permission is denied. Close it elsewhere, or get access.") from error
-        cause = " ".join(str(error).split())[:300].rstrip(".")
-        raise DataError(f"Cannot read {path}: {cause}. The file may be cut short or damaged.") from error
-
-
-class FileSource(Source):
-    def __init__(self, readers: list[Any]) -> None:
-        self._readers = readers
-        self.names = list(dict.fromkeys(name for reader in readers for name in reader.names))
-
-    def reduce(self, function: Callable[[Block], T], merge: Merge[T], needs: Needs) -> T:
-        for reader in self._readers:
-            self._check_unchanged(reader)
-            if absent := [name for name in needs.columns if name not in reader.names]:
-                raise DataError(
-                    f"{reader.path} lacks {listing(absent)}, which other files have. Add it, or skip the file."
-                )
-        while True:
-            try:
-                with closing(self._blocks(needs)) as blocks:
-                    return fold(blocks, function, merge)
-            except RestartError:
-                continue
-            except DataError:
-                if not self._finds_late_text(needs):
-                    raise
-
-    def _finds_late_text(self, needs: Needs) -> bool:
-        """Whether later rows change a column's type, which may be all that was wrong: `code == "x"` on 1, 2, x."""
-        kinds = self._readers[0].kinds
-        before = dict(kinds)
-        unsettled = tuple(name for name in needs.columns if kinds.get(name) != "text")
-        if not unsettled or not any(reader.infers_types for reader in self._readers):
-            return False
-        with suppress(RestartError, DataError), closing(self._blocks(Needs(unsettled))) as blocks:
-            for block in blocks:
-                for name in unsettled:
-                    block.column(name)
-        return any(kinds.get(name) == "text" != before.get(name) for name in unsettled)
-
-    def _blocks(self, needs: Needs) -> Any:
-        position, before = 0, None
-        sizes = [reader.stamp[0] for reader in self._readers]
-        with progress_bar(sum(sizes), "B", "files") as bar, closing(_read_ahead(self._batches(needs))) as batches:
-            for number, (reader, table, size) in enumerate(batches):
-                skip = 0 if before is None else before.num_rows
-                table = _joined(before, table, reader.path) if skip else table
-                frame: Frame = reader.frame(table)
-                yield from split_frame(frame, needs, (number,), position - skip, skip)
-                position += table.num_rows - skip
-                before = table.slice(max(0, table.num_rows - needs.lookback)) if needs.lookback else None
-                bar.update(size)
-        if not position:
-            raise DataError(f"{self._readers[0].path} has a header but no rows of data. Check the export.")
-
-    def _batches(self, needs: Needs) -> Iterator[tuple[Any, Any, int]]:
-        for reader in self._readers:
-            with _naming(reader.path):
-                for table, size in reader.batches(list(needs.columns) or reader.names[:1]):
-                    if table.num_rows:
-                        yield reader, table, size
-            self._check_unchanged(reader)
-
-    @staticmethod
-    def _check_unchanged(reader: Any) -> None:
-        if not reader.path.exists() or stamp(reader.path) != reader.stamp:
-            raise DataError(f"{reader.path} has changed or gone since it was first read. Fit the model again.")
-
-
-def _joined(before: Any, table: Any, path: Path) -> Any:
-    import pyarrow as pa
-
-    try:
-        return pa.concat_tables([before, table], promote_options="permissive")
-    except (pa.ArrowTypeError, pa.ArrowInvalid) as error:
-        raise DataError(
-            f"lag() and diff() cannot reach from {path} into the file before, whose columns have other types "
-            f"({error}). Save the files in one format, with the same types."
-        ) from error
-
-
-def stamp(path: Path) -> tuple[int, int]:
-    status = path.stat()
-    return status.st_size, status.st_mtime_ns
-
-
-def _read_ahead(items: Any) -> Any:
-    """Fetch the next item on a second thread while the caller works on this one."""
-    with closing(items), ThreadPoolExecutor(1) as thread:
-        pending = thread.submit(next, items, None)
-        while (item := pending.result()) is not None:
-            pending = thread.submit(next, items, None)
-            yield item

@@ -7,8 +7,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from linmod.data.columns import clean_text
-from linmod.data.files import Scan, stamp
+from linmod.data.files import Scan
 from linmod.data.frames import ArrowFrame, Frame
+from linmod.data.streaming import stamp
 
 HEADER_WITHIN = 50
 
