@@ -33,6 +33,12 @@ def _keys(levels: Any) -> Any:
     return keys
 
 
+def _numbered(keys: Any) -> tuple[Ints, Any]:
+    """Each key's place among the distinct ones. A panel's pairs are all distinct, which a sort shows much sooner."""
+    ordered = np.sort(keys)
+    return (np.arange(len(keys)), keys) if (ordered[1:] != ordered[:-1]).all() else pd.factorize(keys)
+
+
 def check_cluster_count(count: int) -> None:
     if count < 2:
         raise DataError("All rows are in one cluster. Cluster on a variable with several values.")
@@ -43,7 +49,7 @@ class _Sums(NamedTuple):
     totals: Any
 
     def merge(self, other: "_Sums") -> "_Sums":
-        places, keys = pd.factorize(np.concatenate([self.keys, other.keys]))
+        places, keys = _numbered(np.concatenate([self.keys, other.keys]))
         parts = [self.totals, other.totals]
         stacked = (
             sparse.vstack(list(map(sparse.csr_array, parts))) if any(map(sparse.issparse, parts)) else np.vstack(parts)
@@ -64,7 +70,7 @@ def cluster_meats(fit: Fit) -> list[tuple[Floats, int]]:
         groupings = [number_clusters(labels) for labels in batch.observed.clusters]
         if len(groupings) == 2:
             (first, first_keys), (second, second_keys) = groupings
-            groupings.append(pd.factorize(pd.util.hash_array(first_keys).take(first) ^ second_keys.take(second)))
+            groupings.append(_numbered(pd.util.hash_array(first_keys).take(first) ^ second_keys.take(second)))
         return [
             _Sums(keys, layout.group_sums(batch.rows, scale, groups, len(keys), solution.shift))
             for groups, keys in groupings

@@ -55,7 +55,7 @@ class Grouping:
         # NumPy sorts 8- and 16-bit integers by radix, in linear time.
         cell = cell_index(rows.codes, self.sizes, self.factors, np.uint8 if self.cells < 256 else np.uint16)
         order = cell.argsort(kind="stable")
-        firsts = cell.searchsorted(np.arange(self.cells, dtype=cell.dtype), sorter=order)
+        firsts = cell.searchsorted(np.arange(self.cells, dtype=cell.dtype), sorter=order).tolist()
         stacked, starts, ranks = factor_segments(weighted_panel(self.inner, rows, subtract, order), firsts)
         # Below its first `varying` rows, a cell's triangle is zero wherever the cell matters: all cells can pool those.
         is_head = ranks < self.varying

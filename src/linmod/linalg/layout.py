@@ -82,7 +82,7 @@ class Layout:
         for source, column in self.plain:
             values = columns[source]
             if order is not None and values.strides != (0,):
-                values = values.take(order, out=out[column], mode="clip")
+                values = values.take(order, out=out[column], mode="wrap")  # the fastest mode
                 if not shifts[source]:
                     continue
             np.subtract(values, shifts[source], out[column])

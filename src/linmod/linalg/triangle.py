@@ -1,6 +1,8 @@
 """The R factor of a tall matrix, a panel of rows at a time."""
 
+from collections.abc import Sequence
 from functools import lru_cache
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -70,15 +72,15 @@ def householder(matrix: Floats) -> Floats:
     return _packed(matrix)[:width] * _upper_mask(width)
 
 
-def factor_segments(matrix: Floats, cuts: Ints | None = None) -> tuple[Floats, Ints, Ints]:
+def factor_segments(matrix: Floats, cuts: Sequence[int] = ()) -> tuple[Floats, Ints, Ints]:
     """Cut a matrix before these rows, and wherever else speed asks for it, and reduce each segment to its triangle.
 
     Returns the triangles, stacked; and for each of their rows, its segment's start and its place in the triangle.
     """
     height, width = matrix.shape
     step = min(PANEL, _UNTHREADED_SIZE // width) if width <= _NARROW else PANEL
-    bounds = np.arange(0, height + step, step).clip(max=height)
-    bounds = bounds if cuts is None else np.union1d(bounds, cuts)
+    edges = [0, *cuts, height]
+    bounds = np.array([*(start for ends in pairwise(edges) for start in range(*ends, step)), height])
     lengths = np.minimum(bounds[1:] - bounds[:-1], width)
     offsets = lengths.cumsum() - lengths
     stacked = np.empty((lengths.sum(), width))
