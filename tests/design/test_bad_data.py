@@ -26,6 +26,8 @@ def with_value(frame, column, row, value):
         ("y ~ x", ("x", 3, "1,5"), {}, "'1,5'.*decimal"),
         ("y ~ log(x)", ("x", 3, "?"), {}, r"log\(x\).*'\?'"),
         ("y ~ g", ("g", 3, "North"), {}, "letter case: 'North', 'north'"),
+        ("y ~ g", ("g", 3, "north."), {}, "full stop.*: 'north', 'north.'"),
+        ("y ~ g", ("g", 3, "ｎｏｒｔｈ"), {}, "form of a letter: 'north', 'ｎｏｒｔｈ'"),
         ("y ~ I(sqrt(z) > 1)", None, {}, "infinite or undefined"),
         ("y ~ cut(log(z), 2)", None, {}, "infinite or undefined"),
         ("y ~ I(x - mean(log(x)))", ("x", 7, 0), {}, "undefined in row 7"),

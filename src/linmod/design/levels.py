@@ -1,5 +1,6 @@
 """From the labels seen in the data to a factor's levels."""
 
+import unicodedata
 from collections import defaultdict
 from dataclasses import dataclass
 from functools import cached_property
@@ -81,7 +82,7 @@ def settle_levels(node: Node, seen: Seen) -> Factor:
     levels = in_order(seen)
     if not rules.declared:
         check_text(node, seen)
-        _check_case(node, levels)
+        _check_spellings(node, levels)
     if rules.listed is not None and any(masses[rules.listed :]):
         unlisted = [level for level, mass in list(zip(seen.levels, masses))[rules.listed :] if mass]
         message = (
@@ -120,14 +121,18 @@ def check_text(node: Node, seen: Seen) -> None:
         raise DataError(node.span.annotate(message))
 
 
-def _check_case(node: Node, levels: list[Level]) -> None:
+def _check_spellings(node: Node, levels: list[Level]) -> None:
+    """Refuse levels that are probably one, typed in two ways."""
     spellings = defaultdict(list)
     for level in levels:
-        spellings[str(level).casefold()].append(level)
+        text = unicodedata.normalize("NFKC", str(level)).casefold()
+        spellings[" ".join(text.removesuffix(".").split())].append(level)
     if len(spellings) < len(levels):
         clash = next(sorted(found, key=str) for found in spellings.values() if len(found) > 1)
+        is_case = len({str(level).casefold() for level in clash}) == 1
+        difference = "letter case" if is_case else "spacing, a final full stop, or the form of a letter"
         message = (
-            f"{node.text} has levels that differ only in letter case: {listing(clash)}. Spell them alike; "
+            f"{node.text} has levels that differ only in {difference}: {listing(clash)}. Spell them alike; "
             "if they are distinct, make the column categorical or list them in C(x, levels=[...])."
         )
         raise DataError(node.span.annotate(message))
