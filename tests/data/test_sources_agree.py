@@ -189,6 +189,21 @@ def test_types_that_show_late(fit, frame):
     assert_same_fit(*fit("y ~ I(code == 'other')", frame), RTOL)
 
 
+@pytest.mark.parametrize("fit", ["csv", "csv glob", "parquet"], indirect=True)
+def test_a_function_of_text_that_is_empty_at_first(fit, frame):
+    frame["g"] = frame.g.where(frame.index >= 45)
+    env = {"blank": lambda g: [value is None for value in g], "filled": lambda g: [value or "none" for value in g]}
+    assert_same_fit(*fit("y ~ blank(g)", frame, env=env), RTOL)
+    assert_same_fit(*fit("y ~ filled(g)", frame, env=env), RTOL)
+
+
+def test_functions_of_columns_that_are_empty_in_some_blocks(fit, frame):
+    frame.loc[:44, ["g", "x"]] = np.nan
+    env = {"absent": pd.isna, "length": lambda g: pd.Series(g).str.len(), "asinh": np.arcsinh}
+    assert_same_fit(*fit("y ~ absent(g)", frame, env=env), RTOL)
+    assert_same_fit(*fit("y ~ length(g) + asinh(x)", frame, env=env), RTOL)
+
+
 @pytest.fixture(params=["csv", "parquet"])
 def parts(request, frame, tmp_path):
     paths = [tmp_path / f"part{number}.{request.param}" for number in range(3)]
@@ -203,6 +218,13 @@ def test_empty_files_and_columns_in_another_order(frame, parts, tmp_path):
     (nothing := tmp_path / "nothing.csv").touch()
     formula = "y ~ g*x + lag(z)"
     assert_same_fit(lm(formula, scan([nothing, no_rows, *parts, no_rows])), lm(formula, frame), RTOL)
+
+
+def test_a_function_that_depends_on_an_unknown_type_is_refused(frame, tmp_path):
+    write(frame[:40].assign(g=None), tmp_path / "1.parquet")
+    write(frame[40:], tmp_path / "2.parquet")
+    with pytest.raises(DataError, match="NaN and None"):
+        lm("y ~ blank(g)", tmp_path / "*.parquet", env={"blank": lambda g: [value is None for value in g]})
 
 
 def test_a_file_without_a_column_is_named(frame, parts):

@@ -23,7 +23,7 @@ class Rules(NamedTuple):
     ordered: bool = False
     """The levels' order is the user's; otherwise they sort."""
     declared: bool = False
-    """A dtype or `levels=` lists the levels, so those that differ only in case are meant to."""
+    """A dtype or `levels=` lists the levels, so those that look alike are meant to be distinct."""
     wrapped: bool = False
     """The user asked for a factor, so text that looks like numbers is no accident."""
     contrast: str = "treatment"

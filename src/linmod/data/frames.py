@@ -39,8 +39,8 @@ class Frame(ABC):
         return pd.RangeIndex(self.length)
 
     def read(self, name: str, as_labels: bool = False) -> Stored:
-        if as_labels and (name, False) in self._converted:
-            as_labels = not isinstance(self._converted[name, False][0], Labels)
+        if as_labels and isinstance(self._converted.get((name, False), [None])[0], Labels):
+            as_labels = False  # the plain reading is labels already
         if (name, as_labels) not in self._converted:
             self._converted[name, as_labels] = _guarded(self._convert(name, as_labels))
         column, witness = self._converted[name, as_labels]

@@ -1,5 +1,6 @@
 """Files as a source: read a batch at a time, and only in the columns that are needed."""
 
+import sys
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager, suppress
@@ -26,11 +27,14 @@ class _HeldFrame(Frame):
     def __init__(self, frame: Frame, names: list[str]) -> None:
         super().__init__(names, frame.length)
         self._converted = frame._converted
-        columns = [column for column, _ in self._converted.values()]
-        self.size = sum(c.codes.nbytes + 64 * len(c.levels) if isinstance(c, Labels) else c.nbytes for c in columns)
+        self.size = sum(_size(column) for column, _ in self._converted.values())
 
     def _read(self, key: Any, as_labels: bool) -> Stored:
-        raise RestartError
+        raise RestartError  # it was not converted in time, so only the file has it
+
+
+def _size(column: Stored) -> int:
+    return column.codes.nbytes + sum(map(sys.getsizeof, column.levels)) if isinstance(column, Labels) else column.nbytes
 
 
 class _Held(NamedTuple):
@@ -116,7 +120,8 @@ class FileSource(Source):
                 if held:
                     held.frames.append((kept := _HeldFrame(frame, self.names), position - skip, skip))
                     held_bytes, done = held_bytes + kept.size, min(total, done + size)
-                    held = held if held_bytes * total <= HELD_BYTES * done else None
+                    # Give up once the rest looks too large, so that a long pass does not start by filling the budget.
+                    held = held if held_bytes * total <= HELD_BYTES * max(done, total // 8) else None
                 position += table.num_rows - skip
                 before = table.slice(max(0, table.num_rows - needs.lookback)) if needs.lookback else None
                 bar.update(size)

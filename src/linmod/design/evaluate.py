@@ -5,15 +5,14 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from linmod.data.columns import Labels, label_text
-from linmod.data.frames import read_series
+from linmod.data.columns import Labels
 from linmod.data.source import Block
 from linmod.design.functions import CONTRASTS, FACTOR_FUNCTIONS, FUNCTIONS, MAX_LAG, named_arguments, shifted
 from linmod.design.operators import ARITHMETIC, binary, unary
+from linmod.design.user_functions import call_user
 from linmod.design.values import Value, is_missing, labels, numbers, whole_number
-from linmod.errors import DataError, FormulaError, LinmodError, suggestion
+from linmod.errors import FormulaError, LinmodError, suggestion
 from linmod.formula.syntax import Call, Chain, Group, Literal, Name, Node, Prefix
 
 
@@ -111,31 +110,8 @@ class Evaluator:
         return kind, self.value(options[0]) if options else None
 
     def _user_call(self, call: Call) -> Value:
-        arguments = [_for_user(self.value(child)) for child in call.children]
-        block = self._rows(call)
-        result = self._run(call, arguments, len(block))
-        if not block.is_whole and len(block) > 1:
-            half = len(block) // 2
-            again = self._run(call, [a[:half] if isinstance(a, np.ndarray) else a for a in arguments], half)
-            if not _agree(_for_user(result[:half]), _for_user(again)):
-                message = (
-                    f"{call.function}() gives a row different values depending on the other rows, so it cannot be "
-                    "applied a block at a time. Use the built-in scale, mean or lag, or compute the column first."
-                )
-                raise DataError(call.span.annotate(message))
-        return result
-
-    def _run(self, call: Call, arguments: list[Any], length: int) -> Value:
-        positional = [value for keyword, value in zip(call.keywords, arguments) if keyword is None]
-        named = {keyword: value for keyword, value in zip(call.keywords, arguments) if keyword}
-        result = self.env[f"{call.function}()"](*positional, **named)
-        if np.ndim(result) not in (1, 2) or len(result) != length:
-            message = f"{call.function}() returned shape {np.shape(result)}. It must return one value for each row."
-            raise DataError(call.span.annotate(message))
-        if np.ndim(result) == 2:
-            return np.asfortranarray(result, np.float64)
-        stored = read_series(pd.Series(result))
-        return stored if isinstance(stored, Labels) else stored.astype(np.float64)
+        values = [self.value(child) for child in call.children]
+        return call_user(self.env[f"{call.function}()"], call, values, self._rows(call))
 
     def steps(self, call: Call) -> int:
         """How far `lag` or `diff` looks back."""
@@ -197,16 +173,3 @@ def operands(node: Node, env: Mapping[str, Any]) -> Iterator[Node]:
     contrast = named_arguments(node).get("contrast") if is_factor and isinstance(node, Call) else None
     for child in node.children:
         yield from child.children if child is contrast else [child]
-
-
-def _for_user(value: Value) -> Any:
-    """Users' functions get their own NumPy arrays: numbers, or objects with None for missing."""
-    if isinstance(value, Labels):
-        return value.mapped(list(map(label_text, value.levels)), None, object) if value.has_text else numbers(value)
-    return value.copy() if isinstance(value, np.ndarray) else value
-
-
-def _agree(first: np.ndarray, second: np.ndarray) -> bool:
-    if first.dtype == object or second.dtype == object:
-        return bool((first == second).all())
-    return first.shape == second.shape and np.allclose(first, second, rtol=1e-12, atol=0, equal_nan=True)

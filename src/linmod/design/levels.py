@@ -1,6 +1,5 @@
 """From the labels seen in the data to a factor's levels."""
 
-import unicodedata
 from collections import defaultdict
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,6 +13,7 @@ from linmod.design.values import describe_text
 from linmod.errors import DataError, listing, suggestion
 from linmod.formula.syntax import Node
 
+_HALF_WIDTH = {code + 0xFEE0: code for code in range(0x21, 0x7F)}
 _PLACEHOLDERS = {mark.casefold() for mark in MISSING_MARKS} | {".", "..", "-", "--", "–", "?", "none", "missing"}
 
 
@@ -125,12 +125,12 @@ def _check_spellings(node: Node, levels: list[Level]) -> None:
     """Refuse levels that are probably one, typed in two ways."""
     spellings = defaultdict(list)
     for level in levels:
-        text = unicodedata.normalize("NFKC", str(level)).casefold()
+        text = str(level).translate(_HALF_WIDTH).casefold()
         spellings[" ".join(text.removesuffix(".").split())].append(level)
     if len(spellings) < len(levels):
         clash = next(sorted(found, key=str) for found in spellings.values() if len(found) > 1)
         is_case = len({str(level).casefold() for level in clash}) == 1
-        difference = "letter case" if is_case else "spacing, a final full stop, or the form of a letter"
+        difference = "letter case" if is_case else "case, spacing, full-width letters or a final full stop"
         message = (
             f"{node.text} has levels that differ only in {difference}: {listing(clash)}. Spell them alike; "
             "if they are distinct, make the column categorical or list them in C(x, levels=[...])."

@@ -104,9 +104,11 @@ def _panel_height(width: int) -> int:
 
 def factor_rows(layout: Layout, rows: Rows, source_shift: Floats | None) -> Floats:
     """The R factor of the layout's S over these rows."""
-    height = max(PANEL, 4 * layout.span)
-    if layout.span >= _PRECONDITION_FROM_WIDTH and len(rows) >= _PRECONDITION_FROM_PANELS * height:
-        factor = _preconditioned_cholesky(layout, rows, source_shift, height)
+    least = max(PANEL, 4 * layout.span)
+    if layout.span >= _PRECONDITION_FROM_WIDTH and len(rows) >= _PRECONDITION_FROM_PANELS * least:
+        # Indicators need a larger sample, or a rare level will be missing from it.
+        sample_size = least if layout.pieces else max(1024, 6 * layout.span)
+        factor = _preconditioned_cholesky(layout, rows, source_shift, sample_size)
         if factor is not None:
             return factor
     height = _panel_height(layout.span)
@@ -120,13 +122,12 @@ def factor_rows(layout: Layout, rows: Rows, source_shift: Floats | None) -> Floa
     return householder(np.vstack(pending))
 
 
-def _preconditioned_cholesky(layout: Layout, rows: Rows, source_shift: Floats | None, height: int) -> Floats | None:
-    """Cholesky QR of S·P⁻¹, where P is the Householder triangle of a sample of the rows.
+def _preconditioned_cholesky(layout: Layout, rows: Rows, source_shift: Floats | None, size: int) -> Floats | None:
+    """Cholesky QR of S·P⁻¹, where P is the Householder triangle of a sample of `size` rows.
 
     S·P⁻¹ is then nearly orthogonal, so its Gram matrix loses no digits. That is checked, and None means it failed.
     """
-    # Indicators need a larger sample, or a rare level will be missing from it.
-    sample = np.random.default_rng(0).integers(len(rows), size=height if layout.pieces else max(1024, 6 * layout.span))
+    sample = np.random.default_rng(0).integers(len(rows), size=size)
     sample.sort()
     guide = householder(weighted_panel(layout, rows[sample], source_shift))
     if not (np.abs(guide.diagonal()) > 1e-9 * norms(guide)).all():
@@ -141,7 +142,7 @@ def _preconditioned_cholesky(layout: Layout, rows: Rows, source_shift: Floats | 
             panel = blas.dtrmm(1.0, inverse, panel, side=1, overwrite_b=True)
         else:
             panel = blas.dtrsm(1.0, guide, panel, side=1, overwrite_b=True)
-        gram += blas.dsyrk(1.0, panel, trans=1, lower=True).T
+        gram += blas.dsyrk(1.0, panel, trans=1, lower=True).T  # OpenBLAS fills the lower half faster
     upper, failed = lapack.dpotrf(gram)
     if failed or not np.isfinite(upper).all():
         return None
