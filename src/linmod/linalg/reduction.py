@@ -8,7 +8,7 @@ import numpy as np
 from linmod.linalg.cells import MAX_CELLS, Grouping, choose_shift, regroup
 from linmod.linalg.layout import Layout
 from linmod.linalg.rows import Rows
-from linmod.linalg.triangle import Triangle, factor_rows, householder
+from linmod.linalg.triangle import PANEL, Triangle, factor_rows, householder
 
 # Rough costs in nanoseconds. They only choose between routes that give the same triangle.
 _GROUPING_COST = 200_000
@@ -50,7 +50,7 @@ def reduce_rows(layout: Layout, rows: Rows) -> Triangle:
 def best_factors(layout: Layout, count: int) -> tuple[int, ...]:
     """The factors to group on: the largest ones, as many as pay for their cells."""
     best: tuple[int, ...] = ()
-    lowest = count * _row_cost(layout.span)
+    lowest = _dense_cost(layout.span, count)
     if lowest < _GROUPING_COST:
         return best
     by_size = sorted(range(len(layout.sizes)), key=lambda factor: -layout.sizes[factor])
@@ -61,16 +61,21 @@ def best_factors(layout: Layout, count: int) -> tuple[int, ...]:
             break
         grouping, _ = regroup(layout, factors)
         bases, visits = grouping.inner.span, min(count, cells * math.ceil(count / _ROWS_PER_BLOCK))
-        cost = _GROUPING_COST + count * (3 + 2.5 * bases + 0.06 * bases**2)
+        cost = _GROUPING_COST + count * (3 + _householder_cost(bases))
         cost += visits * (2000 + 250 * bases) + min(count, visits * bases) * 25 * bases
-        cost += min(count, cells * grouping.varying) * _row_cost(layout.span)
+        cost += _dense_cost(layout.span, min(count, cells * grouping.varying))
         if cost < lowest:
             best, lowest = factors, cost
     return best
 
 
-def _row_cost(width: int) -> float:
-    return 1.5 * width + 0.013 * width**2
+def _householder_cost(width: int) -> float:
+    return 5 * width + 0.12 * width**2
+
+
+def _dense_cost(width: int, count: int) -> float:
+    """A panel's worth of rows goes through Householder, and the rest through the cheaper preconditioned route."""
+    return min(count, PANEL) * _householder_cost(width) + max(0, count - PANEL) * (4.5 * width + 0.016 * width**2)
 
 
 def _triangle(layout: Layout, rows: Rows) -> Triangle:

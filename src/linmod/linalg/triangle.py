@@ -17,7 +17,7 @@ _UNTHREADED_SIZE = 8000
 """OpenBLAS shares out a rank-one update of over 8,192 elements among threads, which costs more than it gains."""
 _NARROW = 20
 _PRECONDITION_FROM_WIDTH = 8
-_PRECONDITION_FROM_PANELS = 4
+_PRECONDITION_FROM_PANELS = 2
 _MAX_GRAM_CONDITION = 30.0
 
 
