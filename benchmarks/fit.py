@@ -163,7 +163,8 @@ def measure(workload, alone):
         rivals = [(time, name) for name, time in times.items() if ("absorbed" in name) == is_absorbed]
         ratios.append(
             ", ".join(
-                f"{time / seconds:.1f}x {name.partition(',')[0]}" for time, name in sorted(rivals)[: 1 + is_absorbed]
+                f"{time / seconds:.{1 if time > seconds / 10 else 2}f}x {name.partition(',')[0]}"
+                for time, name in sorted(rivals)[: 1 + is_absorbed]
             )
         )
     return print_row(workload.name, duration(seconds), *columns, *ratios)
