@@ -84,7 +84,7 @@ def open_files(data: Scan | str | os.PathLike[str], expected: list[str]) -> Sour
     if len(readers) == 1 and (not first.streams or (scan.batch_rows is None and first.stamp[0] < READ_WHOLE_BELOW)):
         with naming(first.path):
             return MemorySource(first.frame(first.whole()))
-    return FileSource([reader for reader in readers if reader.names], may_hold=scan.batch_rows is None)
+    return FileSource([reader for reader in readers if reader.names])
 
 
 def _expand(patterns: Any) -> list[Path]:

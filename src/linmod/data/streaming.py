@@ -1,7 +1,7 @@
 """Files as a source: read a batch at a time, and only in the columns that are needed."""
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
@@ -37,14 +37,23 @@ def _size(column: Stored) -> int:
     return column.codes.nbytes + sum(map(sys.getsizeof, column.levels)) if isinstance(column, Labels) else column.nbytes
 
 
+class _Part(NamedTuple):
+    """One batch, after the last `skip` rows of the batch before."""
+
+    frame: Frame
+    origin: int
+    skip: int
+    file_bytes: int
+
+
 class _Held(NamedTuple):
     lookback: int
-    frames: list[tuple[Frame, int, int]]
-    """Each with its origin, and the number of its rows that belong to the frame before."""
+    parts: list[_Part]
 
-    def blocks(self, needs: Needs) -> Iterator[Block]:
-        for number, (frame, origin, skip) in enumerate(self.frames):
-            yield from split_frame(frame, needs, (number,), origin, skip)
+
+def _blocks(parts: Iterable[_Part], needs: Needs) -> Iterator[Block]:
+    for number, part in enumerate(parts):
+        yield from split_frame(part.frame, needs, (number,), part.origin, part.skip)
 
 
 @contextmanager
@@ -65,13 +74,13 @@ def naming(path: Path) -> Iterator[None]:
 
 
 class FileSource(Source):
-    def __init__(self, readers: list[Any], may_hold: bool) -> None:
-        self._readers, self._may_hold = readers, may_hold
+    def __init__(self, readers: list[Any]) -> None:
+        self._readers, self._file_bytes = readers, sum(reader.stamp[0] for reader in readers)
         self._held: _Held | None = None
         self.names = list(dict.fromkeys(name for reader in readers for name in reader.names))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return FileSource, (self._readers, self._may_hold)
+        return FileSource, (self._readers,)
 
     def reduce(self, function: Callable[[Block], T], merge: Merge[T], needs: Needs) -> T:
         for reader in self._readers:
@@ -83,11 +92,11 @@ class FileSource(Source):
         if (held := self._held) and held.lookback == needs.lookback:
             # Whatever fails here is left to the files, which may have a column or a type that is not held.
             with suppress(RestartError, DataError):
-                return fold(held.blocks(needs), function, merge)
+                return fold(_blocks(held.parts, needs), function, merge)
         while True:
             try:
-                with closing(self._blocks(needs)) as blocks:
-                    return fold(blocks, function, merge)
+                with closing(self._parts(needs)) as parts:
+                    return fold(_blocks(self._holding(parts, needs.lookback), needs), function, merge)
             except RestartError:
                 continue
             except DataError:
@@ -101,33 +110,38 @@ class FileSource(Source):
         unsettled = tuple(name for name in needs.columns if kinds.get(name) != "text")
         if not unsettled or not any(reader.infers_types for reader in self._readers):
             return False
-        with suppress(RestartError, DataError), closing(self._blocks(Needs(unsettled))) as blocks:
-            for block in blocks:
+        with suppress(RestartError, DataError), closing(self._parts(Needs(unsettled))) as parts:
+            for part in parts:
                 for name in unsettled:
-                    block.column(name)
+                    part.frame.read(name)
         return any(kinds.get(name) == "text" != before.get(name) for name in unsettled)
 
-    def _blocks(self, needs: Needs) -> Any:
-        position, before, self._held = 0, None, None
-        total = sum(reader.stamp[0] for reader in self._readers)
-        held, held_bytes, done = _Held(needs.lookback, []) if self._may_hold else None, 0, 0
-        with progress_bar(total, "B", "files") as bar, closing(_read_ahead(self._batches(needs))) as batches:
-            for number, (reader, table, size) in enumerate(batches):
+    def _holding(self, parts: Iterator[_Part], lookback: int) -> Iterator[_Part]:
+        """Hand the parts on, and keep the columns that the pass converts if they fit in HELD_BYTES."""
+        self._held, kept_bytes, done, total = None, 0, 0, self._file_bytes
+        held = _Held(lookback, []) if self._readers[0].scan.batch_rows is None else None
+        for part in parts:
+            yield part
+            if held:
+                frame = _HeldFrame(part.frame, self.names)
+                held.parts.append(part._replace(frame=frame))
+                kept_bytes, done = kept_bytes + frame.size, min(total, done + part.file_bytes)
+                # Give up once the rest looks too large, so that a long pass does not start by filling the budget.
+                held = held if kept_bytes * total <= HELD_BYTES * max(done, total // 8) else None
+        self._held = held
+
+    def _parts(self, needs: Needs) -> Any:
+        position, before = 0, None
+        with progress_bar(self._file_bytes, "B", "files") as bar, closing(_read_ahead(self._batches(needs))) as batches:
+            for reader, table, size in batches:
                 skip = 0 if before is None else before.num_rows
                 table = _joined(before, table, reader.path) if skip else table
-                frame: Frame = reader.frame(table)
-                yield from split_frame(frame, needs, (number,), position - skip, skip)
-                if held:
-                    held.frames.append((kept := _HeldFrame(frame, self.names), position - skip, skip))
-                    held_bytes, done = held_bytes + kept.size, min(total, done + size)
-                    # Give up once the rest looks too large, so that a long pass does not start by filling the budget.
-                    held = held if held_bytes * total <= HELD_BYTES * max(done, total // 8) else None
+                yield _Part(reader.frame(table), position - skip, skip, size)
                 position += table.num_rows - skip
                 before = table.slice(max(0, table.num_rows - needs.lookback)) if needs.lookback else None
                 bar.update(size)
         if not position:
             raise DataError(f"{self._readers[0].path} has a header but no rows of data. Check the export.")
-        self._held = held
 
     def _batches(self, needs: Needs) -> Iterator[tuple[Any, Any, int]]:
         for reader in self._readers:
