@@ -11,6 +11,8 @@ from support import sample_frame
 
 from linmod import lm
 from linmod.fit import fitting
+from linmod.linalg.solution import solve
+from linmod.linalg.triangle import Triangle, householder
 
 
 def exact_fit(matrix, response, weights):
@@ -101,7 +103,9 @@ def test_far_more_columns_than_rows_with_empty_cells():
         model = lm("y ~ g*h*firm*x", frame)
     matrix = model.design_matrix().to_numpy()
     ranks = [np.linalg.matrix_rank(matrix[:, : count + 1]) for count in range(matrix.shape[1])]
-    assert model.coef.notna().tolist() == (np.diff(ranks, prepend=0) > 0).tolist()
+    in_order = solve(Triangle(householder(np.column_stack([matrix, frame.y])), np.zeros(len(ranks) + 1)), len(ranks))
+    assert in_order.kept.tolist() == np.diff(ranks, prepend=0).nonzero()[0].tolist()
+    assert model.coef.count() == np.linalg.matrix_rank(matrix[:, model.coef.notna()]) == ranks[-1]
     assert_allclose(model.fitted, frame.y)
 
 

@@ -10,6 +10,7 @@ from linmod.linalg.layout import multiply
 from linmod.linalg.triangle import norms
 
 TOLERANCE = 1e-13
+"""What float64's rounding can leave of an exact combination of columns, relative to the columns' sizes."""
 
 
 class Rank(NamedTuple):
@@ -20,15 +21,18 @@ class Rank(NamedTuple):
     """The inverse of the kept rows and columns, with zeros for the rest."""
 
 
-def reveal_rank(factor: Floats, count: int, scales: Floats) -> Rank:
+def reveal_rank(factor: Floats, count: int, scales: Floats, rounding: Floats | None = None) -> Rank:
     """Test the first `count` columns, in order, so that of two collinear columns the later one goes.
 
     Column j is aliased when |Rⱼⱼ| ≤ TOLERANCE·(sⱼ + Σ|cₖ|sₖ), where c regresses it on the kept columns before it:
     the most that rounding those columns could leave of it. Column j of R⁻¹ is (−c, 1)/Rⱼⱼ, which gives the test.
+
+    Data stored with fewer digits brings `rounding`, a matrix N for which ‖N·c‖ is the size of the error in X·c.
+    Column j is then also aliased when that error could account for all of Rⱼⱼ: when ‖N·(column j of R⁻¹)‖ ≥ 1.
     """
     kept = np.ones(count, bool)
     inverse, singular = lapack.dtrtri(factor[:count, :count])
-    if not singular and _noise(inverse, scales[:count]).max() < 1:
+    if not singular and _noise(inverse, scales, rounding).max() < 1:
         return Rank(factor, kept, inverse)
     factor, inverse = factor.copy(), np.zeros((count, count), order="F")
     start, step, height = 0, count, 1 + int(np.flatnonzero(factor.any(axis=1)).max(initial=0))
@@ -36,7 +40,8 @@ def reveal_rank(factor: Floats, count: int, scales: Floats) -> Rank:
         # Invert as many more columns as are sound, in steps that grow while none fails.
         stop = min(count, start + step)
         tiny = np.abs(factor.diagonal()[start:stop]) <= TOLERANCE * scales[start:stop]
-        sound = _extend_inverse(inverse, factor, start, start + int(tiny.argmax()) if tiny.any() else stop, scales)
+        first_tiny = start + int(tiny.argmax()) if tiny.any() else stop
+        sound = _extend_inverse(inverse, factor, start, first_tiny, scales, rounding)
         if sound < stop:
             kept[sound] = False
             height = _empty_row(factor, sound, height)
@@ -44,18 +49,24 @@ def reveal_rank(factor: Floats, count: int, scales: Floats) -> Rank:
     return Rank(factor, kept, inverse)
 
 
-def _noise(inverse: Floats, scales: Floats) -> Floats:
-    return blas.dgemv(TOLERANCE, np.abs(inverse), scales, trans=1)
+def _noise(inverse: Floats, scales: Floats, rounding: Floats | None) -> Floats:
+    """For some columns of R⁻¹, the rounding error as a share of what is new in the design's column."""
+    noise = blas.dgemv(TOLERANCE, np.abs(inverse), scales[: len(inverse)], trans=1)
+    if rounding is None:
+        return noise
+    return np.maximum(noise, norms(multiply(rounding[:, : len(inverse)], inverse)))
 
 
-def _extend_inverse(inverse: Floats, factor: Floats, start: int, stop: int, scales: Floats) -> int:
+def _extend_inverse(
+    inverse: Floats, factor: Floats, start: int, stop: int, scales: Floats, rounding: Floats | None
+) -> int:
     """Fill columns of the inverse from `start`, up to `stop` or the first aliased one, and say where it stopped."""
     if start == stop:
         return stop
     corner = lapack.dtrtri(factor[start:stop, start:stop])[0]
     above = multiply(inverse[:, :start], factor[:start, start:stop])[:start]
     columns = np.vstack([-multiply(above, corner), corner])
-    aliased = ~(_noise(columns, scales[:stop]) < 1)
+    aliased = ~(_noise(columns, scales, rounding) < 1)
     sound = int(aliased.argmax()) if aliased.any() else stop - start
     inverse[:stop, start : start + sound] = columns[:, :sound]
     return start + sound

@@ -126,4 +126,6 @@ def _sharpen(solution: Solution, layout: Layout, over_rows: OverRows) -> Solutio
     terms = np.vstack([solution.inverse[0], *two_product(-solution.shift[kept, None], solution.inverse)])
     unshifted = solve_triangular(correction, [math.fsum(column) for column in terms.T], trans="T")
     inverse[0] = unshifted + shift_product(solution.shift[kept], inverse)
-    return replace(solution, triangle=Triangle(np.triu(factor), solution.shift), inverse=inverse)
+    # Below the diagonal only an aliased column can have entries. Where there were none, the new ones are noise.
+    factor[np.tril(solution.triangle.factor == 0, -1)] = 0
+    return replace(solution, triangle=Triangle(factor, solution.shift), inverse=inverse)

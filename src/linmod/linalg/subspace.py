@@ -1,13 +1,26 @@
 """Submodels of a solution, as subspaces of its directions. None of this reads a row."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import qr, svd
 
-from linmod.arrays import Floats, Ints
-from linmod.linalg.solution import Solution
-from linmod.linalg.triangle import norms
+from linmod.arrays import Bools, Floats, Ints
+from linmod.linalg.rank import TOLERANCE, uncentred_norms
+from linmod.linalg.solution import Solution, solve
+from linmod.linalg.triangle import Triangle, householder, norms
+
+_ORTHOGONAL = 1e-9
+"""A cosine below this is rounding error, in a design that is not ill conditioned."""
+_ERROR_PER_CONDITION = 1e-14
+"""In an ill-conditioned design, the error in a direction grows in proportion to `Solution.condition`."""
+
+
+class Submodel(NamedTuple):
+    solution: Solution
+    rotation: Floats
+    """The submodel's Q, in the directions of the model that it came from."""
 
 
 def orthonormal(columns: Floats) -> Floats:
@@ -19,13 +32,20 @@ def orthonormal(columns: Floats) -> Floats:
     return qr(columns[order], mode="economic")[0][order.argsort()]
 
 
-def outside(basis: Floats, vectors: Floats, tolerance: float = 1e-9) -> Floats:
-    """The part of an orthonormal basis's span that is orthogonal to the vectors."""
+def outside(basis: Floats, vectors: Floats, errors: Floats | None = None) -> Floats:
+    """The part of an orthonormal basis's span that is orthogonal to the vectors, to within each vector's error."""
     lengths = norms(vectors)
     if not basis.size or not lengths.any():
         return basis
-    left, values, _ = svd(basis.T @ (vectors[:, lengths > 0] / lengths[lengths > 0]))
-    return basis @ left[:, np.count_nonzero(values > tolerance) :]
+    errors = _ORTHOGONAL * lengths if errors is None else errors
+    left, values, _ = svd(basis.T @ (vectors[:, lengths > 0] / errors[lengths > 0]))
+    return basis @ left[:, np.count_nonzero(values > 1) :]
+
+
+def _alias_errors(solution: Solution) -> Floats:
+    """How far each aliased column's coordinates may be from those of the exact combination that it stands for."""
+    tolerance = max(_ORTHOGONAL, _ERROR_PER_CONDITION * solution.condition)
+    return tolerance * solution.column_norms[solution.aliased] + solution.alias_rounding
 
 
 def lost_without(solution: Solution, dropped: Sequence[int] | Ints) -> Floats:
@@ -36,5 +56,42 @@ def lost_without(solution: Solution, dropped: Sequence[int] | Ints) -> Floats:
     is_dropped = np.zeros(solution.count, bool)
     is_dropped[list(dropped)] = True
     basis = orthonormal(solution.coef_directions[is_dropped[solution.kept]].T)
-    staying = solution.aliased[~is_dropped[solution.aliased]]
-    return outside(basis, solution.coordinates[:, staying], max(1e-9, 1e-14 * solution.condition))
+    stays = ~is_dropped[solution.aliased]
+    if not stays.any():
+        return basis
+    return outside(basis, solution.coordinates[:, solution.aliased[stays]], _alias_errors(solution)[stays])
+
+
+def dependence(solution: Solution) -> Bools:
+    """For each kept column (a row) and each aliased one, whether the aliased column needs the kept one.
+
+    The weight on a kept column, over the length of its row of R⁻¹, is the length of what no other column can supply.
+    """
+    weights, sizes = np.abs(solution.alias_weights), uncentred_norms(*solution.triangle)
+    errors = _alias_errors(solution) + TOLERANCE * (sizes[solution.aliased] + sizes[solution.kept] @ weights)
+    return weights / norms(solution.inverse, 1)[:, None] > errors
+
+
+def submodel(solution: Solution, weights: Floats) -> Submodel:
+    """The solution on the columns X·weights."""
+    count, width = weights.shape[1], weights.shape[1] + len(solution.shift) - solution.count
+    mixing = np.zeros((len(solution.shift), width))
+    mixing[: solution.count, :count], mixing[solution.count :, count:] = weights, np.eye(width - count)
+    # A column that cancels to rounding error, such as an empty cell's, is zero.
+    whole = solution.triangle.unshifted()
+    mixing[:, :count] *= (norms(whole @ mixing) > TOLERANCE * (norms(whole) @ np.abs(mixing)))[:count]
+    factor = householder(solution.triangle.factor @ mixing)
+    rounding = None if solution.rounding is None else solution.rounding @ mixing
+    smaller = solve(Triangle(factor, solution.shift @ mixing), count, rounding=rounding)
+    columns = solution.coordinates @ mixing[:, smaller.kept]
+    rotation = orthonormal(columns)
+    return Submodel(smaller, rotation * np.sign(np.einsum("ij,ij->j", rotation, columns) * smaller.inverse.diagonal()))
+
+
+def is_spanned_without(solution: Solution, weights: Floats, dropped: Sequence[int] | Ints) -> bool:
+    """Whether the columns X·weights can all still be fitted once the dropped columns go."""
+    columns = solution.triangle.unshifted()[solution.kept, : solution.count] @ weights
+    errors = max(_ORTHOGONAL, _ERROR_PER_CONDITION * solution.condition) * norms(columns)
+    if solution.rounding is not None:
+        errors += solution.alias_rounding @ np.abs(weights[solution.aliased])
+    return bool((norms(lost_without(solution, dropped).T @ columns) <= errors).all())
