@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from linmod.arrays import Ints
 from linmod.design.compiler import Contrast, code_factor, compile_terms
 from linmod.design.products import FACTOR, VECTOR, Widths, check_width, plan_products, products_of
 from linmod.errors import DataError
@@ -22,11 +23,20 @@ FactorKeys = tuple[tuple[tuple[str, ...], str], ...]
 _MAX_DENSE_CONTRAST = 1000
 
 
+class Indicators(NamedTuple):
+    """Columns of a term in which one factor has an indicator for every level, and so no baseline."""
+
+    term: int
+    columns: Ints
+    """A row for each level, and a column for each combination with the term's other variables."""
+
+
 class Coding(NamedTuple):
     layout: Layout
     """Of the design columns, then the constant if it is not the first of them, then the response."""
     names: pd.Index
     term_columns: tuple[range, ...]
+    indicators: tuple[Indicators, ...]
 
 
 @lru_cache(maxsize=64)
@@ -43,13 +53,15 @@ def code_design(formula: Formula, widths: Widths, factors: FactorKeys, terms: tu
     check_width(count + formula.intercept, formula)
     if formula.intercept:
         builder.add_plain(0, "Intercept")
-    term_columns = []
-    for term, parts in zip(terms, compiled):
+    term_columns, indicators = [], []
+    for position, (term, parts) in enumerate(zip(terms, compiled)):
         start = len(builder.names)
         for part in parts:
-            builder.add_part(dict(sorted(part)), term)
+            reduced = dict(sorted(part))
+            indicators += [Indicators(position, columns) for columns in builder.indicator_columns(reduced)]
+            builder.add_part(reduced, term)
         term_columns.append(range(start, len(builder.names)))
-    return Coding(builder.finish(), pd.Index(builder.names), tuple(term_columns))
+    return Coding(builder.finish(), pd.Index(builder.names), tuple(term_columns), tuple(indicators))
 
 
 class _Builder:
@@ -71,6 +83,15 @@ class _Builder:
         self._recodes.append(1)
         self._span += 1
         self.names += [name] if name else []
+
+    def indicator_columns(self, reduced: dict[int, bool]) -> list[Ints]:
+        """For each factor that the next part codes in full, the columns that the part will have, by level."""
+        in_full = [axis for axis, variable in enumerate(reduced) if variable in self._slots and not reduced[variable]]
+        if not in_full:
+            return []
+        shape = [self.size(variable, is_reduced) for variable, is_reduced in reduced.items()]
+        columns = len(self.names) + np.arange(math.prod(shape)).reshape(shape, order="F")
+        return [np.moveaxis(columns, axis, 0).reshape(shape[axis], -1) for axis in in_full]
 
     def add_part(self, reduced: dict[int, bool], term: Term) -> None:
         """Columns run with the formula's first variable fastest, as in R; names keep the order written in the term."""

@@ -45,6 +45,7 @@ class Seen(NamedTuple):
 class Factor:
     levels: tuple[Level, ...]
     contrast: str
+    has_stated_reference: bool = False
 
     @cached_property
     def labels(self) -> tuple[str, ...]:
@@ -98,7 +99,7 @@ def settle_levels(node: Node, seen: Seen) -> Factor:
             message = f"The reference {rules.reference!r} is not a level in the rows used."
             raise DataError(node.span.annotate(f"{message} {suggestion(rules.reference, labels)}"))
         levels.insert(0, levels.pop(labels.index(rules.reference)))
-    return Factor(tuple(levels), rules.contrast)
+    return Factor(tuple(levels), rules.contrast, rules.reference is not None)
 
 
 def check_text(node: Node, seen: Seen) -> None:

@@ -13,7 +13,7 @@ from linmod.design.learning import RowOptions, is_array_option, make_recipe
 from linmod.design.names import columns_in
 from linmod.design.recipe import is_logical
 from linmod.design.values import is_missing
-from linmod.diagnostics.auxiliary import NotApplicableError, augmented, testable
+from linmod.diagnostics.auxiliary import NotApplicableError, augmented, solve_augmented, testable
 from linmod.errors import DataError, LinmodError
 from linmod.fit import Batch, Fit, Sample, extend_fit, linear_predictor
 from linmod.formula.terms import parse_formula
@@ -22,7 +22,6 @@ from linmod.inference.distributions import f_distribution
 from linmod.inference.inference import Fitted, Inference, Wald
 from linmod.inference.result import TestResult
 from linmod.linalg.rows import Rows
-from linmod.linalg.solution import solve
 
 
 def reset(model: Fitted, degree: int = 3) -> TestResult:
@@ -43,7 +42,7 @@ def reset(model: Fitted, degree: int = 3) -> TestResult:
             powers.append(powers[-1] * fitted)
         return Rows([*rows.columns, *powers], rows.codes, rows.weights)
 
-    wald = _test_added(inference, augmented(fit, degree - 1, transform), degree - 1)
+    wald = _test_added(inference, augmented(fit, degree - 1, transform))
     if not wald.df:
         raise NotApplicableError("RESET has nothing to test: the model already fits any function of its fitted values.")
     return inference.f_test("RESET test", "powers of the fitted values add nothing", wald)
@@ -63,7 +62,7 @@ def chow(model: Fitted, split: str | int) -> TestResult:
         columns = layout.matrix(batch.rows, solution.shift).T[solution.kept] * regime(batch)
         return Rows([*batch.rows.columns, *columns], batch.rows.codes, batch.rows.weights)
 
-    wald = _test_added(inference, augmented(replace(fit, sample=sample), solution.rank, transform), solution.rank)
+    wald = _test_added(inference, augmented(replace(fit, sample=sample), solution.rank, transform))
     if not wald.df:
         raise NotApplicableError(
             f"split={split!r} leaves a regime empty, or the model already separates them. "
@@ -98,9 +97,9 @@ def _regime(fit: Fit, split: str | int, env: Mapping[str, Any]) -> tuple[Sample,
     return sample.needing(lookback=max(needs.lookback, recipe.needs.lookback)), regime
 
 
-def _test_added(inference: Inference, sample: Sample, added: int) -> Wald:
+def _test_added(inference: Inference, sample: Sample) -> Wald:
     count = inference.fit.solution.count
-    solution = solve(sample.triangle(), count + added)
+    solution = solve_augmented(inference.fit.solution, sample.triangle())
     larger = replace(inference.fit, sample=sample, solution=solution)
     tested = Inference(larger, estimate_covariance(larger, inference.covariance.choice))
     return tested.wald(np.eye(solution.rank)[:, solution.kept >= count])

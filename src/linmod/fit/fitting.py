@@ -1,10 +1,11 @@
 """Learn, reduce, solve: from a formula and a source to a fit."""
 
 from functools import partial
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
+from linmod.arrays import Floats
 from linmod.data.source import Block, JoinedSource, Source
 from linmod.design.design import Design
 from linmod.design.learning import RowOptions, make_recipe
@@ -13,13 +14,15 @@ from linmod.design.products import FACTOR
 from linmod.design.recipe import Dropped
 from linmod.design.survey import merge_surveys, survey_block
 from linmod.errors import DataError, counted
+from linmod.fit.aliasing import solve_design
+from linmod.fit.nesting import Occupied, merge_occupied, occupied_by, occupied_in_design
 from linmod.fit.result import Fit
 from linmod.fit.sample import Sample, fetch_batch
 from linmod.formula.terms import Formula
-from linmod.linalg.reduction import plan_reduction, reduce_rows
+from linmod.linalg.reduction import Reduction, plan_reduction, reduce_rows
 from linmod.linalg.refine import digits_at_risk, refine
 from linmod.linalg.rows import Rows
-from linmod.linalg.solution import Solution, solve
+from linmod.linalg.solution import Solution
 from linmod.linalg.triangle import Triangle
 
 
@@ -39,19 +42,18 @@ def fit_formula(formula: Formula, source: Source, options: RowOptions, missing: 
                 for factor, seen, code in zip(design.factors, survey.seen, rows.codes)
             ]
             triangle = reduce_rows(sample.layout, Rows(rows.columns, codes, rows.weights, rows.shift))
-        solution = solve_sample(sample, triangle, len(design.coding.names))
-    return Fit(sample, solution, survey.dropped, survey.log_weight)
+        solution = solve_sample(sample, triangle)
+        occupied = occupied_in_design(sample) if solution.rank < solution.count else ()
+    return Fit(sample, solution, survey.dropped, survey.log_weight, occupied)
 
 
-def solve_sample(sample: Sample, triangle: Triangle, count: int) -> Solution:
+def solve_sample(sample: Sample, triangle: Triangle, rounding: Floats | None = None) -> Solution:
     if not np.abs(triangle.unshifted()).max() < 1e300:
         raise DataError("The design's values are too large for float64. Rescale the largest variables.")
-    solution = solve(triangle, count)
-    return (
-        refine(solution, sample.layout, sample.reduce_rows)
-        if digits_at_risk(solution, sample.layout, sample.nobs)
-        else solution
-    )
+    solution = solve_design(sample.design, triangle, rounding)
+    if digits_at_risk(solution, sample.layout, sample.nobs):
+        return refine(solution, sample.layout, sample.reduce_rows)
+    return solution
 
 
 def check_rows(nobs: int, dropped: Dropped, missing: str) -> None:
@@ -67,25 +69,48 @@ def check_rows(nobs: int, dropped: Dropped, missing: str) -> None:
         raise DataError(f"There are no rows left to fit: {cause}. Check the data and the options.")
 
 
+class _NewRows(NamedTuple):
+    """What `extend_fit` keeps of some blocks of new rows."""
+
+    nobs: int
+    dropped: Dropped
+    log_weight: float
+    occupied: tuple[Occupied, ...]
+    condensed: Rows | None
+    """None if no row is used."""
+
+    def merge(self, other: "_NewRows", reduction: Reduction) -> "_NewRows":
+        if self.condensed is None or other.condensed is None:
+            condensed = other.condensed if self.condensed is None else self.condensed
+        else:
+            condensed = reduction.merge(self.condensed, other.condensed)
+        return _NewRows(
+            self.nobs + other.nobs,
+            self.dropped.merge(other.dropped),
+            self.log_weight + other.log_weight,
+            merge_occupied(self.occupied, other.occupied),
+            condensed,
+        )
+
+
 def extend_fit(fit: Fit, source: Source, missing: str) -> Fit:
     """The fit to the old rows and the source's, from the old triangle alone."""
     design, layout = fit.design, fit.sample.layout
     needs = design.needs_of_new(source, list(design.recipe.needs.columns))
     reduction = plan_reduction(layout, needs.height)
+    factor_sets = [table.factors for table in fit.occupied]
 
-    def summarise(block: Block) -> tuple[int, Dropped, float, Rows | None]:
+    def summarise(block: Block) -> _NewRows:
         rows, observed = fetch_batch(design, None, block)
         log_weight = 0.0 if rows.weights is None else float(np.log(rows.weights).sum())
-        return len(rows), observed.dropped, log_weight, reduction.condense(rows) if len(rows) else None
+        condensed = reduction.condense(rows) if len(rows) else None
+        return _NewRows(len(rows), observed.dropped, log_weight, occupied_by(factor_sets, rows.codes), condensed)
 
-    def merge(a: Any, b: Any) -> Any:
-        rows = reduction.merge(a[3], b[3]) if a[0] and b[0] else a[3] if a[0] else b[3]
-        return a[0] + b[0], a[1].merge(b[1]), a[2] + b[2], rows
-
-    added, dropped, log_weight, condensed = source.reduce(summarise, merge, needs)
-    check_rows(fit.nobs, dropped, missing)
+    new = source.reduce(summarise, partial(_NewRows.merge, reduction=reduction), needs)
+    check_rows(fit.nobs, new.dropped, missing)
     solution = fit.solution
-    if condensed is not None:
-        solution = solve(solution.triangle.merge(reduction.finish(condensed)), solution.count)
-    sample = Sample(JoinedSource(fit.sample.source, source), design, fit.nobs + added, layout)
-    return Fit(sample, solution, fit.dropped.merge(dropped), fit.log_weight + log_weight)
+    if new.condensed is not None:
+        solution = solve_design(design, solution.triangle.merge(reduction.finish(new.condensed)), solution.rounding)
+    sample = Sample(JoinedSource(fit.sample.source, source), design, fit.nobs + new.nobs, layout)
+    occupied = merge_occupied(fit.occupied, new.occupied)
+    return Fit(sample, solution, fit.dropped.merge(new.dropped), fit.log_weight + new.log_weight, occupied)

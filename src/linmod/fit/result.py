@@ -10,6 +10,7 @@ from linmod.arrays import Floats
 from linmod.data.source import AbsentSource
 from linmod.design.design import Design
 from linmod.design.recipe import Dropped
+from linmod.fit.nesting import Occupied
 from linmod.fit.sample import Sample
 from linmod.linalg.layout import Layout
 from linmod.linalg.rows import Rows
@@ -24,6 +25,8 @@ class Fit:
     dropped: Dropped
     log_weight: float
     """The sum of the weights' logarithms, for the likelihood."""
+    occupied: tuple[Occupied, ...] = ()
+    """The cells that show how the design's factors nest. Only a fit with aliased columns needs them."""
 
     @property
     def design(self) -> Design:
@@ -48,13 +51,9 @@ class Fit:
 
     @property
     def sigma(self) -> float:
-        return (
-            math.nan
-            if not self.df_resid
-            else 0.0
-            if self.is_constant
-            else self.solution.residual_norm / math.sqrt(self.df_resid)
-        )
+        if not self.df_resid:
+            return math.nan
+        return 0.0 if self.is_constant else self.solution.residual_norm / math.sqrt(self.df_resid)
 
     @cached_property
     def model_norm(self) -> float:

@@ -95,6 +95,9 @@ def _locate(small: Fit, large: Fit) -> _Inside:
     allowance = max(1e-8, 1e-14 * large.solution.condition) * norms(triangle.factor[1:, [*own, -2]]) + 1e-12 * norms(
         columns
     )
+    if large.solution.rounding is not None:
+        # The larger model may have aliased one of these columns, as a combination that holds only to float32's digits.
+        allowance += norms(large.solution.rounding[:, large.solution.kept] @ large.solution.inverse @ coordinates)
     if (norms(columns - axes @ coordinates) > allowance).any():
         raise _not_nested(small, large)
     return _Inside(orthonormal(coordinates[:, :-1]), coordinates[:, -1])

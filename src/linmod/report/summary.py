@@ -15,11 +15,13 @@ from linmod.display.numbers import significant
 from linmod.display.text import WIDTH, pad, printable, width_of
 from linmod.errors import check_choice, counted
 from linmod.fit import Fit
+from linmod.fit.aliasing import Aliasing
 from linmod.inference.anova import overall_test
 from linmod.inference.distributions import check_level
 from linmod.inference.inference import Inference
 
 _MOST_COEFFICIENTS = 60
+_MOST_NAMES = 10
 
 
 @dataclass(frozen=True, repr=False)
@@ -121,17 +123,44 @@ def _rows_used(fit: Fit) -> list[str]:
 
 
 def _caveats(inference: Inference) -> list[str]:
-    fit, notes = inference.fit, []
-    if aliased := fit.design.coding.names[fit.solution.aliased].tolist():
-        names = ", ".join(aliased[:10]) + (f" and {len(aliased) - 10:,} more" if len(aliased) > 10 else "")
-        notes.append(f"Aliased (a combination of earlier columns, so not estimated): {names}")
+    fit = inference.fit
+    notes = _collinearity_notes(fit)
     if inference.covariance.blind is not None:
         notes.append(
             f"Leverage is 1 in {counted(len(inference.covariance.blind), 'row')}, so the errors it affects are blank."
         )
     if fit.is_testable and fit.is_perfect:
         notes.append("The fit is perfect to rounding error, so its tests mean little.")
-    return notes + [fit.untestable_reason] * (not fit.is_testable)
+    if not fit.is_testable:
+        notes.append(fit.untestable_reason)
+    return notes
+
+
+def _collinearity_notes(fit: Fit) -> list[str]:
+    names, labels, notes = fit.design.coding.names, fit.design.formula.term_labels, []
+    if aliased := names[fit.solution.aliased].tolist():
+        notes.append(f"Aliased (a combination of other columns, so not estimated): {_first_few(aliased)}")
+        aliasing = Aliasing(fit.design, fit.solution)
+        for term in aliasing.wholly_aliased[:_MOST_NAMES]:
+            if explaining := [labels[other] for other in aliasing.explaining(term)]:
+                notes.append(f"{labels[term]} has no coefficient: it is wholly explained by {_first_few(explaining)}.")
+        for term in aliasing.partly_aliased[:_MOST_NAMES]:
+            if explaining := [labels[other] for other in aliasing.explaining_part(term)]:
+                notes.append(
+                    f"{labels[term]} is partly explained by {_first_few(explaining)}, "
+                    "so the meaning of their coefficients depends on which columns are aliased."
+                )
+    if nearly := names[fit.solution.nearly_aliased].tolist():
+        notes.append(
+            f"Collinear with earlier columns to 7 digits, but kept: {_first_few(nearly)}. "
+            "If the difference is only rounding in the data, drop the column; otherwise centring may help."
+        )
+    return notes
+
+
+def _first_few(names: Sequence[str]) -> str:
+    shown = ", ".join(names[:_MOST_NAMES])
+    return shown if len(names) <= _MOST_NAMES else f"{shown} and {len(names) - _MOST_NAMES:,} more"
 
 
 def _abridge(fit: Fit, grid: Grid) -> Grid:

@@ -1,0 +1,129 @@
+"""Which of some collinear columns go without a coefficient.
+
+R aliases the later column. In `y ~ size + C(firm)`, with one size for each firm, that is the last firm's indicator.
+size then gets a coefficient that only compares that firm with the first, and that changes when the firms are renamed.
+So where R's rule would take away part of a factor, the terms that the factor explains give way to it instead.
+The fitted values are the same either way.
+"""
+
+import numpy as np
+
+from linmod.arrays import Floats
+from linmod.design.design import Design
+from linmod.design.names import columns_in
+from linmod.linalg.solution import Solution, aliased_in_order, solve
+from linmod.linalg.subspace import dependence, is_spanned_without
+from linmod.linalg.triangle import Triangle
+
+
+def solve_design(design: Design, triangle: Triangle, rounding: Floats | None = None) -> Solution:
+    """The solution for a design's triangle, with aliased columns that do not depend on how levels are named."""
+    count = len(design.coding.names)
+    in_formula_order = solve(triangle, count, rounding=rounding)
+    if in_formula_order.rank == count or not design.factors:
+        return in_formula_order
+    aliasing = Aliasing(design, in_formula_order)
+    last = aliasing.columns_that_give_way()
+    if not last:
+        return in_formula_order
+    # A term that earlier terms wholly explain stays aliased, so that of two equivalent terms the later one goes.
+    gone = [column for term in aliasing.wholly_aliased for column in design.coding.term_columns[term]]
+    order = np.concatenate([np.setdiff1d(np.arange(count), last + gone), last])
+    aliased = aliased_in_order(triangle, count, order, rounding)
+    # At the very edge of the tolerance the two orders can disagree about the rank, and then the formula's decides.
+    if len(aliased) != len(in_formula_order.aliased) or np.array_equal(aliased, in_formula_order.aliased):
+        return in_formula_order
+    return solve(triangle, count, aliased=aliased, rounding=rounding)
+
+
+class Aliasing:
+    """A solution's aliased columns, term by term. A term is given by its position in the formula."""
+
+    def __init__(self, design: Design, solution: Solution) -> None:
+        self._design, self._solution = design, solution
+        self._terms, self._columns = design.formula.terms, design.coding.term_columns
+        self._term_of = np.full(solution.count, -1)
+        for term, columns in enumerate(self._columns):
+            self._term_of[columns.start : columns.stop] = term
+        self._needs = dependence(solution)
+        counts = np.bincount(self._term_of[solution.aliased], minlength=len(self._terms)).tolist()
+        self.wholly_aliased = [term for term, count in enumerate(counts) if count == len(self._columns[term])]
+        self.partly_aliased = [term for term, count in enumerate(counts) if 0 < count < len(self._columns[term])]
+
+    def explaining(self, term: int) -> list[int]:
+        """The other terms of which this term's aliased columns are combinations."""
+        needed = self._needs[:, self._term_of[self._solution.aliased] == term].any(axis=1)
+        return sorted(set(self._term_of[self._solution.kept[needed]].tolist()) - {term, -1})
+
+    def explaining_part(self, term: int) -> list[int]:
+        """Those among `explaining` that are not the term's margins.
+
+        An interaction is measured from its margins, and depends on them wherever it has an empty cell.
+        """
+        return [other for other in self.explaining(term) if not self._is_margin(other, term)]
+
+    def columns_that_give_way(self) -> list[int]:
+        """The columns to take after all others, in order. The later a column comes, the sooner it is aliased."""
+        yielding = {
+            term
+            for factor_term in filter(self._has_factor, self.partly_aliased)
+            for term in self.explaining_part(factor_term)
+            if self._gives_way(term, factor_term)
+        }
+        factors = [term for term in sorted(yielding) if self._has_factor(term)]
+        numbers = [term for term in sorted(yielding) if not self._has_factor(term)]
+        factors.sort(key=lambda term: -len(self._columns[term]))  # a finer factor explains a coarser one
+        references = self._reference_columns()
+        columns = [column for term in factors + numbers for column in self._columns[term] if column not in references]
+        return columns + sorted(references)
+
+    def _has_factor(self, term: int) -> bool:
+        return any(self._design.is_factor[variable] for variable in self._terms[term])
+
+    def _gives_way(self, term: int, factor_term: int) -> bool:
+        """Whether a term that is collinear with part of a factor term is the coarser of the two."""
+        if not self._has_factor(term):
+            return True
+        is_of_same_degree = len(self._terms[term]) == len(self._terms[factor_term])
+        if is_of_same_degree and len(self._columns[term]) < len(self._columns[factor_term]):
+            return True
+        return self._is_wholly_explained(term)
+
+    def _is_margin(self, term: int, other: int) -> bool:
+        return len(self._terms[term]) < len(self._terms[other]) and self._variables(term) <= self._variables(other)
+
+    def _variables(self, term: int) -> set[object]:
+        """A term's variables, among which C(year) and C(year, ref=2003) are the same one."""
+        design = self._design
+        factors = dict(zip(design.factor_nodes, design.factors))
+        nodes = [design.formula.variables[variable] for variable in self._terms[term]]
+        return {
+            (*columns_in(node, design.recipe.env), frozenset(factors[node].labels)) if node in factors else node
+            for node in nodes
+        }
+
+    def _is_wholly_explained(self, term: int) -> bool:
+        """Whether the terms that do not contain this one can fit all its columns."""
+        variables, own = set(self._terms[term]), self._columns[term]
+        holders = [columns for other, columns in zip(self._terms, self._columns) if variables <= set(other)]
+        weights = np.eye(self._solution.count, len(own), -own.start)
+        return is_spanned_without(self._solution, weights, [column for columns in holders for column in columns])
+
+    def _reference_columns(self) -> set[int]:
+        """The reference level's columns, in terms that state a reference and yet have a column for every level.
+
+        They go only if other terms already fit the sum over the levels, as C(firm) does for treated:C(year, ref=2003).
+        Any other collinearity has nothing to do with the lack of a baseline.
+        """
+        design = self._design
+        stated = {node for node, factor in zip(design.factor_nodes, design.factors) if factor.has_stated_reference}
+        references: set[int] = set()
+        for term, columns in design.coding.indicators:
+            nodes = (design.formula.variables[variable] for variable in self._terms[term])
+            if term not in self.partly_aliased or stated.isdisjoint(nodes):
+                continue
+            sums = np.zeros((self._solution.count, columns.shape[1]))
+            sums[columns, np.arange(columns.shape[1])] = 1
+            if is_spanned_without(self._solution, sums, columns.ravel()):
+                references.update(columns[0].tolist())
+        return references
