@@ -9,7 +9,7 @@ import pandas as pd
 from linmod.diagnostics.auxiliary import NotApplicableError, testable
 from linmod.diagnostics.collinearity import condition_number, vif
 from linmod.diagnostics.normality import MAX_SHAPIRO_ROWS, jarque_bera, shapiro_wilk
-from linmod.diagnostics.serial import breusch_godfrey, durbin_watson, has_lagged_response
+from linmod.diagnostics.serial import breusch_godfrey, durbin_watson
 from linmod.diagnostics.stability import reset
 from linmod.diagnostics.variance import breusch_pagan, white
 from linmod.display.numbers import percent
@@ -37,7 +37,7 @@ def diagnose(model: Fitted, alpha: float) -> Table:
     check_level(alpha, "alpha")
     inference = testable(model)
     fit, kind = inference.fit, inference.covariance.choice.kind
-    skipped = [shapiro_wilk] * (fit.nobs > MAX_SHAPIRO_ROWS) + [durbin_watson] * has_lagged_response(fit)
+    skipped = [shapiro_wilk] if fit.nobs > MAX_SHAPIRO_ROWS else []
     handled = [_ROBUST] * (kind != "classical") + [_SERIAL] * (kind == "HAC")
     rows = {}
     for test, remedy in _TESTS:

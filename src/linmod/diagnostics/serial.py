@@ -12,7 +12,7 @@ from scipy.linalg import eigvalsh, qr
 from linmod.arrays import Floats
 from linmod.design.functions import shifted
 from linmod.design.names import columns_in
-from linmod.diagnostics.auxiliary import NotApplicableError, augmented, chi_squared_test, testable
+from linmod.diagnostics.auxiliary import NotApplicableError, augmented, chi_squared_test, solve_augmented, testable
 from linmod.errors import check_choice
 from linmod.fit import Batch, Fit
 from linmod.inference.distributions import from_cdf
@@ -21,7 +21,6 @@ from linmod.inference.result import TestResult
 from linmod.inference.rowwise import basis, scaled_residuals
 from linmod.linalg.layout import multiply
 from linmod.linalg.rows import Rows, block_height, join_rows
-from linmod.linalg.solution import solve
 
 _EXACT_BELOW = 100
 _TAILS = {"two-sided": "both", "greater": "lower", "less": "upper"}
@@ -45,6 +44,11 @@ def durbin_watson(model: Fitted, alternative: str = "two-sided") -> TestResult:
     fit = testable(model).fit
     if fit.df_resid < 2:
         raise NotApplicableError("The Durbin-Watson test needs 2 residual degrees of freedom. Use more rows.")
+    if has_lagged_response(fit):
+        raise NotApplicableError(
+            "The model has a lag of its response, which pulls the Durbin-Watson statistic towards 2 and hides serial "
+            "correlation. Use breusch_godfrey, which allows for it."
+        )
     statistic = durbin_watson_statistic(fit)
     if fit.nobs < _EXACT_BELOW:
         cdf, method = partial(_ratio_cdf, _eigenvalues(fit)), "exact under normal errors"
@@ -56,7 +60,6 @@ def durbin_watson(model: Fitted, alternative: str = "two-sided") -> TestResult:
     lower, tail = cdf(statistic), _TAILS[alternative]
     p_value = float({"lower": lower, "upper": upper, "both": min(1, 2 * lower, 2 * upper)}[tail])
     method = f"Alternative: {alternative}; {method}."
-    method += " A lagged response biases this test; use breusch_godfrey." * has_lagged_response(fit)
     null = "the errors have no first-order serial correlation"
     return TestResult("Durbin-Watson test", null, statistic, p_value, from_cdf("d", cdf, 0, 4), tail, method)
 
@@ -127,7 +130,7 @@ def breusch_godfrey(model: Fitted, lags: int = 1) -> TestResult:
 
     blocks = augmented(fit, lags, transform)
     histories = fit.sample.needing(height=blocks.design.recipe.needs.height).histories(lags)
-    auxiliary = solve(blocks.triangle(), solution.count + lags)
+    auxiliary = solve_augmented(solution, blocks.triangle())
     statistic = fit.nobs * np.square(auxiliary.effects).sum() / fit.df_resid
     null = f"the errors have no serial correlation up to lag {lags}"
     return chi_squared_test("Breusch-Godfrey test", null, statistic, int(lags))
