@@ -66,9 +66,48 @@ def test_what_cannot_be_compared(frame):
 
 @pytest.mark.parametrize("terms", ["x", "0 + x", "x + h:x"])
 def test_add1_gives_each_candidates_own_fit(frame, terms):
-    model, candidates = lm(f"y ~ {terms}", frame), ["g", "h", "g:z", "g:h"]
-    expected = [model.aic, *(model.update(f". ~ . + {term}").aic for term in candidates)]
-    assert_close(model.add1(candidates)["aic"], expected)
+    model = lm(f"y ~ {terms}", frame)
+    for candidates in (["g", "h"], ["g:z", "g:h"]):
+        expected = [model.aic, *(model.update(f". ~ . + {term}").aic for term in candidates)]
+        assert_close(model.add1(candidates)["aic"], expected)
+
+
+def test_add1_offers_an_interaction_only_after_its_parts(frame):
+    assert list(lm("y ~ 1", frame).add1("x*g").index) == ["<none>", "x", "g"]
+    assert list(lm("y ~ x + g", frame).add1("x*g*h").index) == ["<none>", "h", "x:g"]
+
+
+def test_what_a_dot_stands_for_in_a_scope(frame):
+    data = frame[["y", "x", "z", "g"]]
+    assert list(lm("log(y) ~ x", data).add1(".").index) == ["<none>", "z", "g"]
+    assert list(lm("y ~ 1", data).add1(".^2 - z").index) == ["<none>", "x", "g"]
+    assert list(lm("y ~ x + g", data).add1(".^2").index) == ["<none>", "x:g"]
+    assert_same_fit(lm("y ~ 1", data).step(".", direction="forward"), lm("y ~ x + z + g", data))
+    assert lm("y ~ k", frame).step("x", keep=".").formula == "y ~ k + x"
+
+
+@pytest.mark.parametrize(
+    ("terms", "options"),
+    [("1", {}), ("x", {"direction": "forward"}), ("x", {"keep": "x"}), ("1", {"scope": "x", "direction": "backward"})],
+)
+def test_a_step_with_nothing_to_choose_from_is_refused(frame, terms, options):
+    with pytest.raises(LinmodError, match="no term to"):
+        lm(f"y ~ {terms}", frame).step(**options)
+
+
+@pytest.mark.parametrize("terms", ["g", "g*h", "g + g:x", "x + h + g", "g:h"])
+@pytest.mark.parametrize("vcov", ["classical", "HC3"])
+def test_type_three_is_the_same_without_an_intercept(frame, terms, vcov):
+    assert_close(lm(f"y ~ 0 + {terms}", frame, vcov=vcov).anova(3), lm(f"y ~ {terms}", frame, vcov=vcov).anova(3))
+
+
+@pytest.mark.parametrize("terms", ["0 + g + h", "g:x + h:x", "0 + g:x + h:x + z", "g:h + g:firm"])
+def test_a_term_is_tested_against_the_model_without_it(frame, terms):
+    model = lm(f"y ~ {terms}", frame)
+    for table in (model.anova(2)[:-1], model.drop1()[1:]):
+        smaller = [model.update(f". ~ . - {term}") for term in table.index]
+        assert_close(table["df"], [other.df_resid - model.df_resid for other in smaller])
+        assert_close(table["sum_sq"], [other.ss_resid - model.ss_resid for other in smaller])
 
 
 def test_a_robust_add1_uses_each_candidates_own_residuals(frame):

@@ -1,0 +1,76 @@
+"""Models with only some of a fit's terms. Each is a subspace of the fit's triangle, so none reads a row."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+
+from linmod.arrays import Floats
+from linmod.design.compiler import compile_terms
+from linmod.fit import Fit
+from linmod.formula.algebra import Term
+from linmod.formula.terms import Formula
+from linmod.linalg.subspace import lost_without, outside, submodel
+
+Positions = frozenset[int]
+"""Some terms, by their positions in the formula."""
+
+
+def containing(terms: Sequence[Term]) -> list[list[int]]:
+    """For each term, the positions of the other terms that hold all its variables."""
+    holders: dict[int, set[int]] = {}
+    for position, term in enumerate(terms):
+        for variable in term:
+            holders.setdefault(variable, set()).add(position)
+    return [sorted(set.intersection(*(holders[v] for v in term)) - {position}) for position, term in enumerate(terms)]
+
+
+class Submodels:
+    """Each submodel is coded as a model of its own would be.
+
+    Deleting columns is not enough. In `0 + g + h`, h has no column for its baseline, but in `0 + h` it needs one.
+    """
+
+    def __init__(self, fit: Fit) -> None:
+        self.fit, self.formula = fit, fit.design.formula
+        self.terms, self.above = self.formula.terms, containing(self.formula.terms)
+        self.all_terms: Positions = frozenset(range(len(self.terms)))
+
+    def positions(self, formula: Formula) -> Positions:
+        """Where another formula's terms are among these."""
+        wanted = {frozenset(formula.variables[v] for v in term) for term in formula.terms}
+        return frozenset(
+            p for p, term in enumerate(self.terms) if frozenset(self.formula.variables[v] for v in term) in wanted
+        )
+
+    def lost(self, positions: Positions) -> Floats:
+        """An orthonormal basis of what the model with only these terms cannot fit."""
+        design, solution = self.fit.design, self.fit.solution
+        if self._has_margins(positions) or self._keeps_coding(positions):
+            absent = [column for p in self.all_terms - positions for column in design.coding.term_columns[p]]
+            return lost_without(solution, absent)
+        weights, _ = design.express(self._chosen(positions))
+        return outside(np.eye(solution.rank), submodel(solution, weights).rotation)
+
+    def _chosen(self, positions: Positions) -> tuple[Term, ...]:
+        return tuple(self.terms[position] for position in sorted(positions))
+
+    @cached_property
+    def _margins(self) -> dict[int, list[int | None]]:
+        """For each term with factors, the terms that are left without each of them. None is one that is absent."""
+        is_factor = self.fit.design.is_factor
+        places = {frozenset(term): position for position, term in enumerate(self.terms)}
+        return {
+            position: [places.get(frozenset(term) - {v}) for v in term if is_factor[v]]
+            for position, term in enumerate(self.terms)
+            if any(is_factor[v] for v in term) and not (len(term) == 1 and self.formula.intercept)
+        }
+
+    def _has_margins(self, positions: Positions) -> bool:
+        """The usual case, and a quick one to recognise: every factor is coded by contrasts in both models."""
+        return all(positions.issuperset(margins) for term, margins in self._margins.items() if term in positions)
+
+    def _keeps_coding(self, positions: Positions) -> bool:
+        intercept, is_factor = self.formula.intercept, tuple(self.fit.design.is_factor)
+        in_whole = compile_terms(self.terms, intercept, is_factor)
+        return compile_terms(self._chosen(positions), intercept, is_factor) == [in_whole[p] for p in sorted(positions)]
