@@ -1,21 +1,24 @@
 """Marginal means, as emmeans defines them."""
 
-import math
 from collections import defaultdict
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
+from linmod.arrays import Ints
+from linmod.data.source import RowsAbsentError
 from linmod.design.names import columns_in
 from linmod.display.table import Table, titled
 from linmod.errors import LinmodError
+from linmod.fit import Fit
+from linmod.formula.syntax import Node
 from linmod.inference.inference import Inference, Linear, linear, tidy_columns
+from linmod.inference.reference_grid import ReferenceGrid, reference_grid
 from linmod.inference.settings import (
     At,
     Names,
     Settings,
-    combinations,
     describe_setting,
     observe_grid,
     profile,
@@ -29,6 +32,8 @@ from linmod.linalg.layout import dense
 class Means(NamedTuple):
     functions: Linear
     settings: Settings
+    positions: Mapping[str, Ints]
+    """For each variable in `by` and `compared`, each mean's position among its settings."""
     by: list[str]
     compared: list[str]
     """Slowest first, so that the first one the user named varies fastest, as in emmeans."""
@@ -36,54 +41,89 @@ class Means(NamedTuple):
 
 
 def marginal_means(inference: Inference, variables: Names, by: Names, at: At) -> Means:
-    fit, design = inference.fit, inference.fit.design
+    design = inference.fit.design
     groups = variable_names(design, by)
     compared = [name for name in variable_names(design, variables) if name not in groups][::-1]
     if not compared:
         raise LinmodError("Name a variable to compare, other than those in by=.")
-    settings = read_settings(design, at)
-    if free := [name for name in design.predictors if name not in settings]:
-        settings |= {name: found.grid for name, found in profile(fit, free).items()}
+    grid = _grid(inference.fit, read_settings(design, at))
+    groups = [name for name in grid.with_parents(groups) if name not in compared]
+    compared = [name for name in grid.with_parents(compared) if name not in groups]
     focus = groups + compared
-    others = [name for name in design.predictors if name not in focus]
-    averaged = [name for name in others if len(settings[name]) > 1]
-    held = [f"{name} = {describe_setting(settings[name], 0)}" for name in others if name not in averaged]
-    notes = [f"Averaged equally over {', '.join(averaged)}."] * bool(averaged) + [f"At {', '.join(held)}."] * bool(held)
-    return Means(_average_over_grid(inference, settings, focus), settings, groups, compared, " ".join(notes))
+    sizes = [len(grid.settings[name]) for name in focus]
+    cells = np.unique(_cell_numbers(grid, focus, grid.points(focus).positions))
+    if not len(cells):
+        raise LinmodError(f"The levels given in at= never occur together. {grid.note} Choose levels that do.")
+    positions = dict(zip(focus, np.unravel_index(cells, sizes)))
+    functions = _average_over_grid(inference.fit, grid, focus, cells)
+    return Means(functions, grid.settings, positions, groups, compared, _note(design.predictors, grid, focus))
 
 
-def _average_over_grid(inference: Inference, settings: Settings, focus: list[str]) -> Linear:
-    """For each combination of the focus variables, the design row averaged over all the other settings.
+def _grid(fit: Fit, at: Settings) -> ReferenceGrid:
+    try:
+        profiles = profile(fit, fit.design.predictors)
+    except RowsAbsentError:
+        # A loaded model has no rows, and needs none if `at` sets every variable.
+        if at.keys() >= set(fit.design.predictors):
+            return ReferenceGrid(at)
+        raise
+    return reference_grid(fit, {name: found.grid for name, found in profiles.items()}, at)
+
+
+def _note(predictors: Sequence[str], grid: ReferenceGrid, focus: Sequence[str]) -> str:
+    parents = {parent for name in focus if name in grid.nested for parent in grid.nested[name].parents}
+    others = [name for name in predictors if name not in focus]
+    averaged = [name for name in others if len(grid.settings[name]) > 1 and name not in parents]
+    held = [f"{name} = {describe_setting(grid.settings[name], 0)}" for name in others if len(grid.settings[name]) == 1]
+    sentences = []
+    if averaged:
+        sentences.append(f"Averaged equally over {', '.join(averaged)}.")
+    if held:
+        sentences.append(f"At {', '.join(held)}.")
+    return " ".join([*sentences, grid.note]).strip()
+
+
+def _cell_numbers(grid: ReferenceGrid, focus: Sequence[str], positions: Mapping[str, Ints]) -> Ints:
+    """Number each point's combination of the focus variables, the last varying fastest."""
+    sizes = [len(grid.settings[name]) for name in focus]
+    return np.asarray(np.ravel_multi_index([positions[name] for name in focus], sizes))
+
+
+def _average_over_grid(fit: Fit, grid: ReferenceGrid, focus: list[str], cells: Ints) -> Linear:
+    """For each of these combinations of the focus variables, the design row averaged over all the other settings.
 
     A term's average involves only its own variables, so the full grid, which can be vast, is never built.
     """
-    design, solution, layout = inference.fit.design, inference.fit.solution, inference.fit.sample.layout
-    formula, count = design.formula, math.prod(len(settings[name]) for name in focus)
+    design, solution, layout = fit.design, fit.solution, fit.sample.layout
+    formula, count = design.formula, len(cells)
 
-    def averaged(nodes: Sequence[Any]) -> frozenset[str]:
+    def averaged(nodes: Sequence[Node]) -> frozenset[str]:
         names = {name for node in nodes for name in columns_in(node, design.recipe.env)}
-        return frozenset(name for name in names if name not in focus and len(settings[name]) > 1)
+        return frozenset(name for name in names if name not in focus and len(grid.settings[name]) > 1)
 
     columns: dict[frozenset[str], list[int]] = defaultdict(list)
     columns[averaged(formula.offsets)].append(solution.constant_column)
     for term, own in zip(formula.terms, design.coding.term_columns):
         columns[averaged([formula.variables[v] for v in term])] += own
     weights, offset = np.zeros((count, layout.width)), np.zeros(count)
+    has_empty_cell = np.zeros(count, bool)
     for names, chosen in columns.items():
-        observed = observe_grid(design, settings, combinations(settings, [*focus, *sorted(names)]))
-        each = observed.size // count
-        shares, groups = np.full(observed.size, 1 / each), np.arange(count).repeat(each)
-        sums = layout.group_sums(design.rows(observed), shares, groups, count, solution.shift)
+        points = grid.points(focus, sorted(names))
+        means = cells.searchsorted(_cell_numbers(grid, focus, points.positions))
+        shares = points.weights / np.bincount(means, points.weights)[means]
+        has_empty_cell[means[points.is_empty]] = True
+        observed = observe_grid(design, grid.settings, points.positions)
+        sums = layout.group_sums(design.rows(observed), shares, means, count, solution.shift)
         weights[:, chosen] = dense(sums)[:, chosen]
         if observed.offset is not None and names == averaged(formula.offsets):
-            offset = observed.offset.reshape(count, each).mean(axis=1)
+            offset += np.bincount(means, shares * observed.offset, count)
+    weights[has_empty_cell] = np.nan
     return linear(solution, weights, offset)
 
 
 def means_table(inference: Inference, variables: Names, by: Names, at: At, level: float) -> Table:
     means = marginal_means(inference, variables, by, at)
-    positions = combinations(means.settings, means.by + means.compared)
-    index = settings_index(means.settings, {name: positions[name] for name in means.by + means.compared[::-1]})
+    index = settings_index(means.settings, {name: means.positions[name] for name in means.by + means.compared[::-1]})
     title = f"Marginal means of {inference.fit.design.formula.response.text}"
     columns = tidy_columns(*inference.assess(means.functions), level)
     return titled(columns, title, means.note, inference.interval_note(level), index=index)

@@ -14,14 +14,7 @@ from linmod.errors import LinmodError, check_choice
 from linmod.inference.distributions import StudentizedRange, t_critical
 from linmod.inference.inference import Inference, tidy_columns
 from linmod.inference.means import Means, marginal_means
-from linmod.inference.settings import (
-    MAX_GRID,
-    At,
-    Names,
-    combinations,
-    setting_values,
-    settings_index,
-)
+from linmod.inference.settings import MAX_GRID, At, Names, setting_values, settings_index
 from linmod.linalg.rows import block_height
 
 _ADJUSTMENTS = {
@@ -36,21 +29,31 @@ _studentized_range = lru_cache(maxsize=16)(StudentizedRange)
 def pairwise_table(inference: Inference, variables: Names, by: Names, at: At, adjust: str, level: float) -> Table:
     check_choice("adjust", adjust, _ADJUSTMENTS)
     means = marginal_means(inference, variables, by, at)
-    total, size = len(means.functions.estimate), math.prod(len(means.settings[name]) for name in means.compared)
-    if size < 2:
-        remedy = f"Fit it as a factor, C({means.compared[0]}), or give two or more values with at=."
-        raise LinmodError(f"{means.compared[0]} is at one value. {remedy}")
-    if total // size * math.comb(size, 2) > MAX_GRID:
-        raise LinmodError(f"That is over {MAX_GRID:,} pairs. Choose the levels to compare with at=.")
-    pairs = np.array(np.triu_indices(size, 1))
-    families = [
-        _adjusted(_differences(inference, means, start + pairs), adjust, level) for start in range(0, total, size)
-    ]
+    pairs = _pairs(means)
+    families = [_adjusted(_differences(inference, means, family), adjust, level) for family in pairs]
     columns = {name: np.concatenate([family[name] for family in families]) for name in families[0]}
     within = ", within each group" if means.by and adjust != "none" else ""
     note = f"p-values and {percent(level)} intervals are {_ADJUSTMENTS[adjust]}{within}."
     title = f"Differences between marginal means of {inference.fit.design.formula.response.text}"
-    return titled(columns, title, means.note, note, inference.note, index=_index(means, pairs, len(families)))
+    return titled(columns, title, means.note, note, inference.note, index=_index(means, np.hstack(pairs)))
+
+
+def _pairs(means: Means) -> list[Ints]:
+    """For each `by` group that has any, its pairs of means, in two rows. With nesting the groups differ in size."""
+    name, count = means.compared[0], len(means.functions.estimate)
+    if all(len(means.settings[compared]) == 1 for compared in means.compared):
+        remedy = f"Fit it as a factor, C({name}), or give two or more values with at=."
+        raise LinmodError(f"{name} is at one value. {remedy}")
+    starts_group = np.arange(count) == 0
+    for group in means.by:
+        starts_group[1:] |= np.diff(means.positions[group]) != 0
+    starts = starts_group.nonzero()[0]
+    sizes = np.diff(starts, append=count)
+    if sizes.max() < 2:
+        raise LinmodError(f"No group has two levels of {name} to compare, because of nesting. Change by= or at=.")
+    if (sizes * (sizes - 1) // 2).sum() > MAX_GRID:
+        raise LinmodError(f"That is over {MAX_GRID:,} pairs. Choose the levels to compare with at=.")
+    return [start + np.array(np.triu_indices(size, 1)) for start, size in zip(starts, sizes) if size > 1]
 
 
 def _differences(inference: Inference, means: Means, pairs: Ints) -> Floats:
@@ -59,14 +62,13 @@ def _differences(inference: Inference, means: Means, pairs: Ints) -> Floats:
     return np.hstack([np.broadcast_arrays(*inference.assess(means.functions.difference(*block))) for block in blocks])
 
 
-def _index(means: Means, pairs: Ints, families: int) -> pd.Index:
-    cells = combinations(means.settings, means.compared)
-    values = [setting_values(means.settings[name][cells[name]]) for name in reversed(means.compared)]
+def _index(means: Means, pairs: Ints) -> pd.Index:
+    values = [setting_values(means.settings[name][means.positions[name]]) for name in reversed(means.compared)]
     names = [" ".join(map(label_text, cell)) for cell in zip(*values)]
-    index = pd.Index([f"{names[first]} - {names[second]}" for first, second in pairs.T] * families, name="contrast")
+    index = pd.Index([f"{names[first]} - {names[second]}" for first, second in pairs.T], name="contrast")
     if not means.by:
         return index
-    groups = settings_index(means.settings, combinations(means.settings, means.by)).repeat(pairs.shape[1])
+    groups = settings_index(means.settings, {name: means.positions[name][pairs[0]] for name in means.by})
     return pd.MultiIndex.from_arrays([*map(groups.get_level_values, range(groups.nlevels)), index])
 
 
