@@ -5,6 +5,8 @@ import pandas as pd
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
+TREND = "C(g, poly, levels=['north', 'south', 'west'])"
+
 
 def sample_frame(rows=120, seed=0):
     """Numbers x (positive), z and k (whole), factors g, h and firm, weights w, and a response y."""
@@ -26,7 +28,7 @@ def sample_frame(rows=120, seed=0):
 @st.composite
 def random_terms(draw, contrasts=False):
     """A right-hand side over `sample_frame`'s columns, hierarchical or not, with or without an intercept."""
-    g = draw(st.sampled_from(["g", "C(g, sum)", "C(g, helmert)", "C(g, poly)"])) if contrasts else "g"
+    g = draw(st.sampled_from(["g", "C(g, sum)", "C(g, helmert)", TREND])) if contrasts else "g"
     names = st.lists(st.sampled_from(["x", "z", "k", g, "h", "firm"]), min_size=1, max_size=3, unique=True)
     terms = draw(st.lists(st.builds(str.join, st.sampled_from(":*"), names), min_size=1, max_size=3))
     return " + ".join([draw(st.sampled_from("110")), *terms])

@@ -7,8 +7,13 @@ from concurrent.futures import ProcessPoolExecutor
 from fractions import Fraction
 from pathlib import Path
 
+import dask.dataframe as dd
 import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
+from fixtures import make_version_1
 from numpy.testing import assert_array_equal
 from support import assert_close, assert_same_fit
 
@@ -36,7 +41,10 @@ def reloaded(model, path, **options):
         *[("y ~ x*g", {"vcov": kind}) for kind in ("HC0", "HC1", "HC2", "HC3", "HAC")],
         ("y ~ x + I(z == max(z))", {"vcov": "HC3"}),
         ("y ~ x*h", {"cluster": "firm"}),
-        ("y ~ x", {"cluster": ["firm", "k"]}),
+        ("y ~ x + z + w", {"cluster": "g + h:firm"}),
+        ("y ~ x + z + w + k", {"cluster": "g + h"}),
+        ("y ~ x + I(firm == 'f3') + firm", {}),
+        ("y ~ x + ifelse(firm %in% c('f1', 'f2'), 'a', 'b') + firm", {}),
     ],
 )
 def test_every_result_comes_back_exactly(frame, path, formula, options):
@@ -115,16 +123,19 @@ def test_a_damaged_file(frame, path, damage):
 @pytest.mark.parametrize(
     ("place", "value"),
     [
-        (("learned", "model", "ns(z, 3)", "knots"), [0.0]),
-        (("learned", "model", "ns(z, 3)", "ends"), [1.0, 0.0]),
-        (("learned", "model", "poly(w, 2)", "mass"), "a"),
-        (("learned", "model", "scale(x)"), [1.0]),
-        (("learned", "model", "cut(k, 2)", "edges"), 2),
-        (("factors", 0, "contrast"), "other"),
-        (("factors", 0, "levels", 0), "\ud800"),
-        (("shift", 1), 1e308),
-        (("inverse", 1, 0), -1e308),
-        (("kept", 0), 99),
+        (("expressions", "learned", "model", "ns(z, 3)", "knots"), [0.0]),
+        (("expressions", "learned", "model", "ns(z, 3)", "ends"), [1.0, 0.0]),
+        (("expressions", "learned", "model", "poly(w, 2)", "mass"), "a"),
+        (("expressions", "learned", "model", "scale(x)"), [1.0]),
+        (("expressions", "learned", "model", "cut(k, 2)", "breaks"), 2),
+        (("design", "factors", 0, "contrast"), "other"),
+        (("design", "factors", 0, "levels", 0), "\ud800"),
+        (("solution", "shift", 1), 1e308),
+        (("solution", "inverse", 1, 0), -1e308),
+        (("solution", "kept", 0), 99),
+        (("solution", "triangle", 2), [1.0] * 9),
+        (("sample", "occupied"), [{"factors": [0, 3], "cells": [[0, 0]]}]),
+        (("expressions", "types", 0, 1), "colour"),
     ],
 )
 def test_unsound_contents_under_a_good_checksum(frame, path, place, value):
@@ -144,8 +155,8 @@ def test_unsound_contents_under_a_good_checksum(frame, path, place, value):
 def test_a_newer_version_or_no_file(path):
     with pytest.raises(DataError, match="Cannot read"):
         load(path)
-    path.write_text('{"format": "linmod model", "version": 2}')
-    with pytest.raises(LinmodError, match="version 2.*Upgrade"):
+    path.write_text('{"format": "linmod model", "version": 3}')
+    with pytest.raises(LinmodError, match="version 3.*Upgrade"):
         load(path)
 
 
@@ -202,8 +213,89 @@ def test_the_version_1_file(wages):
         lines.append((y_mean - slope * x_mean, slope, Fraction(1, len(x)) + x_mean**2 / squares, 1 / squares))
     (a, b, var_a, var_b), (c, d, var_c, var_d) = lines
     variances = np.array([var_a, var_b, var_a + var_c, var_b + var_d]) * ss_resid / (len(wages) - 4)
-    model = load(Path(__file__).parent / "fixtures" / "model_v1.json")
+    model = load(Path(__file__).parent / "fixtures" / "version_1" / "wages.json")
     assert model.formula == "wage ~ educ + C(sex)*educ"
     assert_close(model.coef, [a, b, c - a, d - b], 1e-12)
     assert_close(model.stderr**2, variances, 1e-12)
     assert_close(model.predict({"educ": 12, "sex": ["female", "male"]}), [a + 12 * b, c + 12 * d], 1e-12)
+
+
+AS_WRITTEN_TODAY = {
+    "learned": make_version_1.CASES["learned"][0],
+    "dates": "y ~ I(day > median(day)) + I(day >= '2019-07-23') + I(day < '2019-03-01')"
+    " + floor(as.numeric(day) / 7) + I(wait > '3 days')",
+    "text": "y ~ I(g == 'north') + I(k == 1) + marked + I(x * (x < mean(x)))",
+    "spline": "y ~ b1 + b2 + b3 + b4",
+    "lags": "diff(y) ~ lag(x, 2) + g",
+    "summed cluster": "y ~ x",
+    "CR2": "y ~ x + I(2*x)",
+}
+
+
+@pytest.mark.parametrize("name", AS_WRITTEN_TODAY)
+def test_version_1_files_predict_what_they_were_fitted_to(name, path):
+    """Each equals today's fit of the same columns, both as loaded and once saved again in today's format."""
+    rows, options = make_version_1.rows(), make_version_1.CASES[name][1]
+    basis = lm("y ~ 0 + bs(x, knots=5)", rows).design_matrix().mul(rows.x < 15, axis=0)
+    data = rows.join(basis.set_axis(["b1", "b2", "b3", "b4"], axis=1))
+    options = {"cluster": "I(firm + k)"} if name == "summed cluster" else options
+    expected = lm(AS_WRITTEN_TODAY[name], data, **options)
+    file = Path(__file__).parent / "fixtures" / "version_1" / f"{name.replace(' ', '_')}.json"
+    old = load(file, env=make_version_1.FUNCTIONS)
+    for model in (old, reloaded(old, path, env=make_version_1.FUNCTIONS)):
+        assert_close(model.tidy().dropna(), expected.tidy().dropna())
+        assert_close(model.predict(rows), expected.predict(data))
+    assert "person" not in path.read_text()
+
+
+def test_dates_zones_and_scales_are_saved(frame, path):
+    data = frame.assign(
+        day=pd.date_range("2020-01-01", periods=120, freq="37h", tz="Asia/Tokyo"),
+        size=pd.Categorical(frame.g, ["west", "north", "south"], ordered=True),
+    )
+    formula = "y ~ I(day - min(day)) + C(weekday(day)) + cut(day, 3) + I(day > start) + as.numeric(size)"
+    model = lm(formula, data, env={"start": pd.Timestamp("2020-03-01")})
+    new = data.assign(day=data.day.dt.tz_convert("UTC"), size=frame.g)
+    assert_close(reloaded(model, path).predict(new), model.fitted)
+
+
+def test_the_choice_to_refuse_missing_values_is_saved(frame, path):
+    loaded = reloaded(lm("y ~ x", frame, missing="raise"), path)
+    with pytest.raises(DataError, match="missing in 1 row"):
+        loaded.extend({"x": [1, None], "y": [1, 2]})
+
+
+def test_nothing_that_is_shared_names_a_row(frame, path):
+    frame = frame.assign(x=frame.x.mask(frame.index == 3)).set_axis([f"person{number}" for number in frame.index])
+    model = lm("y ~ x", frame[:90]).extend(frame)
+    model.save(path)
+    shown = [model.summary(style=style) for style in ("r", "eviews")]
+    texts = [export() for own in shown for export in (own.to_text, own.to_html, own.to_markdown, own.to_latex)]
+    assert "person" not in "".join([path.read_text(), repr(model), *texts])
+    assert list(model.dropped.index) == ["person3", "person3"]
+
+
+@pytest.mark.parametrize("container", ["pandas", "polars", "arrow", "dask", "csv", "extended"])
+def test_a_pickle_holds_only_the_columns_that_were_read(frame, tmp_path, container):
+    frame = frame.assign(secret="123-45-6789")
+    frame.to_csv(tmp_path / "data.csv")
+    data = {"polars": pl.from_pandas(frame), "arrow": pa.table(frame), "dask": dd.from_pandas(frame, npartitions=2),
+            "csv": tmp_path / "data.csv"}.get(container, frame)  # fmt: skip
+    model = lm("y ~ x + C(k)", data, env={"unused": "123-45-6789"})
+    model = model.extend(frame) if container == "extended" else model
+    pickled = pickle.dumps(model)
+    assert b"123-45-6789" not in pickled
+    assert_close(pickle.loads(pickled).update(vcov="HC0").stderr, model.update(vcov="HC0").stderr)
+
+
+@pytest.mark.parametrize("name", ["data.csv", "data"])
+def test_save_spares_data(frame, tmp_path, name):
+    frame.to_csv(file := tmp_path / name)
+    before = file.read_bytes()
+    (link := tmp_path / "model.json").symlink_to(file)
+    models = [lm("y ~ x", file), lm("y ~ x", frame).extend(file)] + [lm("y ~ x", frame)] * (name == "data.csv")
+    for model in models:
+        for target in (file, link):
+            with pytest.raises(DataError, match="holds data"):
+                model.save(target)
+    assert file.read_bytes() == before

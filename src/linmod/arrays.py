@@ -5,6 +5,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
+Floats = NDArray[np.floating[Any]]
+"""float64 at run time. SciPy's stubs cannot promise that of what LAPACK returns, so the type is wider."""
 Ints = NDArray[np.integer[Any]]
 Bools = NDArray[np.bool_]
+RowIndex = slice | Ints | Bools
+"""A choice of rows: a range, their positions, or a mask."""

@@ -6,14 +6,14 @@ import json
 import os
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 import pandas as pd
 
 from linmod import datasets
-from linmod.data.columns import MISSING_MARKS
 from linmod.data.files import Scan
+from linmod.data.labels import MISSING_MARKS
 from linmod.errors import LinmodError, LinmodWarning, require, suggestion
 from linmod.model import Model, lm
 
@@ -108,8 +108,8 @@ def _save_plot(model: Model, path: str, level: float) -> None:
         raise LinmodError(f"Cannot save {path}: {error}") from error
 
 
-def _as_json(model: Model, tables: dict[str, pd.DataFrame], level: float) -> str:
-    def records(table: pd.DataFrame, label: str) -> list[dict[str, Any]]:
+def _as_json(model: Model, tables: Mapping[str, pd.DataFrame], level: float) -> str:
+    def records(table: pd.DataFrame, label: str) -> list[dict[Hashable, Any]]:
         finite = table.astype(object).where(table.abs() < float("inf"), None)
         return finite.rename_axis(label).reset_index().to_dict("records")
 

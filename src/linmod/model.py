@@ -20,7 +20,7 @@ from linmod.inference.estimation import Options, estimate, extend, options_of, r
 from linmod.inference.inference import Inference, inference_of
 from linmod.inference.nested import compare_nested
 from linmod.inference.result import TestResult
-from linmod.inference.rowwise import fitted_series, residual_series
+from linmod.inference.rowwise import dropped_table, fitted_series, residual_series
 from linmod.inference.settings import At, Names
 from linmod.report import diagnostic_plots, fit_plots, summary
 from linmod.report.statistics import STATISTICS, maketables_coefficients, maketables_statistic
@@ -46,7 +46,7 @@ def lm(
     weights, subset: an expression over the data ("1/income", "age > 30"), an array, or a Series aligned by index.
     missing: "drop" leaves out incomplete rows and reports them; "raise" refuses them.
     vcov: "classical", "HC0" to "HC3", "HAC" (with `lags`) or "CR2" (with `cluster`). Every result uses it.
-    cluster: one or two columns to cluster on.
+    cluster: the terms to cluster on: "firm", "firm + year" for two ways, or "state:year" for their cells.
     env: values and functions that the formula may name, besides the data's columns.
     """
     options = Options(weights, subset, missing, vcov, cluster, lags, {} if env is None else env)
@@ -60,8 +60,8 @@ def anova(*models: "Model") -> Table:
 
 def load(path: str | os.PathLike[str], *, env: Mapping[str, Any] | None = None) -> "Model":
     """Read a model that `Model.save` wrote. `env` supplies again any functions of yours that its formula calls."""
-    inference = load_model(path, env or {})
-    return Model(inference, options_of(inference, "drop", inference.fit.design.recipe.user_env))
+    inference, missing = load_model(path, env or {})
+    return Model(inference, options_of(inference, missing, inference.fit.design.recipe.env.as_given()))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -107,7 +107,7 @@ class Model:
 
     @property
     def aliased(self) -> list[str]:
-        """The columns that are combinations of earlier ones, and so have no coefficient."""
+        """The columns that are combinations of others, and so have no coefficient."""
         return self._inference.fit.design.coding.names[self._inference.fit.solution.aliased].tolist()
 
     @property
@@ -119,6 +119,11 @@ class Model:
     def residuals(self) -> pd.Series:
         """The response less the fitted value, unweighted, for the rows used. Each access computes them."""
         return residual_series(self._inference.fit)
+
+    @property
+    def dropped(self) -> pd.DataFrame:
+        """The rows left out for missing values, under the data's index, and for each variable whether it is missing."""
+        return dropped_table(self._inference.fit)
 
     @property
     def nobs(self) -> int:
@@ -305,7 +310,7 @@ class Model:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model as JSON, with no rows of data. `linmod.load` reads it."""
-        save_model(self._inference, path)
+        save_model(self._inference, self._options.missing, path)
 
     def plot(self, x: Names = None, by: Names = None, interval: str | None = "confidence", *, at: At = None,
              level: float = 0.95, ax: Any = None) -> Any:  # fmt: skip
@@ -323,6 +328,18 @@ class Model:
     def plot_coefficients(self, level: float = 0.95, *, intercept: bool = False, ax: Any = None) -> Any:
         """Draw each coefficient with its interval. Returns the figure."""
         return diagnostic_plots.plot_coefficients(self._inference, level, intercept, ax)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickle carries the columns that the fit read, and no others."""
+        inference, recipe = self._inference, self._inference.fit.design.recipe
+        fit = inference.fit.with_source(inference.fit.sample.source.only(recipe.needs.columns))
+        return Model, (Inference(fit, inference.covariance), self._options._replace(env=recipe.env.as_given()))
+
+    def __copy__(self) -> "Model":
+        return self
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Model":
+        return self
 
     def __repr__(self) -> str:
         return to_text(summary.overview(self._inference))
@@ -343,7 +360,7 @@ class Model:
 
     @property
     def __maketables_vcov_info__(self) -> dict[str, Any]:
-        clusters = "+".join(node.text for node in self._inference.fit.design.recipe.clusters)
+        clusters = "+".join(term.label for term in self._inference.fit.design.recipe.clusters)
         return {"vcov_type": self._inference.covariance.choice.kind, "clustervar": clusters or None}
 
     __maketables_fixef_string__ = None

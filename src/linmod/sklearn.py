@@ -9,8 +9,10 @@ import pandas as pd
 from linmod.arrays import Floats
 from linmod.data.memory import MemorySource, snapshot
 from linmod.errors import FormulaError, require
+from linmod.formula.syntax import Name
 from linmod.formula.terms import parse_formula
 from linmod.inference.estimation import Options, estimate_on
+from linmod.inference.inference import Inference
 from linmod.model import Model
 
 if not TYPE_CHECKING:
@@ -26,7 +28,7 @@ class FormulaRegressor(RegressorMixin, BaseEstimator):
     """Least squares on a formula's right-hand side, such as "sex*educ"; with no formula, on all columns.
 
     A frame's columns keep their names, and an array's are x0, x1 and so on. `env` is as for `linmod.lm`.
-    After `fit`, `model_` is the `linmod.Model`, and `coef_` and `intercept_` hold its coefficients.
+    After `fit`, `model_` is the `linmod.Model`. A pickle of the estimator holds no rows of data.
     """
 
     def __init__(self, formula: str | None = None, *, env: Mapping[str, Any] | None = None) -> None:
@@ -47,13 +49,42 @@ class FormulaRegressor(RegressorMixin, BaseEstimator):
             raise FormulaError("FormulaRegressor takes only a right-hand side, such as 'sex*educ'. Pass y to fit.")
         frame = snapshot(table)
         assert frame is not None
+        source = MemorySource(frame)
         weights = None if sample_weight is None else np.asarray(sample_weight)
         options = Options(weights, None, "raise", "classical", None, None, self.env or {})
-        formula = parse_formula(f"`{_RESPONSE}` ~ {right}", frame.names)
-        self.model_ = Model(*estimate_on(formula, MemorySource(frame).attach(_RESPONSE, response), options))
-        coef = self.model_.coef.to_numpy()
-        self.intercept_, self.coef_ = float(coef[0]) if formula.intercept else 0.0, coef[int(formula.intercept) :]
+        formula = parse_formula(f"`{_RESPONSE}` ~ {right}", source.dot_names)
+        self.model_ = Model(*estimate_on(formula, source.attach(_RESPONSE, response), options))
+        self.intercept_ = float(self.model_.coef.iloc[0]) if formula.intercept else 0.0
+        self._feature_columns = source.dot_names
         return self
+
+    @property
+    def coef_(self) -> Floats:
+        """One slope for each feature, in the order of X's columns; 0 for a feature that is unused or aliased.
+
+        It exists only if every term is a plain numeric feature. `model_.coef` has the coefficients of any model.
+        """
+        if not hasattr(self, "model_"):
+            raise AttributeError("coef_ exists only after fit.")
+        design, coef = self.model_._inference.fit.design, self.model_.coef.fillna(0.0)
+        slopes = dict.fromkeys(self._feature_columns, 0.0)
+        for term, columns in zip(design.formula.terms, design.coding.term_columns):
+            node = design.formula.variables[term[0]]
+            if len(term) > 1 or not isinstance(node, Name) or node.name not in slopes or design.is_factor[term[0]]:
+                raise AttributeError(
+                    f"coef_ has one slope for each feature, and {design.formula.term_text(term)} is not a plain "
+                    "numeric feature. Use model_.coef."
+                )
+            slopes[node.name] = float(coef.iloc[columns.start])
+        return np.array(list(slopes.values()))
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Estimators are pickled to be shared and deployed, so the training set stays behind."""
+        state = dict(super().__getstate__())
+        if "model_" in state:
+            inference = self.model_._inference
+            state["model_"] = Model(Inference(inference.fit.without_rows(), inference.covariance), self.model_._options)
+        return state
 
     def predict(self, X: Any) -> Floats:
         """A prediction for each row; NaN where a frame's row is incomplete, or the fit cannot estimate it."""

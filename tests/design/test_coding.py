@@ -15,10 +15,10 @@ FRAME = sample_frame(400).astype({"g": "category", "h": "category", "firm": "cat
 
 @given(random_terms(contrasts=True))
 def test_the_matrix_is_formulaics(terms):
-    expanded = parse_formula(f"y ~ {terms}").right_side().replace(", ", ", contr.")
+    expanded = parse_formula(f"y ~ {terms}").right_side().replace("(g, ", "(g, contr.")
     theirs = formulaic.model_matrix(formulaic.Formula(expanded, _ordering="none"), FRAME)
     ours = lm(f"y ~ {terms}", FRAME).design_matrix()
-    names = [name.replace(", ", ", contr.") for name in ours.columns]
+    names = [name.replace("(g, ", "(g, contr.") for name in ours.columns]
     assert sorted(names) == sorted(theirs.columns)
     assert_close(ours, theirs[names].astype(float), 1e-12)
 

@@ -4,7 +4,7 @@ import pytest
 from scipy import stats
 from support import assert_close, sample_frame
 
-from linmod import LinmodError, anova, diagnostics, lm
+from linmod import LinmodError, anova, compare, diagnostics, lm
 
 ROBUST = [{"vcov": "HC3"}, {"vcov": "HAC", "lags": 2}, {"cluster": "firm"}, {"vcov": "CR2", "cluster": "firm"}]
 
@@ -57,10 +57,36 @@ def test_a_row_of_leverage_one_spoils_only_what_depends_on_it(frame, vcov):
     assert model.anova(2)["p_value"].isna().tolist() == [False, True, True]
 
 
-def test_the_two_way_repair_keeps_its_digits_in_any_units(frame):
-    """The repair tends to a limit as one coefficient's variance becomes negligible beside the others."""
-    small, tiny = (lm("y ~ x + z + k + w", frame.assign(x=frame.x * unit), cluster=["g", "h"]) for unit in (1e5, 1e13))
-    assert_close(tiny.t_values, small.t_values, 1e-6)
+def test_cluster_text_is_terms(frame):
+    model = lm("y ~ x", frame)
+    two_way, cells = model.update(cluster=["firm", "k"]), model.update(cluster=frame.firm + frame.h)
+    for text in ("firm + k", "~firm + k", "(k + firm + k)"):
+        assert_close(model.update(cluster=text).vcov, two_way.vcov)
+    for text in ("firm:h", "~ h^firm", "interaction(firm, h)"):
+        assert_close(lm("y ~ x", frame, cluster=text).vcov, cells.vcov)
+    assert_close(model.update(cluster="floor(k/10)").vcov, model.update(cluster=frame.k // 10).vcov)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [("firm*h", r"firm \+ h.*firm:h"), ("k/10", r"I\(k/10\)"), ("k^2", r"I\(k\^2\)"), ("g + h + k", "one or two")],
+)
+def test_cluster_text_that_could_be_misread(frame, text, message):
+    with pytest.raises(LinmodError, match=message):
+        lm("y ~ x", frame, cluster=text)
+
+
+def test_a_two_way_variance_that_is_not_positive_is_the_larger_one_way_one(frame):
+    model = lm("y ~ x + z + k + w + firm", frame)
+    first, second, cells = (model.update(cluster=text).vcov.to_numpy().diagonal() for text in ("g", "h", "g:h"))
+    plain, two_way = first + second - cells, model.update(cluster="g + h")
+    assert (plain < 0).any() and (plain > 0).any()
+    assert_close(two_way.stderr**2, np.where(plain > 0, plain, np.maximum(first, second)))
+    assert_close(two_way.vcov.to_numpy().diagonal(), two_way.stderr**2)
+    replaced = model.coef.index[plain < 0][0]
+    assert_close(two_way.test(f"{replaced} = 0").p_value, two_way.p_values[replaced])
+    for shown in (two_way.summary(), two_way.tidy(), compare(two_way)):
+        assert f"not positive, as for '{replaced}'" in " ".join(shown.to_text().split())
 
 
 def test_a_joint_test_with_too_few_clusters_is_undefined(frame):

@@ -35,9 +35,11 @@ recorders <- list(
     full_rank <- lm(fitted(m) + resid(m) ~ 0 + model.matrix(m)[, !is.na(coef(m))], weights = d$.w)
     x <- model.matrix(full_rank); y <- fitted(m) + resid(m)
     cr2 <- lm_robust(y ~ 0 + x, clusters = d$.cluster, weights = d$.w, se_type = "CR2")
+    variances <- function(by) diag(vcovCL(m, data.frame(lapply(d[by], factor)), type = "HC1"))
+    both <- variances(clusters); larger <- pmax(variances(clusters[1]), variances(clusters[2]))
     c(sapply(paste0("HC", 0:3), function(type) se(vcovHC(m, type)), simplify = FALSE), list(
       one_way = se(vcovCL(m, factor(d$.cluster), type = "HC1")),
-      two_way = se(vcovCL(m, data.frame(lapply(d[clusters], factor)), type = "HC1", fix = TRUE)),
+      two_way = named(sqrt(ifelse(both > 0, both, larger)), names(both)),
       HAC = se(NeweyWest(m, lag = 3, prewhite = FALSE, adjust = TRUE)),
       CR2 = named(cr2$std.error, names(na.omit(coef(m)))), CR2_p = named(cr2$p.value, names(na.omit(coef(m))))))
   },

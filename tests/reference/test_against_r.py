@@ -9,7 +9,8 @@ import pytest
 from numpy.testing import assert_allclose
 from support import assert_close
 
-from linmod import anova, datasets, diagnostics, lm
+from linmod import LinmodError, anova, datasets, diagnostics, lm
+from linmod.diagnostics.serial import durbin_watson_statistic
 
 CASES = json.loads(Path(__file__).with_name("answers.json").read_text())
 
@@ -140,6 +141,11 @@ def test_variance_inflation(model, r):
 def test_diagnostics(model, r):
     arguments = {"breusch_godfrey": [3], "chow": [25]}
     for name, expected in r["answer"].items():
+        if name == "durbin_watson" and "lag(inflation" in model.formula:
+            with pytest.raises(LinmodError, match="breusch_godfrey"):
+                diagnostics.durbin_watson(model)
+            assert_allclose(durbin_watson_statistic(model._inference.fit), expected[0])
+            continue
         result = getattr(diagnostics, name)(model, *arguments.get(name, []))
         if name == "condition_number":
             assert result == (np.inf if model.aliased else pytest.approx(expected))

@@ -1,7 +1,9 @@
 import io
+from xml.etree import ElementTree
 
 import matplotlib.pyplot as plt
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import stats
 from support import assert_close, sample_frame
@@ -100,3 +102,19 @@ def test_names_stay_text(frame):
 def test_bad_requests(frame, options):
     with pytest.raises(LinmodError):
         lm("y ~ x + g", frame).plot(**options)
+
+
+def test_dates_are_drawn_as_dates(frame):
+    frame["day"] = pd.date_range("2015-01-01", periods=len(frame), freq="MS")
+    figure = lm("y ~ day", frame).plot()
+    figure.canvas.draw()
+    (ax,) = figure.axes
+    assert {"2016", "2020"} <= {label.get_text() for label in ax.get_xticklabels()}
+    assert list(ax.lines[0].get_xdata()[[0, -1]]) == list(frame.day.to_numpy()[[0, -1]])
+
+
+def test_control_characters_make_valid_svg(frame):
+    model = lm("y ~ x*g", frame.assign(g=frame.g.replace("west", "we\x01st\x0b!")).set_axis(["r\x02"] * len(frame)))
+    for figure in (model.plot(), model.plot("g"), model.plot_coefficients(), model.plot_diagnostics()):
+        figure.savefig(svg := io.BytesIO(), format="svg")
+        assert ElementTree.fromstring(svg.getvalue()).tag.endswith("svg")

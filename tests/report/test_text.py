@@ -34,12 +34,13 @@ def test_the_summary_says_what_happened(frame):
     model = lm("y ~ x + I(2*x)", frame, weights="w*(k > 0)", vcov="HC1")
     text = " ".join(str(model.summary()).split())
     for phrase in (
-        "Dropped 2 rows with missing values: x in 2 (rows 4, 8)",
+        "Dropped 2 rows with missing values: x in 2",
         "not estimated): I(2*x)",
         "(HC1)",
         "weight zero",
     ):
         assert phrase in text
+    assert model.dropped.to_dict() == {"x": {4: True, 8: True}, "I(2*x)": {4: True, 8: True}}
     assert "nan" not in (text + repr(model) + repr(model.anova()) + repr(model.tidy())).lower()
 
 

@@ -9,10 +9,12 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from linmod.data.columns import Labels
+from linmod.data.columns import Column
 from linmod.data.files import Scan
-from linmod.data.frames import Frame, Stored, read_arrow
+from linmod.data.frames import Frame
+from linmod.data.labels import Labels
 from linmod.data.streaming import RestartError
+from linmod.data.unpacking import from_arrow
 from linmod.errors import DataError, listing
 
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
@@ -31,11 +33,17 @@ class TextFrame(Frame):
         super().__init__(table.column_names, table.num_rows)
         self._table, self._scan, self._kinds, self._path = table, scan, kinds, path
 
-    def _read(self, key: str, as_labels: bool) -> Stored:
+    def convert(self, position: int) -> Column:
+        return self._read(self.names[position], False)
+
+    def _convert_to_labels(self, name: str) -> Labels:
+        return self._read(name, True).as_labels()
+
+    def _read(self, key: str, as_labels: bool) -> Column:
         cells, known = self._without_marks(self._table[key]), self._kinds.get(key)
         if known in (None, "number") and (numbers := self._parsed(self._numbers, cells, as_labels)) is not None:
             self._record(key, "number", cells)
-            return read_arrow(numbers, as_labels)
+            return from_arrow(numbers)
         # Tidying and parsing are slow, so each distinct cell gets them once. The null at the end serves code -1.
         encoded = cells.dictionary_encode().combine_chunks()
         distinct = pa.chunked_array([encoded.dictionary, pa.nulls(1, pa.string())])
@@ -43,7 +51,7 @@ class TextFrame(Frame):
         distinct = self._without_marks(distinct, "")
         kind, column = self._typed(distinct, known, as_labels)
         self._record(key, kind, distinct)
-        stored = read_arrow(column, as_labels)
+        stored = from_arrow(column)
         if kind == "text" and not as_labels and isinstance(stored, Labels):
             self._refuse_unread_dates(key, stored)
         return stored[encoded.indices.fill_null(-1).to_numpy()]
@@ -88,8 +96,8 @@ class TextFrame(Frame):
             # A point left in the cell might be a thousands mark, so it must not parse.
             cells = pc.replace_substring(pc.replace_substring(cells, ".", "?"), ",", ".")
         numbers = cells.cast(pa.float64())
-        if as_labels and (pc.max(pc.abs(numbers)).as_py() or 0) >= 2**53:
-            return self._parsed(lambda text, _: text.cast(pa.int64()), cells, True) or cells
+        if (pc.max(pc.abs(numbers)).as_py() or 0) >= 2**53:
+            return self._parsed(lambda text, _: text.cast(pa.int64()), cells, True) or numbers
         return numbers
 
     def _are_digit_dates(self, cells: Any) -> bool:

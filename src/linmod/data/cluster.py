@@ -1,42 +1,81 @@
 """A Dask DataFrame, reduced where it lives by a tree of merges on Dask's own scheduler."""
 
 import functools
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Generic
 
 import pandas as pd
 
-from linmod.data.frames import PandasFrame, column_names
+from linmod.data.fingerprints import row_fingerprints
+from linmod.data.frames import Frame, PandasFrame, column_names, index_level_names
 from linmod.data.progress import progress_bar
 from linmod.data.source import Block, Merge, Needs, Source, T, fold, split_frame
-from linmod.errors import DataError, require
+from linmod.errors import DataError, listing, require
 
 _FAN_IN = 8
 
+_Fingerprints = Mapping[tuple[str, ...], int | None]
+"""For each set of a partition's columns, the fingerprint of its rows; None if no pass has read them yet."""
+
+
+@dataclass(frozen=True)
+class _Reduced(Generic[T]):
+    result: T
+    fingerprints: dict[int, _Fingerprints]
+    """By partition."""
+
 
 class DaskSource(Source):
+    """Each pass computes the frame again, so each proves by fingerprints that the partitions are as they were."""
+
     has_positions = False
 
     def __init__(self, frame: Any) -> None:
         # A copy keeps today's task graph if the user later assigns a column.
         self._frame = frame.copy()
-        self.names = column_names(list(frame.columns))
+        columns = column_names(list(frame.columns))
+        self.index_names = index_level_names([frame.index.name], columns)
+        self.names = [*columns, *self.index_names]
+        self._fingerprints: dict[int, _Fingerprints] = {}
 
     def reduce(self, function: Callable[[Block], T], merge: Merge[T], needs: Needs) -> T:
         delayed = require("dask", "dask").delayed
         task = delayed(functools.partial(_reduce_partition, function, merge, needs), pure=False)
         combine = delayed(functools.partial(_merge_all, merge), pure=False)
-        leaves = [task(part, number) for number, part in enumerate(self._select(needs).to_delayed())]
+        parts = self._select(needs).to_delayed()
+        leaves = [task(part, number, self._expected(number, needs)) for number, part in enumerate(parts)]
         level = leaves
         while len(level) > 1:
             level = [combine(*level[start : start + _FAN_IN]) for start in range(0, len(level), _FAN_IN)]
-        return _compute(level[0], leaves)
+        reduced: _Reduced[T] = _compute(level[0], leaves)
+        for number, found in reduced.fingerprints.items():
+            self._fingerprints[number] = {**found, **self._fingerprints.get(number, {})}
+        return reduced.result
 
     def tabulate(self, function: Callable[[Block], Any], needs: Needs, template: Callable[[], Any]) -> Any:
-        apply = functools.partial(_tabulate_partition, function, needs)
         frame, meta = self._select(needs), template()
         meta.index = frame.index._meta
-        return frame.map_partitions(apply, meta=meta, enforce_metadata=False)
+        if not self._fingerprints:
+            apply = functools.partial(_tabulate_partition, function=function, needs=needs, expected=None)
+            return frame.map_partitions(apply, meta=meta, enforce_metadata=False)
+        # As separate tasks, since Dask may join a collection's partitions, and their fingerprints would not match.
+        task = require("dask", "dask").delayed(functools.partial(_tabulate_partition, function=function, needs=needs))
+        parts = [task(part, expected=self._expected(number, needs)) for number, part in enumerate(frame.to_delayed())]
+        return require("dask.dataframe", "dask").from_delayed(parts, meta, frame.divisions, verify_meta=False)
+
+    def only(self, names: Sequence[str]) -> Source:
+        # The graph of a selection still refers to the whole frame. That of its optimised partitions does not.
+        frame = self._select(Needs(tuple(names)))
+        parts = require("dask.dataframe", "dask").from_delayed(frame.to_delayed(), frame._meta, verify_meta=False)
+        source = DaskSource(parts)
+        source._fingerprints = self._fingerprints
+        return source
+
+    def _expected(self, number: int, needs: Needs) -> "_Expected":
+        known, columns = self._fingerprints.get(number, {}), set(needs.columns)
+        wanted: _Fingerprints = dict.fromkeys([*((name,) for name in needs.columns), needs.columns])
+        return _Expected({**wanted, **{names: value for names, value in known.items() if columns.issuperset(names)}})
 
     def _select(self, needs: Needs) -> Any:
         if needs.lookback:
@@ -48,16 +87,43 @@ class DaskSource(Source):
         return self._frame[[key for key, name in zip(self._frame.columns, self.names) if name in wanted]]
 
 
-def _reduce_partition(function: Callable[[Block], T], merge: Merge[T], needs: Needs, part: Any, number: int) -> T:
-    return fold(split_frame(PandasFrame(part.copy(deep=False)), needs, (number,)), function, merge)
+class _Expected:
+    """A partition's fingerprints, in an object that Dask passes on without looking for its own keys inside."""
+
+    def __init__(self, fingerprints: _Fingerprints) -> None:
+        self._fingerprints = fingerprints
+
+    def check(self, frame: Frame) -> _Fingerprints:
+        found = row_fingerprints(frame, filter(None, self._fingerprints))
+        for names, value in found.items():
+            if self._fingerprints[names] not in (None, value):
+                raise DataError(
+                    f"The Dask frame now has other values in {listing(names)} than the model was fitted to, as when "
+                    "its files are rewritten. Fit the model again; persist() the frame to keep it as it is."
+                )
+        return found
 
 
-def _tabulate_partition(function: Callable[[Block], Any], needs: Needs, part: pd.DataFrame) -> Any:
-    return pd.concat([function(block) for block in split_frame(PandasFrame(part.copy(deep=False)), needs)])
+def _reduce_partition(
+    function: Callable[[Block], T], merge: Merge[T], needs: Needs, part: pd.DataFrame, number: int, expected: _Expected
+) -> _Reduced[T]:
+    frame = PandasFrame(part.copy(deep=False))
+    fingerprints = expected.check(frame)
+    return _Reduced(fold(split_frame(frame, needs, (number,)), function, merge), {number: fingerprints})
 
 
-def _merge_all(merge: Merge[T], *results: T) -> T:
-    return functools.reduce(merge, results)
+def _tabulate_partition(
+    part: pd.DataFrame, function: Callable[[Block], Any], needs: Needs, expected: _Expected | None
+) -> Any:
+    frame = PandasFrame(part.copy(deep=False))
+    if expected is not None:
+        expected.check(frame)
+    return pd.concat([function(block) for block in split_frame(frame, needs)])
+
+
+def _merge_all(merge: Merge[T], *parts: _Reduced[T]) -> _Reduced[T]:
+    fingerprints = {number: found for part in parts for number, found in part.fingerprints.items()}
+    return _Reduced(functools.reduce(merge, [part.result for part in parts]), fingerprints)
 
 
 def _compute(root: Any, leaves: list[Any]) -> Any:

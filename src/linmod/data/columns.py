@@ -1,117 +1,176 @@
-"""The two kinds of column: float64 numbers with NaN for missing, and labels."""
+"""The kinds of column. Each keeps its values exactly, and becomes float64 only when it enters the design."""
 
-import re
-import unicodedata
-from collections.abc import Sequence
+import datetime
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
 
-from linmod.arrays import Floats, Ints
+from linmod.arrays import Bools, Floats, RowIndex
+from linmod.data.labels import SORTED_CATEGORIES, Labels, Level, RankedText, code_type, make_labels
 
-Level = str | int | float | bool
-MISSING_MARKS = ("NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "<NA>", "#N/A", "#DIV/0!", "#VALUE!", "#REF!",
-                 "#NAME?", "#NUM!", "#NULL!")  # fmt: skip
-_NO_BREAK_SPACES = str.maketrans("\u00a0\u2009\u202f", "   ")
-_NUMBER_LIKE = re.compile(r"[(<>+−-]?[$€£¥]?\s?[+−-]?[.,]?\d[\d.,'’\s]*([eE][+-]?\d+)?\s?[%$€£¥)]?")
-
-
-class Rules(NamedTuple):
-    """How a column's labels become a factor's levels."""
-
-    ordered: bool = False
-    """The levels' order is the user's; otherwise they sort."""
-    declared: bool = False
-    """A dtype or `levels=` lists the levels, so those that look alike are meant to be distinct."""
-    wrapped: bool = False
-    """The user asked for a factor, so text that looks like numbers is no accident."""
-    contrast: str = "treatment"
-    reference: str | None = None
-    listed: int | None = None
-    """How many of the levels, from the first, `levels=` lists."""
-
-
-TEXT = Rules()
-CATEGORICAL = Rules(ordered=True, declared=True)
-UNORDERED_CATEGORICAL = Rules(declared=True)
+LARGEST_EXACT = 2**53
+"""float64 holds every whole number below this, and only some above it."""
+_EPOCH, _DAY = np.datetime64(0, "D"), np.timedelta64(1, "D")
 
 
 @dataclass(slots=True)
-class Labels:
-    codes: Ints
-    """Positions in `levels`, or -1 for missing."""
-    levels: tuple[Level, ...]
-    rules: Rules = TEXT
+class Numbers:
+    """Real numbers, with NaN for missing."""
+
+    values: NDArray[np.floating[Any]]
+    is_single: bool = False
+    """They are, or were computed from, float32 values, and so are known to only seven digits."""
 
     def __len__(self) -> int:
-        return len(self.codes)
+        return len(self.values)
 
-    def __getitem__(self, index: slice | Ints) -> "Labels":
-        return Labels(self.codes[index], self.levels, self.rules)
+    def __getitem__(self, rows: RowIndex) -> "Numbers":
+        return Numbers(self.values[rows], self.is_single)
 
-    @property
-    def has_text(self) -> bool:
-        return any(isinstance(level, str) for level in self.levels)
+    def is_missing(self) -> Bools:
+        return np.isnan(self.values)
 
-    def mapped(self, values: Sequence[Any], missing: Any, dtype: Any = None) -> Any:
-        """One of `values` for each row, by its level."""
-        return np.array([*values, missing], dtype).take(self.codes)
+    def as_floats(self) -> Floats:
+        return self.values.astype(np.float64, copy=False)
 
+    def as_decimals(self) -> Floats:
+        """The numbers as they were typed. float32 stores 0.7 as 0.69999999, whose tenfold would round down to 6."""
+        numbers = self.as_floats()
+        if not self.is_single:
+            return numbers
+        with np.errstate(all="ignore"):
+            stored, is_fraction = numbers.astype(np.float32), numbers != np.rint(numbers)
+            exponents = np.floor(np.log10(np.abs(numbers)))
+            for digits in (7, 6):
+                scales = 10.0 ** (digits - 1 - exponents)
+                rounded = np.rint(numbers * scales) / scales
+                numbers = np.where(is_fraction & (rounded.astype(np.float32) == stored), rounded, numbers)
+        return numbers
 
-Column = Floats | Labels
-
-
-def label_text(level: Level) -> str:
-    """How a level prints, which is also what identifies it."""
-    if isinstance(level, float):
-        return str(int(level)) if level.is_integer() and abs(level) < 1e18 else f"{level:.15g}"
-    return str(level)
-
-
-def clean_text(text: str) -> str:
-    return (text if text.isascii() else unicodedata.normalize("NFC", text).translate(_NO_BREAK_SPACES)).strip()
-
-
-def looks_like_number(level: Level) -> bool:
-    return isinstance(level, str) and _NUMBER_LIKE.fullmatch(level) is not None
-
-
-def code_type(count: int) -> type:
-    return np.int8 if count < 2**7 else np.int16 if count < 2**15 else np.int32
-
-
-def logical(codes: Ints) -> Labels:
-    return Labels(codes, (False, True), CATEGORICAL)
+    def as_labels(self) -> Labels:
+        codes, distinct = pd.factorize(self.values, size_hint=1024)
+        if (np.abs(distinct) < LARGEST_EXACT).all() and (distinct == np.rint(distinct)).all():
+            return make_labels(codes, distinct.astype(np.int64).tolist())
+        levels = distinct.tolist()
+        if self.is_single:
+            levels = [level if level.is_integer() else float(str(np.float32(level))) for level in levels]
+        return make_labels(codes, levels)
 
 
-def make_labels(codes: Ints, values: Sequence[Any], rules: Rules = TEXT) -> Labels:
-    """Labels in which values that print alike are one level, and blank text is missing."""
-    if codes.itemsize > 2:
-        codes = codes.astype(code_type(len(values)))
-    types = set(map(type, values))
-    if types == {int} or (types <= {str} and all(value and value == clean_text(value) for value in values)):
-        return Labels(codes, tuple(values), rules)
-    levels = [_plain_level(value) for value in values]
-    distinct = {label_text(level): level for level in levels if level != ""}
-    positions = {text: position for position, text in enumerate(distinct)}
-    merged = [positions.get(label_text(level), -1) for level in levels]
-    return Labels(np.array([*merged, -1], codes.dtype).take(codes), tuple(distinct.values()), rules)
+@dataclass(slots=True)
+class Integers:
+    """Whole numbers, held exactly, since an identifier can have more digits than float64 keeps."""
+
+    values: NDArray[Any]
+    """Of any integer type, or Python's own integers if they are longer than 64 bits."""
+    missing: Bools | None = None
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __getitem__(self, rows: RowIndex) -> "Integers":
+        return Integers(self.values[rows], None if self.missing is None else self.missing[rows])
+
+    def is_missing(self) -> Bools:
+        return np.zeros(len(self), bool) if self.missing is None else self.missing
+
+    def largest_size(self) -> int:
+        return max(int(self.values.max(initial=0)), -int(self.values.min(initial=0)))
+
+    def as_floats(self) -> Floats:
+        numbers = self.values.astype(np.float64)
+        if self.missing is not None:
+            numbers[self.missing] = np.nan
+        return numbers
+
+    def as_labels(self) -> Labels:
+        if self.missing is None:
+            codes, distinct = pd.factorize(self.values, size_hint=1024)
+        else:
+            codes = np.full(len(self), -1)
+            codes[~self.missing], distinct = pd.factorize(self.values[~self.missing], size_hint=1024)
+        return Labels(codes.astype(code_type(len(distinct))), tuple(distinct.tolist()))
 
 
-def _plain_level(value: Any) -> Level:
-    if isinstance(value, np.number | np.bool_):
-        value = float(str(value)) if isinstance(value, np.float32) else value.item()
-    if value is None or (isinstance(value, float) and value != value):
-        return ""
-    if isinstance(value, bool | int | float):
-        return value
-    if hasattr(value, "isoformat"):
-        return str(value).removesuffix(" 00:00:00")
-    return clean_text(value.decode(errors="replace") if isinstance(value, bytes) else str(value))
+@dataclass(slots=True)
+class Dates:
+    """Dates and times, with NaT for missing. In a design they are days since 1970-01-01."""
+
+    values: NDArray[np.datetime64]
+    """In UTC if there is a zone."""
+    zone: datetime.tzinfo | None = None
+    period: str | None = None
+    """pandas' name for the span that each value starts, such as "M", if the column holds periods."""
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __getitem__(self, rows: RowIndex) -> "Dates":
+        return Dates(self.values[rows], self.zone, self.period)
+
+    def is_missing(self) -> Bools:
+        return np.isnat(self.values)
+
+    def as_floats(self) -> Floats:
+        return (self.values - _EPOCH) / _DAY
+
+    def as_index(self) -> pd.DatetimeIndex:
+        index = pd.DatetimeIndex(self.values)
+        return index if self.zone is None else index.tz_localize("UTC").tz_convert(self.zone)
+
+    def local(self) -> NDArray[np.datetime64]:
+        """What the clock and the calendar showed in the column's own zone."""
+        return self.values if self.zone is None else self.as_index().tz_localize(None).to_numpy()
+
+    def as_labels(self) -> Labels:
+        codes, distinct = pd.factorize(self.values, size_hint=1024)
+        dates = Dates(distinct, self.zone).as_index()
+        if self.period is None:
+            texts = [str(date).removesuffix(" 00:00:00") for date in dates]
+        else:
+            texts = [str(period) for period in dates.to_period(self.period)]
+        return make_labels(codes, _ranked(texts, Dates(distinct).as_floats()), SORTED_CATEGORIES)
 
 
-def days(values: np.ndarray) -> Floats:
-    """Dates as days since 1970-01-01, and durations as days."""
-    elapsed = values - np.datetime64(0, "D") if values.dtype.kind == "M" else values
-    return elapsed / np.timedelta64(1, "D")
+@dataclass(slots=True)
+class Durations:
+    """Lengths of time, with NaT for missing. In a design they are days."""
+
+    values: NDArray[np.timedelta64]
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __getitem__(self, rows: RowIndex) -> "Durations":
+        return Durations(self.values[rows])
+
+    def is_missing(self) -> Bools:
+        return np.isnat(self.values)
+
+    def as_floats(self) -> Floats:
+        return self.values / _DAY
+
+    def as_labels(self) -> Labels:
+        codes, distinct = pd.factorize(self.values, size_hint=1024)
+        texts = [str(duration).removesuffix(" 00:00:00") for duration in pd.TimedeltaIndex(distinct)]
+        return make_labels(codes, _ranked(texts, distinct / _DAY), SORTED_CATEGORIES)
+
+
+Quantity = Numbers | Integers | Dates | Durations
+Column = Quantity | Labels
+
+
+def _ranked(texts: list[str], days: Floats) -> list[Level]:
+    return [RankedText(text, (day, text)) for text, day in zip(texts, days.tolist())]
+
+
+def dates_from_index(index: pd.DatetimeIndex) -> Dates:
+    return Dates((index if index.tz is None else index.tz_convert(None)).to_numpy(), index.tz)
+
+
+def is_blank(column: Column) -> bool:
+    """Whether every value is missing. Such a column does not show what type it is meant to have."""
+    return not len(column) or bool(column[:1].is_missing()[0] and column.is_missing().all())

@@ -12,8 +12,8 @@ import pyarrow as pa
 import pyarrow.csv
 
 from linmod.data.cell_text import TextFrame
-from linmod.data.columns import clean_text
 from linmod.data.frames import Frame
+from linmod.data.labels import clean_text
 from linmod.data.reader import HEADER_WITHIN, Reader, find_header, without_empty_rows
 from linmod.data.streaming import RestartError
 from linmod.errors import DataError

@@ -10,12 +10,14 @@ from typing import Any
 
 import pandas as pd
 
-from linmod.data.columns import MISSING_MARKS
+from linmod.data.labels import MISSING_MARKS
 from linmod.data.memory import MemorySource
 from linmod.data.source import BLOCK_HEIGHT, Source
 from linmod.data.streaming import FileSource, naming
 from linmod.errors import DataError, LinmodError, check_choice, require, suggestion
 
+DATA_SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".dat", ".gz", ".bz2", ".zst", ".parquet", ".pq", ".feather", ".arrow",
+                 ".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", ".dta", ".sav", ".sas7bdat", ".rds", ".rdata")  # fmt: skip
 READ_WHOLE_BELOW = 32 * 2**20
 
 
@@ -83,7 +85,7 @@ def open_files(data: Scan | str | os.PathLike[str], expected: list[str]) -> Sour
     first = readers[0]
     if len(readers) == 1 and (not first.streams or (scan.batch_rows is None and first.stamp[0] < READ_WHOLE_BELOW)):
         with naming(first.path):
-            return MemorySource(first.frame(first.whole()))
+            return MemorySource(first.frame(first.whole()), paths=paths)
     return FileSource([reader for reader in readers if reader.names])
 
 

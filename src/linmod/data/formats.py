@@ -9,10 +9,11 @@ import pyarrow as pa
 import pyarrow.parquet
 
 from linmod.data.cell_text import TextFrame
-from linmod.data.columns import UNORDERED_CATEGORICAL, Labels, clean_text, label_text
+from linmod.data.columns import Column
 from linmod.data.delimited import CsvReader
 from linmod.data.files import Scan
-from linmod.data.frames import ArrowFrame, Frame, Stored, column_names
+from linmod.data.frames import ArrowFrame, Frame, column_names
+from linmod.data.labels import SORTED_CATEGORIES, Labels, clean_text, label_text
 from linmod.data.reader import HEADER_WITHIN, Reader, find_header, without_empty_rows
 from linmod.errors import DataError, listing, require, suggestion
 
@@ -57,10 +58,11 @@ class _ParquetFrame(ArrowFrame):
         super().__init__(table, plain_text)
         self._coded = coded
 
-    def _read(self, key: Any, as_labels: bool) -> Stored:
-        column = super()._read(key, as_labels or key in self._coded)
-        if key in self._coded and isinstance(column, Labels):
-            return Labels(column.codes, column.levels, UNORDERED_CATEGORICAL)
+    def convert(self, position: int) -> Column:
+        column = super().convert(position)
+        if self.names[position] in self._coded:
+            labels = column.as_labels()
+            return Labels(labels.codes, labels.levels, SORTED_CATEGORIES)
         return column
 
 

@@ -1,12 +1,14 @@
 """Data in memory, kept so that later changes by its owner cannot reach a model."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from linmod.data.frames import ArrowFrame, Frame, PandasFrame, PolarsFrame, Stored
+from linmod.data.columns import Column
+from linmod.data.fingerprints import GuardedFrame
+from linmod.data.frames import ArrowFrame, Frame, PandasFrame, PolarsFrame
 from linmod.data.source import Block, Merge, Needs, Source, T, fold, split_frame
 from linmod.errors import DataError, listing
 
@@ -14,11 +16,12 @@ _ALWAYS_COPY_ON_WRITE = int(pd.__version__.partition(".")[0]) >= 3
 
 
 class MemorySource(Source):
-    def __init__(self, frame: Frame, attached: Mapping[str, Stored] | None = None) -> None:
-        self.frame, self.attached = frame, attached or {}
-        self.names = frame.names
+    def __init__(self, frame: Frame, attached: Mapping[str, Column] | None = None, paths: Sequence[Any] = ()) -> None:
+        self.frame, self.attached, self.paths = frame, attached or {}, paths
+        self.names, self.index_names = frame.names, frame.index_names
 
     def reduce(self, function: Callable[[Block], T], merge: Merge[T], needs: Needs) -> T:
+        self.frame.check_unchanged(needs.columns)
         if needs.whole or self.frame.length <= needs.height:
             return function(self.whole())
         blocks = (
@@ -30,6 +33,13 @@ class MemorySource(Source):
     def whole(self) -> Block:
         return Block(self.frame, 0, self.frame.length, is_whole=True, overrides=self.attached)
 
+    def only(self, names: Sequence[str]) -> "MemorySource":
+        attached = {name: column for name, column in self.attached.items() if name in names}
+        return MemorySource(self.frame.only([name for name in names if name not in attached]), attached, self.paths)
+
+    def with_attached(self, attached: Mapping[str, Column]) -> "MemorySource":
+        return MemorySource(self.frame, attached, self.paths)
+
     def attach(self, name: str, values: Any, absent: float | None = None) -> "MemorySource":
         is_flat = pd.api.types.is_list_like(values, allow_sets=False) and getattr(values, "ndim", 1) == 1
         if isinstance(values, pd.Series):
@@ -38,16 +48,22 @@ class MemorySource(Source):
             values = pd.Series(values)
         else:
             raise DataError(f"{name} must be an expression, or one value for each of the {self.frame.length:,} rows.")
-        column = PandasFrame(values.to_frame(name).copy()).read(name)
-        return MemorySource(self.frame, {**self.attached, name: column})
+        column = PandasFrame(values.to_frame(name).copy()).column(name)
+        return self.with_attached({**self.attached, name: column})
 
-    def _aligned(self, name: str, series: pd.Series, absent: float | None) -> pd.Series:
+    def _aligned(self, name: str, series: "pd.Series[Any]", absent: float | None) -> "pd.Series[Any]":
         index = self.frame.index
         if series.index.equals(index):
             return series
+        # Rows without labels are numbered. A Series of some of them in order, as `residuals` is, can mean only those.
+        if not self.frame.has_index and not (series.index.is_monotonic_increasing and series.index.isin(index).all()):
+            raise DataError(
+                f"{name} is a Series, which is aligned by index, but the data has no index to align it with. "
+                "If its values are in the order of the data's rows, pass .to_numpy()."
+            )
         positions = series.index.get_indexer(index) if series.index.is_unique else None
         if positions is not None and absent is not None and series.index.isin(index).all():
-            return series.reindex(index, fill_value=absent)
+            return _reindexed(series, index, absent)
         if positions is None or (positions < 0).any():
             cause = "repeats labels" if positions is None else f"lacks {listing(index[positions < 0].tolist())}"
             raise DataError(
@@ -57,28 +73,59 @@ class MemorySource(Source):
         return series.iloc[positions]
 
 
+def _reindexed(series: "pd.Series[Any]", index: "pd.Index[Any]", absent: float) -> "pd.Series[Any]":
+    if not np.isnan(absent):
+        return series.reindex(index, fill_value=absent)
+    # Plain integers would become floats to make room for NaN, and long identifiers would merge.
+    return (series.convert_dtypes() if series.dtype.kind in "iu" else series).reindex(index)
+
+
 def snapshot(data: Any) -> Frame | None:
     """A frame that keeps today's values, at no cost where the library copies on write. None for other objects."""
     if isinstance(data, pd.DataFrame):
-        return PandasFrame(data.copy(deep=not (_ALWAYS_COPY_ON_WRITE or pd.options.mode.copy_on_write is True)))
+        if _ALWAYS_COPY_ON_WRITE or pd.options.mode.copy_on_write is True:
+            return GuardedFrame(PandasFrame(data.copy(deep=False)))
+        return PandasFrame(data.copy())
     if isinstance(data, Mapping | pd.Series):
-        return PandasFrame(_from_mapping(dict(data.items())))
+        return _from_mapping(dict(data.items()))
     if isinstance(data, np.ndarray) and data.dtype.names:
-        return PandasFrame(pd.DataFrame(data, copy=True))
+        return _from_mapping({name: data[name] for name in data.dtype.names})
     library, kind = type(data).__module__.partition(".")[0], type(data).__name__
     if (library, kind) == ("polars", "DataFrame"):
-        return PolarsFrame(data.clone())
+        return GuardedFrame(PolarsFrame(data.clone()))
     if library == "pyarrow" and kind in ("Table", "RecordBatch"):
         import pyarrow
 
-        return ArrowFrame(pyarrow.table(data))
+        return GuardedFrame(ArrowFrame(pyarrow.table(data)))
     return None
 
 
-def _from_mapping(columns: Mapping[Any, Any]) -> pd.DataFrame:
+def _from_mapping(columns: Mapping[Any, Any]) -> Frame:
     arrays = {name: values for name, values in columns.items() if pd.api.types.is_list_like(values)}
+    indexes = [values.index for values in arrays.values() if isinstance(values, pd.Series)]
+    if len(indexes) < len(arrays) and not all(index.equals(indexes[0]) for index in indexes):
+        raise DataError(
+            "The data mixes plain arrays with Series whose indexes differ, so the arrays' rows cannot be matched. "
+            "Give all the columns as Series, or all as arrays."
+        )
     try:
-        return pd.DataFrame(columns, index=None if arrays else pd.RangeIndex(1), copy=True)
+        table = pd.DataFrame(
+            {name: _exactly(values) for name, values in columns.items()},
+            index=None if arrays else pd.RangeIndex(1),
+            copy=True,
+        )
     except (TypeError, ValueError) as error:
         lengths = ", ".join(f"{name}: {np.shape(values)}" for name, values in list(arrays.items())[:8])
         raise DataError(f"The columns do not form a table ({lengths}). Give flat arrays of one length.") from error
+    frame = PandasFrame(table)
+    frame.has_index = bool(indexes)
+    return frame
+
+
+def _exactly(values: Any) -> Any:
+    """pandas makes floats of integers with gaps among them, which would merge long identifiers."""
+    if isinstance(values, np.ma.MaskedArray) and values.dtype.kind in "iu":
+        return np.array(values.tolist(), object)
+    if isinstance(values, list | tuple) and any(type(value) is int and abs(value) >= 2**53 for value in values):
+        return np.fromiter(values, object, len(values))
+    return values

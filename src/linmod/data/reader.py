@@ -6,9 +6,9 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from linmod.data.columns import clean_text
 from linmod.data.files import Scan
 from linmod.data.frames import ArrowFrame, Frame
+from linmod.data.labels import clean_text
 from linmod.data.streaming import stamp
 
 HEADER_WITHIN = 50

@@ -1,15 +1,16 @@
 """What every source of data offers: a function mapped over its blocks of rows, and the results merged."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any, NamedTuple, NoReturn, TypeVar
 
-import numpy as np
 import pandas as pd
 
-from linmod.data.columns import Column, Labels
-from linmod.data.frames import Frame, Stored, read_series
+from linmod.data.columns import Column
+from linmod.data.frames import Frame
+from linmod.data.labels import Labels
 from linmod.errors import DataError
 
 T = TypeVar("T")
@@ -41,7 +42,7 @@ class Block:
     key: tuple[int, ...] = ()
     """Identifies the block from one pass to the next."""
     is_whole: bool = False
-    overrides: Mapping[str, Stored] = field(default_factory=dict)
+    overrides: Mapping[str, Column] = field(default_factory=dict)
     """Columns over this block's rows that hide the frame's."""
 
     def __len__(self) -> int:
@@ -58,28 +59,20 @@ class Block:
         return self.frame.index[self.first : self.stop]
 
     def column(self, name: str) -> Column:
-        values = self._stored(name, False)
-        return values if isinstance(values, Labels) else values.astype(np.float64, copy=False)
-
-    def labels(self, name: str) -> Labels:
-        """The column as labels. Long identifiers and dates would not survive the trip through float64."""
-        values = self._stored(name, True)
-        return values if isinstance(values, Labels) else as_labels(values)
-
-    def _stored(self, name: str, labelled: bool) -> Stored:
         if name in self.overrides:
             return self.overrides[name]
-        values = self.frame.read(name, labelled)
-        return values if len(self) == self.frame.length else values[self.first : self.stop]
+        column = self.frame.column(name)
+        return column if len(self) == self.frame.length else column[self.first : self.stop]
 
-    def overridden(self, columns: Mapping[str, Stored]) -> "Block":
+    def labels(self, name: str) -> Labels:
+        """The column as labels. A frame finds them once for all its blocks and passes."""
+        if name in self.overrides:
+            return self.overrides[name].as_labels()
+        labels = self.frame.labels(name)
+        return labels if len(self) == self.frame.length else labels[self.first : self.stop]
+
+    def overridden(self, columns: Mapping[str, Column]) -> "Block":
         return replace(self, overrides={**self.overrides, **columns})
-
-
-def as_labels(values: np.ndarray) -> Labels:
-    labels = read_series(pd.Series(values), as_labels=True)
-    assert isinstance(labels, Labels)
-    return labels
 
 
 def split_frame(frame: Frame, needs: Needs, key: tuple[int, ...] = (), origin: int | None = None,
@@ -109,14 +102,27 @@ def fold(blocks: Iterable[Block], function: Callable[[Block], T], merge: Merge[T
 
 class Source(ABC):
     names: list[str]
-    attached: Mapping[str, Stored] = {}
+    attached: Mapping[str, Column] = {}
     """Columns that were given as arrays, apart from the data."""
+    index_names: Sequence[str] = ()
+    """The names that are levels of the data's index."""
+    paths: Sequence[Path] = ()
+    """The files that the rows come from."""
     has_positions = True
     """Whether `Block.start` is a row's position in the whole source."""
 
     @abstractmethod
     def reduce(self, function: Callable[[Block], T], merge: Merge[T], needs: Needs) -> T:
         """`merge` is associative, and always gets the earlier rows' result first."""
+
+    @property
+    def dot_names(self) -> list[str]:
+        """The columns that `.` in a formula draws on."""
+        return [name for name in self.names if name not in self.index_names] if self.index_names else self.names
+
+    def only(self, names: Sequence[str]) -> "Source":
+        """The same rows, holding the values of no other columns than these."""
+        return self
 
     def tabulate(self, function: Callable[[Block], Any], needs: Needs, template: Callable[[], Any]) -> Any:
         """Stack the Series or frames that `function` gives. `template` makes an empty one, for lazy sources."""
@@ -135,7 +141,11 @@ class JoinedSource(Source):
 
     def __init__(self, first: Source, second: Source) -> None:
         self.names = [name for name in first.names if name in second.names]
+        self.index_names, self.paths = first.index_names, [*first.paths, *second.paths]
         self._parts = first, second
+
+    def only(self, names: Sequence[str]) -> Source:
+        return JoinedSource(self._parts[0].only(names), self._parts[1].only(names))
 
     def reduce(self, function: Callable[[Block], T], merge: Merge[T], needs: Needs) -> T:
         def part(number: int) -> T:

@@ -7,8 +7,9 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from linmod.data.columns import Labels
-from linmod.data.frames import Frame, Stored
+from linmod.data.columns import Column
+from linmod.data.frames import Frame
+from linmod.data.labels import Labels
 from linmod.data.progress import progress_bar
 from linmod.data.source import Block, Merge, Needs, Source, T, fold, split_frame
 from linmod.errors import DataError, LinmodError, listing
@@ -26,15 +27,19 @@ class _HeldFrame(Frame):
 
     def __init__(self, frame: Frame, names: list[str]) -> None:
         super().__init__(names, frame.length)
-        self._converted = frame._converted
-        self.size = sum(_size(column) for column, _ in self._converted.values())
+        self._columns = frame._columns
+        self.size = sum(map(_size, self._columns.values()))
 
-    def _read(self, key: Any, as_labels: bool) -> Stored:
+    def convert(self, position: int) -> Column:
         raise RestartError  # it was not converted in time, so only the file has it
 
 
-def _size(column: Stored) -> int:
-    return column.codes.nbytes + sum(map(sys.getsizeof, column.levels)) if isinstance(column, Labels) else column.nbytes
+def _size(column: Column) -> int:
+    return (
+        column.codes.nbytes + sum(map(sys.getsizeof, column.levels))
+        if isinstance(column, Labels)
+        else column.values.nbytes
+    )
 
 
 class _Part(NamedTuple):
@@ -77,6 +82,7 @@ class FileSource(Source):
     def __init__(self, readers: list[Any]) -> None:
         self._readers, self._file_bytes = readers, sum(reader.stamp[0] for reader in readers)
         self._held: _Held | None = None
+        self.paths = [reader.path for reader in readers]
         self.names = list(dict.fromkeys(name for reader in readers for name in reader.names))
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -113,7 +119,7 @@ class FileSource(Source):
         with suppress(RestartError, DataError), closing(self._parts(Needs(unsettled))) as parts:
             for part in parts:
                 for name in unsettled:
-                    part.frame.read(name)
+                    part.frame.column(name)
         return any(kinds.get(name) == "text" != before.get(name) for name in unsettled)
 
     def _holding(self, parts: Iterator[_Part], lookback: int) -> Iterator[_Part]:
@@ -169,9 +175,9 @@ def _joined(before: Any, table: Any, path: Path) -> Any:
         ) from error
 
 
-def stamp(path: Path) -> tuple[int, int]:
+def stamp(path: Path) -> tuple[int, int, int]:
     status = path.stat()
-    return status.st_size, status.st_mtime_ns
+    return status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
 def _read_ahead(items: Any) -> Any:

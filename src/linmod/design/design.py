@@ -3,24 +3,34 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import lstsq
 
-from linmod.arrays import Floats
-from linmod.data.frames import Stored
+from linmod.arrays import Floats, Ints
+from linmod.data.columns import Column
+from linmod.data.labels import Labels
 from linmod.data.source import Block, Needs, Source
 from linmod.design.coding import Coding, code_design
 from linmod.design.levels import Factor
-from linmod.design.names import columns_in
-from linmod.design.products import FACTOR, Widths, plan_products
+from linmod.design.products import FACTOR, VECTOR, Widths, plan_products
 from linmod.design.recipe import Observed, Recipe
-from linmod.design.values import Value
 from linmod.errors import DataError, suggestion
+from linmod.expression.derivative import Differentiator
+from linmod.expression.evaluate import Variable
+from linmod.expression.functions.record import Rate
 from linmod.formula.algebra import Term
 from linmod.formula.syntax import Node
 from linmod.formula.terms import Formula
 from linmod.linalg.rows import Rows
+
+
+class RowRates(NamedTuple):
+    """How fast each row of the design changes, and its offset."""
+
+    rows: Rows
+    offset: Floats
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,8 +60,11 @@ class Design:
     @cached_property
     def predictors(self) -> list[str]:
         """The raw columns that the right-hand side reads."""
-        nodes = (*self.formula.variables, *self.formula.offsets)
-        return list(dict.fromkeys(name for node in nodes for name in columns_in(node, self.recipe.env)))
+        return self.recipe.env.columns_in(*self.right_side)
+
+    @property
+    def right_side(self) -> tuple[Node, ...]:
+        return *self.formula.variables, *self.formula.offsets
 
     def observe(self, block: Block) -> Observed:
         return self.recipe.observe(block, self.is_factor)
@@ -60,41 +73,57 @@ class Design:
         return self.recipe.observe_new(block, self.is_factor, weights)
 
     def rows(self, observed: Observed) -> Rows:
+        return Rows(plan_products(self.formula, self.widths).columns(observed), self._codes(observed), observed.weights)
+
+    def _codes(self, observed: Observed) -> list[Ints]:
         values = [value for value, is_factor in zip(observed.variables, self.is_factor) if is_factor]
-        codes = [factor.encode(value, node) for factor, value, node in zip(self.factors, values, self.factor_nodes)]
-        return Rows(plan_products(self.formula, self.widths).columns(observed), codes, observed.weights)
+        return [factor.encode(value, node) for factor, value, node in zip(self.factors, values, self.factor_nodes)]
 
-    def restate(
-        self, observed: Observed, changes: Mapping[str, Stored] | None = None, hold_steps: bool = False
-    ) -> Observed:
-        """The right-hand side on rows already chosen: all of it, or only what some changed columns feed.
-
-        With `hold_steps`, whatever is a step function of the data keeps its value, as a derivative needs.
-        """
+    def restate(self, observed: Observed, changes: Mapping[str, Column] | None = None) -> Observed:
+        """The right-hand side on rows already chosen: all of it, or only what some changed columns feed."""
         block = observed.block.overridden(changes or {})
-        evaluator, env = self.recipe.evaluator(block), self.recipe.env
-        evaluator.steps_from = self.recipe.evaluator(observed.block) if hold_steps else None
+        evaluator = self.recipe.evaluator(block)
 
-        def evaluate(node: Node, is_factor: bool) -> Value:
-            value = observed.used(evaluator.variable(node, is_factor))
-            if not (value.codes >= 0 if is_factor else np.isfinite(value)).all():
+        def evaluate(node: Node, is_factor: bool) -> Variable:
+            values = observed.used(evaluator.variable(node, is_factor))
+            if not (values.codes >= 0 if isinstance(values, Labels) else np.isfinite(values)).all():
                 cause = "other rows of the data" if changes is None else f"the values given to {', '.join(changes)}"
-                raise DataError(
-                    node.span.annotate(f"{node.text} is missing or undefined for {cause}. Stay where it is defined.")
-                )
-            return value
+                message = f"{node.text} is missing or undefined for {cause}. Stay where it is defined."
+                raise DataError(node.span.annotate(message))
+            return values
 
         variables = list(observed.variables) if changes is not None else [None] * len(self.widths)
         with np.errstate(all="ignore"):
             for position, (node, is_factor) in enumerate(zip(self.formula.variables, self.is_factor)):
-                is_changed = changes is None or not changes.keys().isdisjoint(columns_in(node, env))
-                if is_changed and not (is_factor and hold_steps):
+                if changes is None:
                     variables[position] = evaluate(node, is_factor)
-            offsets = [evaluate(node, False) for node in self.formula.offsets]
+                elif not changes.keys().isdisjoint(self.recipe.env.columns_in(node)):
+                    self.recipe.check_applies_to_other_values(node)
+                    variables[position] = evaluate(node, is_factor)
+            offsets = [np.asarray(evaluate(node, False)) for node in self.formula.offsets]
         return replace(observed, block=block, variables=variables, offset=np.sum(offsets, axis=0) if offsets else None)
+
+    def rates(self, observed: Observed, column_rates: Mapping[str, Rate]) -> RowRates | None:
+        """The derivatives of the rows when raw columns change at these rates; None if only steps depend on those."""
+        differentiator = Differentiator(self.recipe.evaluator(observed.block), column_rates)
+
+        def rate_of(node: Node, width: int) -> Floats | None:
+            rate = None if width == FACTOR else differentiator.rate(node)
+            shape = (len(observed.block), width) if width > 0 else len(observed.block)
+            return None if rate is None else observed.used(np.broadcast_to(rate, shape))
+
+        with np.errstate(all="ignore"):
+            found = map(rate_of, self.formula.variables, self.widths)
+            variables = {position: rate for position, rate in enumerate(found) if rate is not None}
+            offsets = [rate for node in self.formula.offsets if (rate := rate_of(node, VECTOR)) is not None]
+            if not variables and not offsets:
+                return None
+            columns = plan_products(self.formula, self.widths).rates(observed, variables)
+        return RowRates(Rows(columns, self._codes(observed)), sum(offsets, np.zeros(observed.size)))
 
     def needs_of_new(self, source: Source, columns: list[str]) -> Needs:
         """What a pass over new data reads, once it is sure that the columns are there."""
+        self.recipe.check_applies_to_other_values(*self.right_side)
         available = [*source.names, *source.attached]
         for name in columns:
             if name not in available:
@@ -102,9 +131,9 @@ class Design:
                 raise DataError(f"The new data has no column {name!r}. {hint if 'mean' in hint else 'Add it.'}")
         return self.recipe.needs._replace(columns=tuple(dict.fromkeys(columns)))
 
-    def express(self, terms: tuple[Term, ...], contrast: str | None = None) -> tuple[Floats, Coding]:
-        """Another coding, of terms that this design spans, and the matrix A for which its columns are X·A."""
-        keys = tuple((factor.labels, contrast or factor.contrast) for factor in self.factors)
+    def express(self, terms: tuple[Term, ...]) -> tuple[Floats, Coding]:
+        """The coding of terms that this design spans, and the matrix A for which its columns are X·A."""
+        keys = tuple((factor.labels, factor.contrast) for factor in self.factors)
         other, probes = code_design(self.formula, self.widths, keys, terms), self.coding.layout.probes()
         ours = self.coding.layout.matrix(probes)[:, : len(self.coding.names)]
         weights = lstsq(ours, other.layout.matrix(probes)[:, : len(other.names)], lapack_driver="gelsy")[0]

@@ -8,12 +8,25 @@ from typing import NamedTuple
 import numpy as np
 
 from linmod.arrays import Ints
-from linmod.data.columns import MISSING_MARKS, Labels, Level, Rules, code_type, label_text, looks_like_number
-from linmod.design.values import describe_text
+from linmod.data.labels import (
+    MISSING_MARKS,
+    Labels,
+    Level,
+    RankedText,
+    Rules,
+    clean_text,
+    code_type,
+    is_sorted,
+    label_text,
+    looks_like_number,
+    loose_spelling,
+    sort_key,
+    visible_text,
+)
 from linmod.errors import DataError, listing, suggestion
+from linmod.expression.values import describe_text
 from linmod.formula.syntax import Node
 
-_HALF_WIDTH = {code + 0xFEE0: code for code in range(0x21, 0x7F)}
 _PLACEHOLDERS = {mark.casefold() for mark in MISSING_MARKS} | {".", "..", "-", "--", "–", "?", "none", "missing"}
 
 
@@ -35,10 +48,8 @@ class Seen(NamedTuple):
         mass = np.concatenate([self.mass, np.zeros(len(added))])
         mass[moved] += other.mass
         # Categories that were inferred block by block are each sorted, and so their union should be.
-        chosen = any(
-            seen.rules.ordered and list(seen.levels) != sorted(seen.levels, key=_sort_key) for seen in (self, other)
-        )
-        return Seen(self.levels + added, self.rules._replace(ordered=chosen), mass), moved
+        keeps_order = any(seen.rules.keeps_order and not is_sorted(seen.levels) for seen in (self, other))
+        return Seen(self.levels + added, self.rules._replace(keeps_order=keeps_order), mass), moved
 
 
 @dataclass(frozen=True)
@@ -54,7 +65,9 @@ class Factor:
     def places(self, levels: tuple[Level, ...]) -> Ints:
         """Each of these levels' position among this factor's, or -1."""
         own = {label: place for place, label in enumerate(self.labels)}
-        return np.array([own.get(label_text(level), -1) for level in levels], code_type(len(own)))
+        # A model saved in format version 1 may have a level with an invisible mark, which new data no longer has.
+        own = {clean_text(label): place for label, place in own.items()} | own
+        return np.array([own.get(label_text(level), -1) for level in levels], code_type(len(self.levels)))
 
     def encode(self, values: Labels, node: Node) -> Ints:
         if values.levels == self.levels and type(values.levels[0]) is type(self.levels[0]):
@@ -68,22 +81,20 @@ class Factor:
         return codes
 
 
-def _sort_key(level: Level) -> tuple[bool, Level]:
-    return isinstance(level, str), level
-
-
 def in_order(seen: Seen) -> list[Level]:
     """The levels that occur."""
     levels = [level for level, mass in zip(seen.levels, seen.mass.tolist()) if mass]
-    return levels if seen.rules.ordered else sorted(levels, key=_sort_key)
+    return levels if seen.rules.keeps_order else sorted(levels, key=sort_key)
 
 
 def settle_levels(node: Node, seen: Seen) -> Factor:
     rules, masses = seen.rules, seen.mass.tolist()
     levels = in_order(seen)
-    if not rules.declared:
+    if not rules.is_declared:
         check_text(node, seen)
-        _check_spellings(node, levels)
+    _check_spellings(node, levels, rules.is_declared)
+    if rules.contrast == "poly":
+        _check_has_order(node, seen)
     if rules.listed is not None and any(masses[rules.listed :]):
         unlisted = [level for level, mass in list(zip(seen.levels, masses))[rules.listed :] if mass]
         message = (
@@ -104,7 +115,7 @@ def settle_levels(node: Node, seen: Seen) -> Factor:
 
 def check_text(node: Node, seen: Seen) -> None:
     """Refuse text that is mostly numbers, by distinct value or by row: it is rarely meant as a factor."""
-    if seen.rules.wrapped or seen.rules.declared:
+    if seen.rules.is_explicit or seen.rules.is_declared:
         return
     used = {level: mass for level, mass in zip(seen.levels, seen.mass.tolist()) if mass}
     if not any(isinstance(level, str) for level in used):
@@ -122,18 +133,30 @@ def check_text(node: Node, seen: Seen) -> None:
         raise DataError(node.span.annotate(message))
 
 
-def _check_spellings(node: Node, levels: list[Level]) -> None:
-    """Refuse levels that are probably one, typed in two ways."""
-    spellings = defaultdict(list)
+def _check_spellings(node: Node, levels: list[Level], is_declared: bool) -> None:
+    """Refuse levels that are probably one, typed in two ways. Declared ones need only look different."""
+    spelling, spellings = visible_text if is_declared else loose_spelling, defaultdict(list)
     for level in levels:
-        text = str(level).translate(_HALF_WIDTH).casefold()
-        spellings[" ".join(text.removesuffix(".").split())].append(level)
-    if len(spellings) < len(levels):
-        clash = next(sorted(found, key=str) for found in spellings.values() if len(found) > 1)
-        is_case = len({str(level).casefold() for level in clash}) == 1
-        difference = "letter case" if is_case else "case, spacing, full-width letters or a final full stop"
+        spellings[spelling(str(level))].append(level)
+    if len(spellings) == len(levels):
+        return
+    clash = next(sorted(found, key=str) for found in spellings.values() if len(found) > 1)
+    remedy = "Spell them alike; if they are distinct, make the column categorical or list them in C(x, levels=[...])."
+    difference = "case, spacing, full-width letters or a final full stop"
+    if len({str(level).casefold() for level in clash}) == 1:
+        difference = "letter case"
+    elif len({visible_text(str(level)) for level in clash}) == 1:
+        difference, remedy = f"an invisible character, {ascii(clash)}", "Remove it."
+    message = f"{node.text} has levels that differ only in {difference}: {listing(clash)}. {remedy}"
+    raise DataError(node.span.annotate(message))
+
+
+def _check_has_order(node: Node, seen: Seen) -> None:
+    """A trend over text needs an order that someone chose: the alphabet puts "10 mg" before "5 mg"."""
+    is_chosen = seen.rules.is_ranked or (seen.rules.keeps_order and not is_sorted(seen.levels))
+    if not is_chosen and any(isinstance(level, str) and not isinstance(level, RankedText) for level in seen.levels):
         message = (
-            f"{node.text} has levels that differ only in {difference}: {listing(clash)}. Spell them alike; "
-            "if they are distinct, make the column categorical or list them in C(x, levels=[...])."
+            f"A trend needs the levels from low to high, and the alphabet gives {listing(in_order(seen))}. "
+            "List them in C(x, poly, levels=[...]), or make the column an ordered categorical."
         )
         raise DataError(node.span.annotate(message))

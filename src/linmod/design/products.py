@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from collections.abc import Mapping
 from functools import lru_cache, reduce
 from typing import NamedTuple
 
@@ -35,6 +36,22 @@ class Products(NamedTuple):
         response = np.zeros(observed.size) if observed.response is None else observed.response
         is_offset = observed.offset is not None and observed.response is not None
         return [*columns, response - np.asarray(observed.offset) if is_offset else response]
+
+    def rates(self, observed: Observed, variable_rates: Mapping[int, Floats]) -> list[Floats]:
+        """The derivatives of `columns` by the product rule, given those of the variables that move."""
+
+        def part_of(values: Floats, part: int) -> Floats:
+            return values if values.ndim == 1 else values[:, part]
+
+        zeros, columns = np.broadcast_to(0.0, observed.size), []
+        for product in self.positions:
+            total = zeros
+            for moving, moving_part in product:
+                if moving in variable_rates:
+                    others = (part_of(observed.variables[v], part) for v, part in product if v != moving)
+                    total = total + reduce(np.multiply, others, part_of(variable_rates[moving], moving_part))
+            columns.append(total)
+        return [*columns, zeros]
 
 
 def products_of(variables: list[int], widths: Widths) -> list[Product]:

@@ -1,60 +1,27 @@
 """What to compute from each row, and which rows take part."""
 
-import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
 
 import numpy as np
-from scipy.linalg import blas
 
 from linmod.arrays import Bools, Floats, Ints
-from linmod.data.columns import Labels
+from linmod.data.labels import Labels
 from linmod.data.source import Block, Needs
-from linmod.design.evaluate import Evaluator, blame
-from linmod.design.values import Value, column, describe_text, is_missing, truth
-from linmod.errors import DataError, counted
-from linmod.formula.syntax import Name, Node, label_of
+from linmod.design.screening import Dropped, Screen
+from linmod.errors import DataError
+from linmod.expression.environment import Environment
+from linmod.expression.evaluate import Evaluator, Variable, blame
+from linmod.expression.functions.record import State
+from linmod.expression.values import describe_text, floats, is_logical, needs_rows, truth
+from linmod.formula.groups import GroupTerm
+from linmod.formula.syntax import Name, Node
 from linmod.formula.terms import Formula
 
 SCOPES = ("subset", "weights", "model")
 """The stages that learn, in order. Each learns from the rows that the stages before it keep."""
-_EXAMPLES = 5
-
-
-class RowList(NamedTuple):
-    """How many rows, and the labels of the first few."""
-
-    size: int = 0
-    first: tuple[str, ...] = ()
-
-    @classmethod
-    def of(cls, block: Block, mask: Bools) -> "RowList":
-        positions = mask.nonzero()[0]
-        return cls(len(positions), tuple(map(str, block.index[positions[:_EXAMPLES]].tolist())))
-
-    def merge(self, other: "RowList") -> "RowList":
-        return RowList(self.size + other.size, (self.first + other.first)[:_EXAMPLES])
-
-    def __str__(self) -> str:
-        return f"row{'s' * (self.size > 1)} {', '.join(self.first)}{', …' * (self.size > len(self.first))}"
-
-
-class Dropped(NamedTuple):
-    """The rows left out because of missing values or zero weights."""
-
-    incomplete: int = 0
-    by_variable: Mapping[str, RowList] = {}
-    weightless: int = 0
-
-    def merge(self, other: "Dropped") -> "Dropped":
-        merged = dict(self.by_variable)
-        for name, rows in other.by_variable.items():
-            merged[name] = merged.get(name, RowList()).merge(rows)
-        return Dropped(self.incomplete + other.incomplete, merged, self.weightless + other.weightless)
-
-    def causes(self) -> str:
-        return "; ".join(f"{name} in {rows.size:,} ({rows})" for name, rows in self.by_variable.items())
+_Rows = TypeVar("_Rows", bound=Any)
 
 
 @dataclass(slots=True)
@@ -65,14 +32,17 @@ class Observed:
     positions: Ints | None
     """The used rows' positions in the block; None for all."""
     size: int
-    variables: list[Value]
-    response: Floats | None
-    offset: Floats | None
-    weights: Floats | None
-    clusters: Sequence[Labels] = ()
+    variables: list[Any]
+    response: Floats | None = None
+    offset: Floats | None = None
+    weights: Floats | None = None
+    clusters: Sequence[Sequence[Labels]] = ()
+    """For each cluster term, its variables."""
     dropped: Dropped = Dropped()
+    missing: Mapping[str, Bools] = field(default_factory=dict)
+    """For each variable that cost any rows, which of the block's rows those are."""
 
-    def used(self, values: Any) -> Any:
+    def used(self, values: _Rows) -> _Rows:
         return values if self.positions is None else values[self.positions]
 
     def spread(self, values: Floats) -> Floats:
@@ -89,20 +59,40 @@ class Recipe:
     formula: Formula
     weights: Node | None
     subset: Node | None
-    clusters: tuple[Node, ...]
+    clusters: tuple[GroupTerm, ...]
     required: tuple[Node, ...]
     """More variables that a row must have, which keeps several models on one set of rows."""
-    env: Mapping[str, Any]
-    learned: Mapping[str, dict[str, Any]]
+    env: Environment
+    learned: Mapping[str, dict[str, State]]
     needs: Needs
+    whole_column_calls: frozenset[str] = frozenset()
+    """The keys of calls of the user's functions that look at other rows, and so apply to the fitted rows only."""
+
+    def roots(self, scope: str) -> list[Node]:
+        """The expressions of one of the SCOPES."""
+        if scope != "model":
+            node = self.subset if scope == "subset" else self.weights
+            return [] if node is None else [node]
+        formula, clusters = self.formula, (node for term in self.clusters for node in term.variables)
+        return [formula.response, *formula.variables, *formula.offsets, *self.required, *clusters]
 
     @property
-    def user_env(self) -> dict[str, Any]:
-        """`env` as `lm` takes it."""
-        return {name.removesuffix("()"): value for name, value in self.env.items()}
+    def is_plain(self) -> bool:
+        """Whether every expression is a bare column."""
+        return all(isinstance(node, Name) for scope in SCOPES for node in self.roots(scope))
 
     def evaluator(self, block: Block | None, scope: str = "model") -> Evaluator:
         return Evaluator(block, self.env, self.learned[scope])
+
+    def check_applies_to_other_values(self, *roots: Node) -> None:
+        for call in self.env.user_calls(*roots) if self.whole_column_calls else ():
+            if call.key in self.whole_column_calls:
+                message = (
+                    f"{call.function}() gives a row different values depending on the other rows, so on any other "
+                    "values it would not be the function that was fitted. Use the built-in scale, mean or lag, "
+                    "or compute the column first."
+                )
+                raise DataError(call.span.annotate(message))
 
     def selected(self, block: Block) -> Bools | None:
         """The block's own rows that `subset` keeps; None for all."""
@@ -116,126 +106,72 @@ class Recipe:
         return (truth(chosen) > 0) if keep is None else keep & (truth(chosen) > 0)
 
     def weigh(self, block: Block, node: Node) -> Floats:
-        return blame(node, column, self.evaluator(block, "weights").value(node))
+        return self.evaluator(block, "weights").numbers(node)
 
     def observe(self, block: Block, factors: Sequence[bool] | None = None) -> Observed:
         """`factors` says which variables are factors, once that is known."""
-        formula, evaluator = self.formula, self.evaluator(block)
+        evaluator = self.evaluator(block)
         with np.errstate(all="ignore"):
-            screen = _Screen(block, self.selected(block))
-            weights = None if self.weights is None else self.weigh(block, self.weights)
-            if self.weights is not None and weights is not None:
-                screen.drop_zeros(weights)
-                screen.add(self.weights, weights, self.evaluator(block, "weights"), "weights")
-            response = screen.add(formula.response, self._response(evaluator), evaluator)
-            variables, offset = self._right_side(evaluator, screen, factors)
-            clusters = [evaluator.variable(node, True) for node in self.clusters]
-            for node, values in zip(self.clusters, clusters):
-                screen.add(node, values, evaluator, f"cluster {label_of(node)}")
-            for node in self.required:
-                screen.add(node, evaluator.value(node), evaluator)
-            if self.weights is not None and weights is not None:
+            screen = Screen(block, self.selected(block))
+            weights = None
+            if self.weights is not None:
+                weights = self.weigh(block, self.weights)
+                screen.drop_zero_weights(weights)
+                screen.check(self.weights, weights, self.evaluator(block, "weights"), "weights")
                 screen.refuse(self.weights, weights < 0, "weights are negative", "Weights must be zero or more.")
-            return screen.finish(variables, response, offset, weights, clusters)
+            response = self._response(evaluator)
+            screen.check(self.formula.response, response, evaluator)
+            variables, offset = self._right_side(evaluator, screen, factors)
+            clusters = [[evaluator.labels(node) for node in term.variables] for term in self.clusters]
+            for term, values in zip(self.clusters, clusters):
+                for node, labels in zip(term.variables, values):
+                    screen.check(node, labels, evaluator, f"cluster {term.label}")
+            for node in self.required:
+                screen.check(node, evaluator.variable(node, None), evaluator)
+            return _used_rows(Observed(block, None, len(block), variables, response, offset, weights, clusters), screen)
 
     def observe_new(self, block: Block, factors: Sequence[bool], weights: Node | None = None) -> Observed:
         """The right-hand side on every complete row, for prediction."""
         with np.errstate(all="ignore"):
-            screen = _Screen(block, np.arange(len(block)) >= block.lead_in if block.lead_in else None)
+            screen = Screen(block, np.arange(len(block)) >= block.lead_in if block.lead_in else None)
             variables, offset = self._right_side(self.evaluator(block), screen, factors)
-            values = None if weights is None else self.weigh(block, weights)
-            if weights is not None and values is not None:
-                screen.refuse(
-                    weights, (values < 0) | np.isinf(values), "weights are negative or infinite", "Correct them."
-                )
-            return screen.finish(variables, None, offset, values, [])
+            observed = Observed(block, None, len(block), variables, offset=offset)
+            if weights is not None:
+                observed.weights = self.weigh(block, weights)
+                is_bad = (observed.weights < 0) | np.isinf(observed.weights)
+                screen.refuse(weights, is_bad, "weights are negative or infinite", "Correct them.")
+            return _used_rows(observed, screen)
 
     def _response(self, evaluator: Evaluator) -> Floats:
         node = self.formula.response
         value = evaluator.value(node)
-        if isinstance(value, Labels) and (value.has_text or value.rules.wrapped):
+        if isinstance(value, Labels) and (value.has_text or value.rules.is_explicit):
             cause = describe_text(value.levels) if value.has_text else "it is a factor. Use the numbers themselves."
             raise DataError(node.span.annotate(f"The response {node.text} must be numeric, but {cause}"))
-        return blame(node, column, value)
+        return blame(node, floats, blame(node, needs_rows, value))
 
     def _right_side(
-        self, evaluator: Evaluator, screen: "_Screen", factors: Sequence[bool] | None
-    ) -> tuple[list[Value], Any]:
+        self, evaluator: Evaluator, screen: Screen, factors: Sequence[bool] | None
+    ) -> tuple[list[Variable], Floats | None]:
+        """The variables, and the sum of the offsets."""
         variables, offset = [], None
         for position, node in enumerate(self.formula.variables):
-            value = evaluator.variable(node, None if factors is None else factors[position])
-            variables.append(screen.add(node, value, evaluator))
+            variables.append(evaluator.variable(node, None if factors is None else factors[position]))
+            screen.check(node, variables[-1], evaluator)
         for node in self.formula.offsets:
-            value = screen.add(node, blame(node, column, evaluator.value(node)), evaluator)
-            offset = value if offset is None else offset + value
+            values = evaluator.numbers(node)
+            screen.check(node, values, evaluator)
+            offset = values if offset is None else offset + values
         return variables, offset
 
 
-def is_logical(value: Value) -> bool:
-    if isinstance(value, Labels):
-        return all(isinstance(level, bool) for level in value.levels)
-    return isinstance(value, np.ndarray) and value.ndim == 1 and bool(np.isnan(value).all())
-
-
-def _sum_is_finite(values: Floats) -> bool:
-    # BLAS is faster, but on long columns it starts threads that get in the way of a file's reader.
-    return math.isfinite(blas.dasum(values.ravel("K")) if 0 < values.size <= 100_000 else values.sum())
-
-
-class _Screen:
-    """Sorts a block's rows into used, missing and invalid. An invalid value matters only on a row that is used."""
-
-    def __init__(self, block: Block, keep: Bools | None) -> None:
-        self.block, self._keep, self._weightless = block, keep, 0
-        self._missing: dict[str, Bools] = {}
-        self._invalid: list[tuple[Node, Bools, str, str]] = []
-
-    def drop_zeros(self, weights: Floats) -> None:
-        if not weights.all():
-            absent = self._kept(weights == 0)
-            self._keep, self._weightless = self._kept(~absent), int(absent.sum())
-
-    def add(self, node: Node, value: Value, evaluator: Evaluator, name: str | None = None) -> Value:
-        if isinstance(value, Labels):
-            if not len(value) or value.codes.min() >= 0:
-                return value
-            unusable = value.codes < 0
-        elif _sum_is_finite(value):
-            return value
-        else:
-            unusable = ~np.isfinite(value) if value.ndim == 1 else ~np.isfinite(value).all(axis=1)
-        missing = is_missing(value) if isinstance(node, Name) else is_missing(value) & evaluator.excused(node)
-        self._missing[name or label_of(node)] = missing
-        remedy = "Correct those values, or leave the rows out with subset=."
-        remedy += " A Series must have every used row in its index." * (label_of(node) == "(weights)")
-        self.refuse(node, unusable & ~missing, f"{name or node.text} is infinite or undefined", remedy)
-        return value
-
-    def refuse(self, node: Node, rows: Bools, cause: str, remedy: str) -> None:
-        self._invalid.append((node, rows, cause, remedy))
-
-    def _kept(self, mask: Bools) -> Bools:
-        return mask if self._keep is None else mask & self._keep
-
-    def finish(
-        self, variables: list[Value], response: Any, offset: Any, weights: Any, clusters: list[Labels]
-    ) -> Observed:
-        dropped = Dropped(weightless=self._weightless)
-        if self._missing:
-            masks = {name: kept for name, mask in self._missing.items() if (kept := self._kept(mask)).any()}
-            if masks:
-                incomplete = np.logical_or.reduce(list(masks.values()))
-                causes = {name: RowList.of(self.block, mask) for name, mask in masks.items()}
-                dropped = Dropped(int(np.count_nonzero(incomplete)), causes, self._weightless)
-                self._keep = self._kept(~incomplete)
-        for node, mask, cause, remedy in self._invalid:
-            if (mask := self._kept(mask)).any():
-                rows = RowList.of(self.block, mask)
-                count = counted(rows.size, "row") if self.block.is_whole else f"at least {counted(rows.size, 'row')}"
-                raise DataError(node.span.annotate(f"{cause} in {count} ({rows}). {remedy}"))
-        if self._keep is None:
-            return Observed(self.block, None, len(self.block), variables, response, offset, weights, clusters, dropped)
-        used = self._keep.nonzero()[0]
-        response, offset, weights = (None if v is None else v.take(used) for v in (response, offset, weights))
-        variables, clusters = [v[used] for v in variables], [c[used] for c in clusters]
-        return Observed(self.block, used, len(used), variables, response, offset, weights, clusters, dropped)
+def _used_rows(every: Observed, screen: Screen) -> Observed:
+    used, dropped, missing = screen.verdict()
+    if used is None:
+        return every
+    response, offset, weights = (
+        None if values is None else values.take(used) for values in (every.response, every.offset, every.weights)
+    )
+    variables = [values[used] for values in every.variables]
+    clusters = [[labels[used] for labels in term] for term in every.clusters]
+    return Observed(every.block, used, len(used), variables, response, offset, weights, clusters, dropped, missing)

@@ -6,11 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from linmod.data.columns import Labels
+from linmod.arrays import Floats
+from linmod.data.labels import Labels
 from linmod.data.source import Block
+from linmod.design.findings import Findings, examine, function_totals
 from linmod.design.levels import Seen, check_text
 from linmod.design.products import FACTOR, MAX_COLUMNS, VECTOR, Products, Widths, check_width, plan_products
-from linmod.design.recipe import Dropped, Recipe
+from linmod.design.recipe import Recipe
+from linmod.design.screening import Dropped
 from linmod.errors import DataError
 from linmod.linalg.cells import Grouping
 from linmod.linalg.layout import identity_layout
@@ -23,6 +26,8 @@ _ALWAYS_CONDENSED_CELLS = 256
 class Survey(NamedTuple):
     nobs: int
     dropped: Dropped
+    findings: Findings
+    function_totals: Floats = np.zeros(0)
     log_weight: float = 0.0
     widths: Widths = ()
     seen: tuple[Seen, ...] = ()
@@ -32,8 +37,9 @@ class Survey(NamedTuple):
 
 def survey_block(recipe: Recipe, block: Block) -> Survey:
     observed = recipe.observe(block)
+    findings = examine(recipe, block)
     if not observed.size:
-        return Survey(0, observed.dropped)
+        return Survey(0, observed.dropped, findings)
     values, weights = observed.variables, observed.weights
     widths = tuple(FACTOR if isinstance(v, Labels) else VECTOR if v.ndim == 1 else v.shape[1] for v in values)
     factors = [value for value in values if isinstance(value, Labels)]
@@ -46,16 +52,15 @@ def survey_block(recipe: Recipe, block: Block) -> Survey:
         weights = np.square(rows.columns[0])
     seen = tuple(Seen(f.levels, f.rules, np.bincount(c, weights, len(f.levels))) for f, c in zip(factors, rows.codes))
     log_weight = 0.0 if observed.weights is None else float(np.log(observed.weights).sum())
-    survey = Survey(
-        observed.size, observed.dropped, log_weight, widths, seen, rows if condenses or block.is_whole else None
-    )
+    kept_rows, totals = rows if condenses or block.is_whole else None, function_totals(recipe, observed)
+    survey = Survey(observed.size, observed.dropped, findings, totals, log_weight, widths, seen, kept_rows)
     return _within_limit(recipe, survey)
 
 
 def merge_surveys(recipe: Recipe, first: Survey, second: Survey) -> Survey:
-    dropped = first.dropped.merge(second.dropped)
+    dropped, findings = first.dropped.merge(second.dropped), first.findings.merge(second.findings)
     if not first.nobs or not second.nobs:
-        return (first if first.nobs else second)._replace(dropped=dropped)
+        return (first if first.nobs else second)._replace(dropped=dropped, findings=findings)
     for node, here, there in zip(recipe.formula.variables, first.widths, second.widths):
         if here != there:
             message = f"{node.text} holds numbers in some parts of the data and text in others. Give it one type."
@@ -67,7 +72,8 @@ def merge_surveys(recipe: Recipe, first: Survey, second: Survey) -> Survey:
         codes = [code if moved is None else moved.take(code) for code, (_, moved) in zip(second.rows.codes, merged)]
         grouping = _grouping(plan_products(recipe.formula, first.widths), sizes)
         rows = grouping.merge(first.rows, replace(second.rows, codes=codes))
-    survey = Survey(first.nobs + second.nobs, dropped, first.log_weight + second.log_weight, first.widths, seen, rows)
+    totals, log_weight = first.function_totals + second.function_totals, first.log_weight + second.log_weight
+    survey = Survey(first.nobs + second.nobs, dropped, findings, totals, log_weight, first.widths, seen, rows)
     return _within_limit(recipe, survey)
 
 

@@ -10,10 +10,9 @@ from scipy import special
 from scipy.linalg import eigvalsh, qr
 
 from linmod.arrays import Floats
-from linmod.design.functions import shifted
-from linmod.design.names import columns_in
 from linmod.diagnostics.auxiliary import NotApplicableError, augmented, chi_squared_test, solve_augmented, testable
 from linmod.errors import check_choice
+from linmod.expression.functions.lags import shifted
 from linmod.fit import Batch, Fit
 from linmod.inference.distributions import from_cdf
 from linmod.inference.inference import Fitted
@@ -66,10 +65,8 @@ def durbin_watson(model: Fitted, alternative: str = "two-sided") -> TestResult:
 
 def has_lagged_response(fit: Fit) -> bool:
     formula, evaluator = fit.design.formula, fit.design.recipe.evaluator(None)
-    lagged = {
-        name for node in formula.variables if evaluator.lookback(node) for name in columns_in(node, evaluator.env)
-    }
-    return not lagged.isdisjoint(columns_in(formula.response, evaluator.env))
+    lagged = {name for node in formula.variables if evaluator.lookback(node) for name in evaluator.env.columns_in(node)}
+    return not lagged.isdisjoint(evaluator.env.columns_in(formula.response))
 
 
 def _normal_cdf(mean: float, sd: float, x: Any) -> Any:

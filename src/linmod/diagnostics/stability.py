@@ -10,11 +10,9 @@ from scipy import special
 from linmod.arrays import Floats
 from linmod.data.opening import open_source
 from linmod.design.learning import RowOptions, is_array_option, make_recipe
-from linmod.design.names import columns_in
-from linmod.design.recipe import is_logical
-from linmod.design.values import is_missing
 from linmod.diagnostics.auxiliary import NotApplicableError, augmented, solve_augmented, testable
 from linmod.errors import DataError, LinmodError
+from linmod.expression.values import is_logical, is_missing
 from linmod.fit import Batch, Fit, Sample, extend_fit, linear_predictor
 from linmod.formula.terms import parse_formula
 from linmod.inference.covariance import estimate_covariance
@@ -117,7 +115,7 @@ def forecast_test(model: Fitted, newdata: Any) -> TestResult:
         raise LinmodError("The new rows need weights, and the fit's were an array. Fit with weights= naming a column.")
     nodes = [formula.response, *filter(None, [recipe.weights])]
     columns = list(
-        dict.fromkeys([*fit.design.predictors, *(name for node in nodes for name in columns_in(node, recipe.env))])
+        dict.fromkeys([*fit.design.predictors, *(name for node in nodes for name in recipe.env.columns_in(node))])
     )
     every_row = replace(recipe, subset=None, required=(), needs=recipe.needs._replace(columns=tuple(columns)))
     unrestricted = replace(fit, sample=replace(fit.sample, design=replace(fit.design, recipe=every_row)))

@@ -1,7 +1,9 @@
 """What all plots share: axes, colours, and labels that stay text."""
 
+import datetime
 from typing import Any
 
+from linmod.display.text import printable
 from linmod.errors import require
 
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999")
@@ -22,6 +24,17 @@ def axes_or_new(ax: Any) -> Any:
 
 
 def literal(text: object) -> str:
-    """Text that matplotlib will not read as mathematics, nor hide from a legend for its leading underscore."""
-    escaped = str(text).replace("$", r"\$")
+    """Text that matplotlib will not read as mathematics, nor hide from a legend for its leading underscore.
+
+    Control characters are spelled out, since an SVG file that holds one is not valid XML.
+    """
+    escaped = "\n".join(map(printable, str(text).split("\n"))).replace("$", r"\$")
     return f" {escaped}" if escaped.startswith("_") else escaped
+
+
+def show_dates(axis: Any, zone: datetime.tzinfo | None) -> None:
+    """Tick an axis of days since 1970 by the calendar, with labels short enough not to overlap."""
+    dates = require("matplotlib.dates", "plot")
+    locator = dates.AutoDateLocator(zone, minticks=3, maxticks=8)
+    axis.set_major_locator(locator)
+    axis.set_major_formatter(dates.ConciseDateFormatter(locator, zone))

@@ -20,12 +20,14 @@ _LATEX = str.maketrans(
 )  # fmt: skip
 
 
+def _html(text: str) -> str:
+    return html.escape(printable(text))
+
+
 def to_html(document: Document) -> str:
-    parts = [f'<p style="margin:0.3em 0"><b>{html.escape(document.title)}</b></p>'] * bool(document.title)
+    parts = [f'<p style="margin:0.3em 0"><b>{_html(document.title)}</b></p>'] * bool(document.title)
     for part in document.parts:
-        parts.append(
-            _html_grid(part) if isinstance(part, Grid) else f'<p style="margin:0.2em 0">{html.escape(part)}</p>'
-        )
+        parts.append(_html_grid(part) if isinstance(part, Grid) else f'<p style="margin:0.2em 0">{_html(part)}</p>')
     # The classes stop MathJax from reading a pair of dollar signs as mathematics.
     return (
         '<div class="linmod tex2jax_ignore mathjax_ignore" style="overflow-x:auto">\n' + "\n".join(parts) + "\n</div>"
@@ -38,9 +40,7 @@ def _html_grid(grid: Grid) -> str:
             f"text-align:{_SIDES[align]};padding:0.15em 0.7em;{'' if align == 'p' else 'white-space:nowrap;'}{border}"
             for align in grid.aligns
         ]
-        return (
-            f"<tr>{''.join(f'<{tag} style={style!r}>{html.escape(c)}</{tag}>' for c, style in zip(cells, styles))}</tr>"
-        )
+        return f"<tr>{''.join(f'<{tag} style={style!r}>{_html(c)}</{tag}>' for c, style in zip(cells, styles))}</tr>"
 
     head = f"<thead>{row(grid.header, 'th', f'border-bottom:{_RULE}')}</thead>" if grid.header else ""
     body = "\n".join(row(cells, "td", f"border-top:{_RULE}" * (n in grid.rules)) for n, cells in enumerate(grid.rows))

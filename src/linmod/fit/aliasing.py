@@ -10,7 +10,6 @@ import numpy as np
 
 from linmod.arrays import Floats
 from linmod.design.design import Design
-from linmod.design.names import columns_in
 from linmod.linalg.solution import Solution, aliased_in_order, solve
 from linmod.linalg.subspace import dependence, is_spanned_without
 from linmod.linalg.triangle import Triangle
@@ -98,7 +97,7 @@ class Aliasing:
         factors = dict(zip(design.factor_nodes, design.factors))
         nodes = [design.formula.variables[variable] for variable in self._terms[term]]
         return {
-            (*columns_in(node, design.recipe.env), frozenset(factors[node].labels)) if node in factors else node
+            (*design.recipe.env.columns_in(node), frozenset(factors[node].labels)) if node in factors else node
             for node in nodes
         }
 

@@ -5,16 +5,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from linmod.arrays import Floats
 from linmod.data.source import Block, JoinedSource, Source
 from linmod.design.design import Design
+from linmod.design.findings import informed_recipe
 from linmod.design.learning import RowOptions, make_recipe
 from linmod.design.levels import settle_levels
 from linmod.design.products import FACTOR
-from linmod.design.recipe import Dropped
+from linmod.design.screening import Dropped
 from linmod.design.survey import merge_surveys, survey_block
 from linmod.errors import DataError, counted
 from linmod.fit.aliasing import solve_design
+from linmod.fit.float32 import float32_columns, rounding_may_matter, rounding_triangle
 from linmod.fit.nesting import Occupied, merge_occupied, occupied_by, occupied_in_design
 from linmod.fit.result import Fit
 from linmod.fit.sample import Sample, fetch_batch
@@ -23,17 +24,19 @@ from linmod.linalg.reduction import Reduction, plan_reduction, reduce_rows
 from linmod.linalg.refine import digits_at_risk, refine
 from linmod.linalg.rows import Rows
 from linmod.linalg.solution import Solution
-from linmod.linalg.triangle import Triangle
+from linmod.linalg.triangle import Triangle, householder
 
 
 def fit_formula(formula: Formula, source: Source, options: RowOptions, missing: str) -> Fit:
     recipe, source = make_recipe(formula, source, options)
     with np.errstate(over="ignore", invalid="ignore"):
         survey = source.reduce(partial(survey_block, recipe), partial(merge_surveys, recipe), recipe.needs)
+        recipe = informed_recipe(recipe, source, survey.findings)
         check_rows(survey.nobs, survey.dropped, missing)
         nodes = [node for node, width in zip(formula.variables, survey.widths) if width == FACTOR]
         design = Design.of(recipe, survey.widths, tuple(map(settle_levels, nodes, survey.seen)))
-        sample, rows = Sample(source, design, survey.nobs, design.coding.layout), survey.rows
+        sample = Sample(source, design, survey.nobs, design.coding.layout, function_totals=survey.function_totals)
+        rows = survey.rows
         if rows is None:
             triangle = sample.triangle()
         else:
@@ -44,13 +47,15 @@ def fit_formula(formula: Formula, source: Source, options: RowOptions, missing: 
             triangle = reduce_rows(sample.layout, Rows(rows.columns, codes, rows.weights, rows.shift))
         solution = solve_sample(sample, triangle)
         occupied = occupied_in_design(sample) if solution.rank < solution.count else ()
-    return Fit(sample, solution, survey.dropped, survey.log_weight, occupied)
+    return Fit(sample, solution, survey.dropped.anonymous(), survey.log_weight, occupied)
 
 
-def solve_sample(sample: Sample, triangle: Triangle, rounding: Floats | None = None) -> Solution:
+def solve_sample(sample: Sample, triangle: Triangle) -> Solution:
     if not np.abs(triangle.unshifted()).max() < 1e300:
         raise DataError("The design's values are too large for float64. Rescale the largest variables.")
-    solution = solve_design(sample.design, triangle, rounding)
+    solution = solve_design(sample.design, triangle)
+    if float32_columns(sample.design) and rounding_may_matter(solution):
+        solution = solve_design(sample.design, triangle, rounding_triangle(sample))
     if digits_at_risk(solution, sample.layout, sample.nobs):
         return refine(solution, sample.layout, sample.reduce_rows)
     return solution
@@ -101,7 +106,8 @@ def extend_fit(fit: Fit, source: Source, missing: str) -> Fit:
     factor_sets = [table.factors for table in fit.occupied]
 
     def summarise(block: Block) -> _NewRows:
-        rows, observed = fetch_batch(design, None, block)
+        batch = fetch_batch(design, None, block)
+        rows, observed = batch.rows, batch.observed
         log_weight = 0.0 if rows.weights is None else float(np.log(rows.weights).sum())
         condensed = reduction.condense(rows) if len(rows) else None
         return _NewRows(len(rows), observed.dropped, log_weight, occupied_by(factor_sets, rows.codes), condensed)
@@ -110,7 +116,10 @@ def extend_fit(fit: Fit, source: Source, missing: str) -> Fit:
     check_rows(fit.nobs, new.dropped, missing)
     solution = fit.solution
     if new.condensed is not None:
-        solution = solve_design(design, solution.triangle.merge(reduction.finish(new.condensed)), solution.rounding)
+        rounding = solution.rounding
+        if rounding is not None:
+            rounding = householder(np.vstack([rounding, rounding_triangle(Sample(source, design, new.nobs, layout))]))
+        solution = solve_design(design, solution.triangle.merge(reduction.finish(new.condensed)), rounding)
     sample = Sample(JoinedSource(fit.sample.source, source), design, fit.nobs + new.nobs, layout)
     occupied = merge_occupied(fit.occupied, new.occupied)
-    return Fit(sample, solution, fit.dropped.merge(new.dropped), fit.log_weight + new.log_weight, occupied)
+    return Fit(sample, solution, fit.dropped.merge(new.dropped).anonymous(), fit.log_weight + new.log_weight, occupied)

@@ -7,9 +7,9 @@ from functools import cached_property
 import numpy as np
 
 from linmod.arrays import Floats
-from linmod.data.source import AbsentSource
+from linmod.data.source import AbsentSource, Source
 from linmod.design.design import Design
-from linmod.design.recipe import Dropped
+from linmod.design.screening import Dropped
 from linmod.fit.nesting import Occupied
 from linmod.fit.sample import Sample
 from linmod.linalg.layout import Layout
@@ -122,8 +122,11 @@ class Fit:
             )
         return "The response is constant, so errors and tests are NaN. Check the response and the subset."
 
+    def with_source(self, source: Source) -> "Fit":
+        return replace(self, sample=replace(self.sample, source=source))
+
     def without_rows(self) -> "Fit":
-        return replace(self, sample=replace(self.sample, source=AbsentSource([])))
+        return self.with_source(AbsentSource(list(self.design.recipe.needs.columns)))
 
     def loglik(self, ss_resid: float | None = None) -> float:
         variance = (self.ss_resid if ss_resid is None else ss_resid) / self.nobs

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, Generic
 
 import numpy as np
 import pandas as pd
@@ -11,15 +11,20 @@ import pandas as pd
 from linmod.arrays import Floats
 from linmod.data.source import Block, Merge, Source, T
 from linmod.design.design import Design
+from linmod.design.findings import function_totals
 from linmod.design.recipe import Observed
-from linmod.errors import DataError
+from linmod.errors import DataError, listing
 from linmod.linalg.layout import Layout
 from linmod.linalg.reduction import plan_reduction
 from linmod.linalg.rows import Rows, join_rows
 from linmod.linalg.triangle import Triangle
 
+_SAME_TOTALS = 1e-9
+"""The order of summation, and the processor, may change a total by this much."""
 
-class Batch(NamedTuple):
+
+@dataclass(frozen=True, slots=True)
+class Batch:
     """The used rows of one block."""
 
     rows: Rows
@@ -28,6 +33,19 @@ class Batch(NamedTuple):
     @property
     def index(self) -> pd.Index:
         return self.observed.used(self.observed.block.index)
+
+
+@dataclass(frozen=True)
+class _Tally(Generic[T]):
+    """A pass's result over some blocks, and the evidence that they are what was fitted."""
+
+    nobs: int
+    function_totals: Floats
+    result: T
+
+    def merge(self, other: "_Tally[T]", merge: Merge[T]) -> "_Tally[T]":
+        totals = self.function_totals + other.function_totals
+        return _Tally(self.nobs + other.nobs, totals, merge(self.result, other.result))
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +58,8 @@ class Sample:
     layout: Layout
     transform: Callable[[Batch], Rows] | None = None
     """Makes the rows of an auxiliary regression from the model's."""
+    function_totals: Floats | None = None
+    """What the user's functions gave in the fit, in sum. Every later pass must get the same from them."""
 
     def needing(self, **changes: Any) -> "Sample":
         recipe = self.design.recipe
@@ -53,20 +73,28 @@ class Sample:
 
     def reduce(self, function: Callable[[Batch], T], merge: Merge[T]) -> T:
         """Map a function over the batches that have rows, and merge the results in order."""
-        fetch = partial(fetch_batch, self.design, self.transform)
+        design, transform = self.design, self.transform
 
-        def counting(block: Block) -> tuple[int, Any]:
-            batch = fetch(block)
-            return len(batch.rows), function(batch) if len(batch.rows) else None
+        def tally(block: Block) -> _Tally[T] | None:
+            batch = fetch_batch(design, transform, block)
+            if not len(batch.rows):
+                return None
+            return _Tally(len(batch.rows), function_totals(design.recipe, batch.observed), function(batch))
 
-        def merging(first: tuple[int, Any], second: tuple[int, Any]) -> tuple[int, Any]:
-            both = first[0] and second[0]
-            return (first[0] + second[0], merge(first[1], second[1])) if both else first if first[0] else second
+        def merge_tallies(first: _Tally[T] | None, second: _Tally[T] | None) -> _Tally[T] | None:
+            return first.merge(second, merge) if first and second else first or second
 
-        count, result = self.source.reduce(counting, merging, self.design.recipe.needs)
-        if count != self.nobs:
+        total = self.source.reduce(tally, merge_tallies, design.recipe.needs)
+        if total is None or total.nobs != self.nobs:
+            count = total.nobs if total else 0
             raise DataError(f"The data had {self.nobs:,} usable rows and now has {count:,}. Fit the model again.")
-        return result
+        if self.function_totals is not None and design.recipe.env.functions:
+            if not np.allclose(total.function_totals, self.function_totals, rtol=_SAME_TOTALS, atol=0):
+                raise DataError(
+                    f"One of your functions ({listing(design.recipe.env.functions)}) no longer gives the values that "
+                    "were fitted, as when it is random or reads a variable that has changed. Fit the model again."
+                )
+        return total.result
 
     def reduce_rows(self, function: Callable[[Rows], T], merge: Merge[T]) -> T:
         return self.reduce(lambda batch: function(batch.rows), merge)
@@ -105,6 +133,8 @@ class Sample:
 
     def tabulate(self, function: Callable[[Batch], Floats], columns: str | list[str]) -> Any:
         """A value or a row of values for each used row, under the data's index."""
+        if self.design.recipe.env.functions:
+            self.reduce(lambda batch: 0, max)  # a table may be lazy, so it cannot check the functions as it goes
         fetch = partial(fetch_batch, self.design, self.transform)
 
         def table(block: Block) -> Any:

@@ -205,8 +205,11 @@ class _Builder(lark.Transformer):
         return _name(_span(items[0], items[0]), _unquote(items[0]))
 
     def number(self, items: list[lark.Token]) -> Node:
-        value = float(items[0].removesuffix("L"))
-        return Literal(_span(items[0], items[0]), repr(value).removesuffix(".0"), (), 1, value)
+        text = items[0].removesuffix("L")
+        value = float(text)
+        # An identifier can have more digits than float64 keeps, and two that differ must not share a key.
+        key = text.lstrip("0") if 2**53 <= value < 1e300 and text.isdigit() else repr(value).removesuffix(".0")
+        return Literal(_span(items[0], items[0]), key, (), 1, value)
 
     def string(self, items: list[lark.Token]) -> Node:
         value = _unquote(items[0])

@@ -88,6 +88,15 @@ class Name(Node):
 class Literal(Node):
     value: float | str | bool
 
+    @property
+    def exact_value(self) -> float | int | str | bool:
+        """A whole number that float64 may not hold keeps its digits, which its key has."""
+        return (
+            int(self.key)
+            if isinstance(self.value, float) and self.value >= 2**53 and self.key.isdigit()
+            else self.value
+        )
+
 
 @dataclass(frozen=True, eq=False)
 class Dot(Node):

@@ -32,7 +32,7 @@ class _TermTests(NamedTuple):
 
 def overall_wald(inference: Inference) -> Wald:
     fit, solution = inference.fit, inference.fit.solution
-    basis = np.eye(solution.rank)
+    basis: Floats = np.eye(solution.rank)
     if solution.has_intercept:
         basis = basis[:, 1:]
     elif solution.spans_constant:

@@ -1,6 +1,8 @@
 """Sums of scores by cluster, for the usual cluster-robust covariance."""
 
+from collections.abc import Sequence
 from contextlib import suppress
+from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,7 +10,7 @@ import pandas as pd
 from scipy import sparse
 
 from linmod.arrays import Floats, Ints
-from linmod.data.columns import Labels, label_text
+from linmod.data.labels import Labels, label_text
 from linmod.errors import DataError
 from linmod.fit import Batch, Fit
 from linmod.inference.rowwise import scaled_residuals
@@ -16,8 +18,17 @@ from linmod.linalg.layout import multiply
 from linmod.linalg.rows import block_height
 
 
-def number_clusters(labels: Labels) -> tuple[Ints, Any]:
+def number_clusters(variables: Sequence[Labels]) -> tuple[Ints, Any]:
     """Each row's cluster, numbered from 0, and for each cluster a 64-bit key that is the same in every block."""
+    return reduce(_cells, map(_number_levels, variables))
+
+
+def _cells(first: tuple[Ints, Any], second: tuple[Ints, Any]) -> tuple[Ints, Any]:
+    (first_groups, first_keys), (second_groups, second_keys) = first, second
+    return _numbered(pd.util.hash_array(first_keys).take(first_groups) ^ second_keys.take(second_groups))
+
+
+def _number_levels(labels: Labels) -> tuple[Ints, Any]:
     is_present = np.bincount(labels.codes, minlength=len(labels.levels)) > 0
     return (is_present.cumsum() - 1).take(labels.codes), _keys(np.array(labels.levels, object)[is_present])
 
@@ -67,19 +78,19 @@ def cluster_meats(fit: Fit) -> list[tuple[Floats, int]]:
 
     def summarise(batch: Batch) -> list[_Sums]:
         scale = batch.rows.weigh(scaled_residuals(layout, solution, batch.rows, sigma))
-        groupings = [number_clusters(labels) for labels in batch.observed.clusters]
+        groupings = [number_clusters(variables) for variables in batch.observed.clusters]
         if len(groupings) == 2:
-            (first, first_keys), (second, second_keys) = groupings
-            groupings.append(_numbered(pd.util.hash_array(first_keys).take(first) ^ second_keys.take(second)))
+            groupings.append(_cells(*groupings))
         return [
             _Sums(keys, layout.group_sums(batch.rows, scale, groups, len(keys), solution.shift))
             for groups, keys in groupings
         ]
 
-    meats, height = [], block_height(layout.width)
+    meats: list[tuple[Floats, int]] = []
+    height = block_height(layout.width)
     for keys, totals in fit.sample.reduce(summarise, lambda a, b: list(map(_Sums.merge, a, b))):
         check_cluster_count(len(keys))
-        totals = totals.tocsr() if sparse.issparse(totals) else totals
+        totals = totals if isinstance(totals, np.ndarray) else totals.tocsr()
         meat = np.zeros((solution.rank, solution.rank))
         for start in range(0, len(keys), height):
             scores = multiply(totals[start : start + height], solution.to_directions)

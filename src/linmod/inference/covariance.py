@@ -7,12 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 import scipy
-from scipy.linalg import eigh, lapack
 
 from linmod.arrays import Floats
+from linmod.design.learning import is_array_option
 from linmod.errors import LinmodError, check_choice
 from linmod.fit import Fit
-from linmod.formula.syntax import label_of
 from linmod.inference.clusters import cluster_meats
 from linmod.inference.cr2 import cr2_meat
 from linmod.inference.rowwise import LEVERAGE_ONE, basis, leverage, scaled_residuals
@@ -39,6 +38,8 @@ class Covariance(NamedTuple):
     """Directions of rows with leverage 1. Their residuals are zero whatever their variance, so it is unknown."""
     df_of: Callable[[Floats], Floats] | None = None
     """Satterthwaite's degrees of freedom for each of some directions."""
+    one_way_meats: tuple[Floats, ...] = ()
+    """Under two-way clustering, those of each way alone. They stand in where a variance is not positive."""
 
 
 def choose_covariance(vcov: str, cluster_count: int, lags: int | None) -> Choice:
@@ -106,33 +107,18 @@ def _newey_west(fit: Fit, choice: Choice) -> Covariance:
 
 
 def _clustered(fit: Fit, choice: Choice) -> Covariance:
-    names = [
-        label_of(node).strip("()") if node.key.startswith("`(") else label_of(node)
-        for node in fit.design.recipe.clusters
-    ]
+    terms = fit.design.recipe.clusters
+    names = [term.label.strip("()") if is_array_option(term.variables[0]) else term.label for term in terms]
     if choice.kind == "CR2":
         meat, df_of, count = cr2_meat(fit)
         description = f"clustered by {names[0]} ({count:,} clusters; CR2, Satterthwaite df)"
         return Covariance(choice, description, count - 1, meat, df_of=df_of)
     parts = cluster_meats(fit)
-    total = sum(sign * part * count / (count - 1) for sign, (part, count) in zip((1, 1, -1), parts))
-    meat = np.asarray(total) * (fit.nobs - 1) / fit.df_resid
+    meats = [meat * count / (count - 1) * (fit.nobs - 1) / fit.df_resid for meat, count in parts]
     counts = [count for _, count in parts[:2]]
-    sizes = " and ".join(f"{count:,}" for count in counts)
-    description = f"clustered by {' and '.join(names)} ({sizes} clusters; CR1, t with {min(counts) - 1:,} df)"
-    return Covariance(
-        choice, description, min(counts) - 1, _without_negative_variance(fit, meat) if len(parts) > 1 else meat
-    )
-
-
-def _without_negative_variance(fit: Fit, meat: Floats) -> Floats:
-    """Set the negative eigenvalues of the coefficients' covariance to zero (Cameron, Gelbach and Miller, 2011)."""
-    solution, spectrum = fit.solution, eigh(meat, eigvals_only=True)
-    if spectrum[0] >= -1e-12 * spectrum[-1]:
-        return meat
-    # Jacobi's SVD keeps its digits whatever the coefficients' units; eigh resolves only the largest variances.
-    covariance = solution.coef_directions @ meat @ solution.coef_directions.T
-    sizes, left, vectors, work, _, _ = lapack.dgejsv(covariance, joba=2, jobr=0, jobp=0)
-    values = sizes * (work[0] / work[1]) * np.sign(np.einsum("ij,ij->j", left, vectors))
-    negative = solution.triangle.unshifted()[np.ix_(solution.kept, solution.kept)] @ vectors[:, values < 0]
-    return meat - (negative * values[values < 0]) @ negative.T
+    sizes, df = " and ".join(f"{count:,}" for count in counts), min(counts) - 1
+    description = f"clustered by {' and '.join(names)} ({sizes} clusters; CR1, t with {df:,} df)"
+    if len(meats) == 1:
+        return Covariance(choice, description, df, meats[0])
+    # Cameron, Gelbach and Miller's: rows that share both clusters are in each of the first two, and so count twice.
+    return Covariance(choice, description, df, meats[0] + meats[1] - meats[2], one_way_meats=(meats[0], meats[1]))

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, SupportsFloat
 
 import numpy as np
 import scipy
@@ -17,7 +17,7 @@ class Distribution(NamedTuple):
     symbol: str
     df: Any
     cdf: Callable[[Any], Any]
-    quantile: Callable[[float], float]
+    quantile: Callable[[float], SupportsFloat]
 
 
 def f_distribution(numerator: float, denominator: float) -> Distribution:
@@ -34,7 +34,7 @@ def chi_squared(df: int) -> Distribution:
 
 
 def _chi_squared_quantile(df: int, probability: float) -> float:
-    return 2 * special.gammaincinv(df / 2, probability)
+    return float(2 * special.gammaincinv(df / 2, probability))
 
 
 def from_cdf(symbol: str, cdf: Callable[[Any], Any], low: float, high: float) -> Distribution:
@@ -92,4 +92,7 @@ class StudentizedRange:
         return tail.clip(max=1.0)
 
     def critical(self, level: float, df: float) -> float:
-        return math.exp(scipy.optimize.brentq(lambda x: self.tail(math.exp(x), df) - (1 - level), -20, 30, xtol=1e-11))
+        def excess(log_q: float) -> float:
+            return float(self.tail(math.exp(log_q), df)) - (1 - level)
+
+        return math.exp(scipy.optimize.brentq(excess, -20, 30, xtol=1e-11))

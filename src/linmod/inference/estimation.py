@@ -8,11 +8,12 @@ from typing import Any, NamedTuple
 from linmod.data.memory import MemorySource
 from linmod.data.opening import open_source
 from linmod.data.source import Source
-from linmod.design.learning import RowOptions, bind_recipe, is_array_option, learners
+from linmod.design.learning import RowOptions, bind_recipe, cluster_terms, is_array_option, learners
+from linmod.design.recipe import SCOPES
 from linmod.errors import LinmodError, check_choice, suggestion, warn
 from linmod.fit import Batch, Fit, extend_fit, fit_formula
 from linmod.formula.parser import parse_sides
-from linmod.formula.syntax import Name, Node, label_of
+from linmod.formula.syntax import Name, Node
 from linmod.formula.terms import Formula, parse_formula, update_formula
 from linmod.inference.covariance import CLUSTERED, Choice, choose_covariance, estimate_covariance
 from linmod.inference.inference import Inference
@@ -31,9 +32,9 @@ class Options(NamedTuple):
     def for_rows(self) -> RowOptions:
         return RowOptions(self.weights, self.subset, self.cluster, self.env, self.required)
 
-    def choice(self) -> Choice:
+    def choice(self, cluster_count: int) -> Choice:
         check_choice("missing", self.missing, ("drop", "raise"))
-        return choose_covariance(self.vcov, len(self.for_rows().clusters()), self.lags)
+        return choose_covariance(self.vcov, cluster_count, self.lags)
 
 
 def options_of(inference: Inference, missing: str, env: Mapping[str, Any]) -> Options:
@@ -45,7 +46,7 @@ def options_of(inference: Inference, missing: str, env: Mapping[str, Any]) -> Op
 
 def estimate(text: str, data: Any, options: Options) -> tuple[Inference, Options]:
     source = open_source(data, lambda: _names_in(text))
-    return estimate_on(parse_formula(text, source.names), source, options)
+    return estimate_on(parse_formula(text, source.dot_names), source, options)
 
 
 def _names_in(text: str) -> list[str]:
@@ -53,7 +54,8 @@ def _names_in(text: str) -> list[str]:
 
 
 def estimate_on(formula: Formula, source: Source, options: Options) -> tuple[Inference, Options]:
-    choice = options.choice()
+    clusters, source = cluster_terms(options.cluster, source)
+    choice, options = options.choice(len(clusters)), options._replace(cluster=clusters)
     fit = fit_formula(formula, source, options.for_rows(), options.missing)
     if not fit.is_testable:
         warn(fit.untestable_reason)
@@ -73,20 +75,22 @@ def reestimate(
         raise TypeError(f"update() got an unexpected keyword argument {name!r}. {suggestion(name, known)}")
     fit, data = old.fit, changes.pop("data", None)
     refits = change is not None or data is not None or not changes.keys() <= {"vcov", "cluster", "lags"}
-    options = options._replace(**_completed(changes, options))
+    changes = _completed(changes, options)
+    options = options._replace(**changes)
     if not refits and (same_rows := _recluster(fit, options) if "cluster" in changes else fit):
-        return _with_covariance(same_rows, options.choice(), options)
+        return _with_covariance(same_rows, options.choice(len(same_rows.design.recipe.clusters)), options)
     formula, source = fit.design.formula, fit.sample.source
     text = formula.text if change is None else update_formula(formula, change)
     if data is not None:
-        inherited = [options.weights, options.subset, *options.for_rows().clusters()]
+        clusters = () if "cluster" in changes else fit.design.recipe.clusters
+        inherited = [options.weights, options.subset, *(term.variables[0] for term in clusters)]
         if any(isinstance(node, Node) and is_array_option(node) for node in inherited):
             raise LinmodError(
                 "This fit's weights, subset or clusters were arrays for the old rows. Pass them for the new."
             )
         return estimate(text, data, options._replace(required=()))
     if "env" in changes and isinstance(source, MemorySource):
-        source = MemorySource(source.frame, {name: v for name, v in source.attached.items() if name not in options.env})
+        source = source.with_attached({name: v for name, v in source.attached.items() if name not in options.env})
     return estimate_on(parse_formula(text, formula.dot), source, options)
 
 
@@ -108,18 +112,20 @@ def _completed(changes: dict[str, Any], old: Options) -> dict[str, Any]:
 def _recluster(fit: Fit, options: Options) -> Fit | None:
     """The same fit under other clusters; None if that changes its rows, as a missing cluster does."""
     old = fit.design.recipe
-    if not old.clusters and not options.for_rows().clusters():
+    if not old.clusters and options.cluster is None:
         return fit
-    if any(f"cluster {label_of(node)}" in fit.dropped.by_variable for node in old.clusters):
+    if any(f"cluster {term.label}" in fit.dropped.by_variable for term in old.clusters):
         return None
     recipe, source, _ = bind_recipe(old.formula, fit.sample.source, options.for_rows())
-    recipe = replace(recipe, learned=old.learned)
-    if any(call.key not in old.learned["model"] for call in learners(recipe, "model")):
+    env = replace(recipe.env, column_types=old.env.column_types, is_untyped=old.env.is_untyped)
+    recipe = replace(recipe, env=env, learned=old.learned, whole_column_calls=old.whole_column_calls)
+    nodes = [node for term in recipe.clusters for node in term.variables]
+    if any(call.key not in old.learned["model"] for call in learners(recipe, "model")) or env.user_calls(*nodes):
         return None
 
     def lacks_cluster(batch: Batch) -> bool:
         evaluator = recipe.evaluator(batch.observed.block)
-        return any(batch.observed.used(evaluator.variable(node, True).codes).min() < 0 for node in recipe.clusters)
+        return any(batch.observed.used(evaluator.labels(node).codes).min() < 0 for node in nodes)
 
     sample = replace(fit.sample, source=source)
     checked = sample.needing(**recipe.needs._asdict()).reading(old.needs.columns)
@@ -139,6 +145,7 @@ def extend(old: Inference, options: Options, data: Any, weights: Any, subset: An
         raise LinmodError(
             "lag() and diff() need the old rows, which extend does not read. Fit the joined data instead."
         )
+    recipe.check_applies_to_other_values(*(node for scope in SCOPES for node in recipe.roots(scope)))
     source = open_source(data, lambda: list(recipe.needs.columns))
     for name, node, values in (("weights", recipe.weights, weights), ("subset", recipe.subset, subset)):
         if is_array_option(node) != (values is not None):

@@ -1,8 +1,7 @@
 """Tests of restrictions on the coefficients, and functions of them by the delta method."""
 
-import math
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +11,10 @@ from scipy.linalg import qr, solve_triangular
 from linmod.arrays import Floats
 from linmod.display.table import Table, titled
 from linmod.errors import FormulaError, LinmodError, check_choice, suggestion, warn
+from linmod.expression.environment import Environment
+from linmod.expression.evaluate import Evaluator
+from linmod.expression.functions import FUNCTIONS
+from linmod.expression.values import floats
 from linmod.formula.parser import parse_hypothesis
 from linmod.formula.syntax import Call, Chain, Group, Literal, Name, Node, Prefix
 from linmod.inference.distributions import t_distribution
@@ -19,18 +22,6 @@ from linmod.inference.inference import Inference, tidy_columns
 from linmod.inference.result import TestResult
 from linmod.linalg.subspace import orthonormal
 from linmod.linalg.triangle import norms
-
-_WITH_DERIVATIVE: dict[str, tuple[Callable[[float], float], Callable[[float], float]]] = {
-    "log": (np.log, np.reciprocal),
-    "log2": (np.log2, lambda x: 1 / (x * math.log(2))),
-    "log10": (np.log10, lambda x: 1 / (x * math.log(10))),
-    "log1p": (np.log1p, lambda x: 1 / (1 + x)),
-    "exp": (np.exp, np.exp),
-    "sqrt": (np.sqrt, lambda x: 0.5 / np.sqrt(x)),
-    "abs": (np.abs, np.sign),
-    "sin": (np.sin, np.cos),
-    "cos": (np.cos, lambda x: -np.sin(x)),
-}
 
 
 class _Dual(NamedTuple):
@@ -83,9 +74,12 @@ class _Reader:
                 for operator, operand in zip(node.operators, node.children[1:]):
                     result = _combine(operator, result, self.evaluate(operand))
                 return result
-            case Call(keywords=(None,)) if node.function in _WITH_DERIVATIVE:
-                (function, derivative), inner = _WITH_DERIVATIVE[node.function], self.evaluate(node.children[0])
-                return _Dual(function(inner.value), _scaled(inner.gradient, derivative(inner.value)), 2 * inner.degree)
+            case Call(keywords=(None,)) if (function := FUNCTIONS.get(node.function)) and function.slope:
+                inner = self.evaluate(node.children[0])
+                value = floats(Evaluator(None, Environment(), {}).call(node, {"x": float(inner.value)}))[0]
+                return _Dual(
+                    value, _scaled(inner.gradient, function.slope(np.array([inner.value]))[0]), 2 * inner.degree
+                )
         hint = suggestion(node.text, self.names)
         if isinstance(node, Chain) and node.operators[0] in ("<", "<=", ">", ">="):
             hint = "For a one-sided test, write '=' and pass alternative='less' or 'greater'."

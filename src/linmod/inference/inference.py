@@ -7,10 +7,11 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from scipy import special
-from scipy.linalg import eigh
+from scipy.linalg import eigh, eigvalsh
 
 from linmod.arrays import Floats
 from linmod.display.numbers import percent
+from linmod.errors import listing
 from linmod.fit import Fit
 from linmod.inference.covariance import Covariance
 from linmod.inference.distributions import f_distribution, t_critical, two_sided_p
@@ -59,10 +60,24 @@ class Inference:
     def scale(self) -> float:
         return self.fit.sigma if self.fit.is_testable else math.nan
 
-    @property
+    @cached_property
     def note(self) -> str:
         """A sentence for any output that a robust covariance has changed."""
-        return "" if self.covariance.choice.kind == "classical" else f"Covariance: {self.covariance.description}."
+        if self.covariance.choice.kind == "classical":
+            return ""
+        return f"Covariance: {self.covariance.description}. {self.two_way_note}".rstrip()
+
+    @cached_property
+    def two_way_note(self) -> str:
+        """What is done about two-way variances that are not positive, if there can be any."""
+        meat = self.covariance.meat
+        if meat is None or not self.covariance.one_way_meats or eigvalsh(meat)[0] > _NO_VARIANCE**2:
+            return ""
+        solution = self.fit.solution
+        is_replaced = _variance_ratios(_unit_rows(solution.coef_directions), meat) < _NO_VARIANCE**2
+        names = self.fit.design.coding.names[solution.kept[is_replaced]].tolist()
+        among = f", as for {listing(names)}," if names else ""
+        return f"Where a two-way variance is not positive{among} the larger one-way variance is used."
 
     def interval_note(self, level: float) -> str:
         return f"lower and upper bound a {percent(level)} confidence interval. {self.note}".rstrip()
@@ -71,8 +86,12 @@ class Inference:
         lengths, meat, blind = norms(directions, 1), self.covariance.meat, self.covariance.blind
         if meat is None:
             return self.scale * lengths
-        units = directions / np.where(lengths > 0, lengths, 1)[:, None]
-        inflation = np.sqrt(np.einsum("ij,ij->i", multiply(units, meat), units).clip(0))
+        units = _unit_rows(directions)
+        ratios = _variance_ratios(units, meat)
+        if self.covariance.one_way_meats:
+            one_way = np.maximum(*(_variance_ratios(units, own) for own in self.covariance.one_way_meats))
+            ratios = np.where(ratios < _NO_VARIANCE**2, one_way, ratios)
+        inflation = np.sqrt(ratios.clip(0))
         inflation[(inflation < _NO_VARIANCE) & (lengths > 0)] = np.nan
         if blind is not None:
             inflation[norms(multiply(units, blind.T), 1) > 1e-7] = np.nan
@@ -109,6 +128,8 @@ class Inference:
         covariance = np.full((solution.count, solution.count), np.nan)
         inner = multiply(directions if meat is None else multiply(directions, meat), directions.T)
         covariance[np.ix_(solution.kept, solution.kept)] = (inner + inner.T) / 2
+        if self.covariance.one_way_meats:
+            np.fill_diagonal(covariance, np.square(self.coef_stderr))
         unknown = np.isnan(self.coef_stderr)
         covariance[unknown], covariance[:, unknown] = np.nan, np.nan
         return covariance
@@ -131,10 +152,12 @@ class Inference:
             sum_sq, scaled = float(values @ values), values / np.maximum(self.scale, rounding)
             statistic = float(scaled @ scaled) / count if count else math.nan
             if meat is not None and count:
-                spectrum, axes = eigh(multiply(multiply(basis.T, meat), basis))
-                is_known = blind is None or np.abs(blind @ basis).max() < 1e-7
-                is_regular = spectrum[0] > max(1e-12 * spectrum[-1], _NO_VARIANCE**2)
-                statistic = float((np.square(scaled @ axes) / spectrum).mean()) if is_known and is_regular else math.nan
+                statistic = _robust_f(scaled, basis, meat)
+                if math.isnan(statistic) and self.covariance.one_way_meats:
+                    # The smaller statistic is that of the larger variance, as for a single restriction.
+                    statistic = float(np.min([_robust_f(scaled, basis, own) for own in self.covariance.one_way_meats]))
+                if blind is not None and np.abs(blind @ basis).max() >= 1e-7:
+                    statistic = math.nan
         df_resid = self.covariance.df
         if count == 1 and self.covariance.df_of is not None:
             df_resid = float(self.covariance.df_of(basis.T)[0])
@@ -144,6 +167,24 @@ class Inference:
         return TestResult(
             name, null, wald.statistic, wald.p_value, f_distribution(wald.df, wald.df_resid), method=self.note
         )
+
+
+def _unit_rows(directions: Floats) -> Floats:
+    lengths = norms(directions, 1)
+    return directions / np.where(lengths > 0, lengths, 1)[:, None]
+
+
+def _variance_ratios(units: Floats, meat: Floats) -> Floats:
+    """Each direction's robust variance over its classical one."""
+    return np.einsum("ij,ij->i", multiply(units, meat), units)
+
+
+def _robust_f(scaled: Floats, basis: Floats, meat: Floats) -> float:
+    """Wald's statistic over its degrees of freedom; NaN unless the covariance on this basis is positive definite."""
+    spectrum, axes = eigh(multiply(multiply(basis.T, meat), basis))
+    if not spectrum[0] > max(1e-12 * spectrum[-1], _NO_VARIANCE**2):
+        return math.nan
+    return float((np.square(scaled @ axes) / spectrum).mean())
 
 
 def tidy_columns(estimate: Floats, stderr: Floats, df: Any, level: float) -> dict[str, Floats]:

@@ -8,7 +8,6 @@ import numpy as np
 
 from linmod.arrays import Ints
 from linmod.data.source import RowsAbsentError
-from linmod.design.names import columns_in
 from linmod.display.table import Table, titled
 from linmod.errors import LinmodError
 from linmod.fit import Fit
@@ -98,7 +97,7 @@ def _average_over_grid(fit: Fit, grid: ReferenceGrid, focus: list[str], cells: I
     formula, count = design.formula, len(cells)
 
     def averaged(nodes: Sequence[Node]) -> frozenset[str]:
-        names = {name for node in nodes for name in columns_in(node, design.recipe.env)}
+        names = {name for node in nodes for name in design.recipe.env.columns_in(node)}
         return frozenset(name for name in names if name not in focus and len(grid.settings[name]) > 1)
 
     columns: dict[frozenset[str], list[int]] = defaultdict(list)

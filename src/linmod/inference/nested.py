@@ -129,7 +129,7 @@ def _joint_triangle(small: Fit, large: Fit) -> Triangle:
 
     needs = large.design.recipe.needs
     if isinstance(source, MemorySource) and all(len(values) == source.frame.length for values in attached.values()):
-        source = MemorySource(source.frame, {**attached, **source.attached})
+        source = source.with_attached({**attached, **source.attached})
     if not set(small.design.predictors) <= {*source.names, *source.attached}:
         raise _not_nested(small, large)
     sample = (

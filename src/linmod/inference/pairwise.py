@@ -7,14 +7,14 @@ import numpy as np
 import pandas as pd
 
 from linmod.arrays import Floats, Ints
-from linmod.data.columns import label_text
+from linmod.data.labels import label_text
 from linmod.display.numbers import percent
 from linmod.display.table import Table, titled
 from linmod.errors import LinmodError, check_choice
 from linmod.inference.distributions import StudentizedRange, t_critical
 from linmod.inference.inference import Inference, tidy_columns
 from linmod.inference.means import Means, marginal_means
-from linmod.inference.settings import MAX_GRID, At, Names, setting_values, settings_index
+from linmod.inference.settings import MAX_GRID, At, Names, setting_texts, settings_index
 from linmod.linalg.rows import block_height
 
 _ADJUSTMENTS = {
@@ -63,7 +63,7 @@ def _differences(inference: Inference, means: Means, pairs: Ints) -> Floats:
 
 
 def _index(means: Means, pairs: Ints) -> pd.Index:
-    values = [setting_values(means.settings[name][means.positions[name]]) for name in reversed(means.compared)]
+    values = [setting_texts(means.settings[name][means.positions[name]]) for name in reversed(means.compared)]
     names = [" ".join(map(label_text, cell)) for cell in zip(*values)]
     index = pd.Index([f"{names[first]} - {names[second]}" for first, second in pairs.T], name="contrast")
     if not means.by:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from operator import add
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,51 +13,41 @@ from linmod.arrays import Floats
 from linmod.data.opening import open_source
 from linmod.data.source import Block, Source
 from linmod.design.design import Design
-from linmod.design.evaluate import is_users, unwrapped
-from linmod.design.learning import is_array_option, learners, option_node
-from linmod.design.names import bind, columns_in
+from linmod.design.learning import is_array_option, learners, option_node, with_names_of
 from linmod.design.recipe import Observed
 from linmod.display.numbers import percent
 from linmod.display.table import titled
 from linmod.errors import DataError, LinmodError, check_choice, counted, warn
+from linmod.expression.functions.record import Logarithm
+from linmod.expression.names import bind
+from linmod.expression.values import floats
 from linmod.fit import Fit, labelled, linear_predictor, residuals
-from linmod.formula.syntax import Call, Chain, Node
+from linmod.formula.syntax import Chain, Node
 from linmod.inference.distributions import check_level, t_critical
 from linmod.inference.inference import Inference
 from linmod.inference.rowwise import directions
 from linmod.linalg.rows import Rows
 
-_LOG_BASES = {"log": 1.0, "log1p": 1.0, "log2": math.log(2), "log10": math.log(10)}
 _INTERVAL_COLUMNS = ["fit", "stderr", "lower", "upper"]
 
 
-class Logarithm(NamedTuple):
-    """The response is log(y + added)/rate."""
-
-    rate: float
-    added: float
-
-
 def response_logarithm(design: Design) -> Logarithm | None:
-    """How to undo the response's logarithm; None if the response is a plain column."""
-    node = unwrapped(design.formula.response, design.recipe.env)
+    """The response as log(y + added)/rate; None if it is a plain column."""
+    env = design.recipe.env
+    node = env.unwrapped(design.formula.response)
     if not node.children:
         return None
-    if (
-        not isinstance(node, Call)
-        or node.function not in _LOG_BASES
-        or len(node.children) > 1
-        or is_users(node, design.recipe.env)
-    ):
+    function = env.builtin(node)
+    if function is None or function.logarithm is None or len(node.children) > 1:
         message = f"Only log, log2, log10 and log1p can be undone, not {node.text}. Stay on the model's scale."
         raise LinmodError(node.span.annotate(message))
-    inside, added = unwrapped(node.children[0], design.recipe.env), float(node.function == "log1p")
+    inside, added = env.unwrapped(node.children[0]), function.logarithm.added
     if isinstance(inside, Chain) and inside.operators[0] in "+-":
-        fixed = design.recipe.evaluator(None)
         for sign, part in zip(("+", *inside.operators), inside.children):
-            if not columns_in(part, fixed.env):
-                added += fixed.value(part) * (1 if sign == "+" else -1)
-    return Logarithm(_LOG_BASES[node.function], added)
+            if not env.columns_in(part):
+                constant = floats(design.recipe.evaluator(None).value(part))[0]
+                added += constant if sign == "+" else -constant
+    return Logarithm(function.logarithm.rate, added)
 
 
 @dataclass(frozen=True)
@@ -136,7 +126,7 @@ def predict(inference: Inference, newdata: Any, interval: str | None, level: flo
     if newdata is not None:
         result = _predict_new(predictor, newdata, weights, columns)
     elif weights is None:
-        result = fit.sample.tabulate(lambda batch: predictor(*batch), columns)
+        result = fit.sample.tabulate(lambda batch: predictor(batch.rows, batch.observed), columns)
     else:
         raise LinmodError("Weights for each row need newdata. Pass the data again, or one number.")
     if not isinstance(result, pd.DataFrame):
@@ -178,7 +168,7 @@ def _weights_for(design: Design, source: Source, weights: Any) -> tuple[Design, 
         absent = (
             []
             if recipe.weights is None
-            else [c for c in columns_in(recipe.weights, recipe.env) if c not in source.names]
+            else [c for c in recipe.env.columns_in(recipe.weights) if c not in source.names]
         )
         if absent:
             cause = "were an array" if is_array_option(recipe.weights) else f"need the column {absent[0]!r}"
@@ -188,7 +178,7 @@ def _weights_for(design: Design, source: Source, weights: Any) -> tuple[Design, 
         return design, source, recipe.weights
     node, source = option_node("weights", weights, source)
     assert node is not None
-    extended = replace(recipe, weights=node, env={**bind([node], source, recipe.user_env).env, **recipe.env})
+    extended = with_names_of(replace(recipe, weights=node), bind([node], source, recipe.env.as_given()).env)
     if any(call.key not in recipe.learned["weights"] for call in learners(extended, "weights")):
         raise LinmodError("Weights for new rows cannot learn from them, as mean() would. Write the number itself.")
     return replace(design, recipe=extended), source, node
@@ -197,7 +187,8 @@ def _weights_for(design: Design, source: Source, weights: Any) -> tuple[Design, 
 def tabulate_new(design: Design, source: Source, compute: Callable[[Rows, Observed], Floats], columns: str | list[str],
                  weights: Node | None = None) -> Any:  # fmt: skip
     """One row out for each row of new data, and NaN where it is incomplete."""
-    needed = design.predictors + ([] if weights is None else columns_in(weights, design.recipe.env))
+    needed = design.predictors + ([] if weights is None else design.recipe.env.columns_in(weights))
+    design.recipe.check_applies_to_other_values(*([] if weights is None else [weights]))
     shape = () if isinstance(columns, str) else (len(columns),)
 
     def table(block: Block) -> Any:
@@ -218,5 +209,5 @@ def design_matrix(fit: Fit, newdata: Any) -> Any:
         return layout.matrix(rows)[:, : len(names)]
 
     if newdata is None:
-        return fit.sample.tabulate(lambda batch: compute(*batch), names)
+        return fit.sample.tabulate(lambda batch: compute(batch.rows, batch.observed), names)
     return tabulate_new(design, open_source(newdata, lambda: design.predictors), compute, names)

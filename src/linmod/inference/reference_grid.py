@@ -14,11 +14,11 @@ import numpy as np
 import pandas as pd
 
 from linmod.arrays import Bools, Floats, Ints
-from linmod.data.columns import Labels, label_text
+from linmod.data.labels import Labels, label_text
 from linmod.design.design import Design
 from linmod.design.levels import Factor
-from linmod.design.names import columns_in
 from linmod.errors import LinmodError
+from linmod.expression.values import floats
 from linmod.fit import Batch, Fit
 from linmod.fit.nesting import Factors, Nesting, find_occupied
 from linmod.inference.settings import MAX_GRID, Settings, combinations, setting_values
@@ -128,7 +128,7 @@ def _terms(design: Design, discrete: Settings) -> list[Factors]:
     formula, numbers = design.formula, {name: number for number, name in enumerate(discrete)}
     groups = [[formula.variables[v] for v in term] for term in formula.terms] + [[node] for node in formula.offsets]
     terms = [
-        frozenset(numbers[name] for node in nodes for name in columns_in(node, design.recipe.env) if name in numbers)
+        frozenset(numbers[name] for node in nodes for name in design.recipe.env.columns_in(node) if name in numbers)
         for nodes in groups
     ]
     # In `g + g:x` a 0/1 number x has a slope in each group, and is not nested. A term of its own says so.
@@ -144,6 +144,6 @@ def _level_codes(discrete: Settings, batch: Batch) -> list[Ints]:
             places = Factor(tuple(setting_values(values)), "").places(labels.levels)
             codes.append(labels.mapped(places.tolist(), len(values), np.intp))
         else:
-            numbers = observed.used(observed.block.column(name))
-            codes.append(np.select([numbers == values[0], numbers == values[1]], [0, 1], len(values)))
+            numbers = floats(observed.used(observed.block.column(name)))
+            codes.append(np.select([numbers == value for value in values.as_floats()], [0, 1], len(values)))
     return codes

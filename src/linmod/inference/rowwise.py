@@ -2,7 +2,11 @@
 
 from typing import Any
 
+import numpy as np
+import pandas as pd
+
 from linmod.arrays import Floats
+from linmod.data.source import Block
 from linmod.fit import Batch, Fit, linear_predictor, residuals
 from linmod.linalg.layout import Layout
 from linmod.linalg.rows import Rows
@@ -45,3 +49,14 @@ def fitted_series(fit: Fit) -> Any:
 def residual_series(fit: Fit) -> Any:
     layout, solution = fit.sample.layout, fit.solution
     return fit.sample.tabulate(lambda batch: residuals(layout, solution, batch.rows), "residuals")
+
+
+def dropped_table(fit: Fit) -> Any:
+    design, names = fit.design, list(fit.dropped.by_variable)
+
+    def table(block: Block) -> pd.DataFrame:
+        missing, none = design.observe(block).missing, np.zeros(len(block), bool)
+        flags = pd.DataFrame({name: missing.get(name, none) for name in names}, block.index, dtype=bool)
+        return flags.loc[flags.any(axis=1).to_numpy()]
+
+    return fit.sample.source.tabulate(table, design.recipe.needs, lambda: pd.DataFrame(columns=names, dtype=bool))

@@ -72,7 +72,7 @@ def _classical_gain(fit: Fit, lost: Floats, still_lost: Floats) -> Wald:
     df, df_resid, sum_sq = len(gained), fit.nobs - rank, float(gained @ gained)
     with np.errstate(all="ignore"):
         statistic = float(np.float64(sum_sq) / df / rss * df_resid)
-    return Wald(df, sum_sq, statistic, special.fdtrc(df, df_resid, statistic), df_resid)
+    return Wald(df, sum_sq, statistic, float(special.fdtrc(df, df_resid, statistic)), df_resid)
 
 
 def _table(fit: Fit, note: str, title: str, labels: list[str], changes: list[Wald], base: _Size, sign: int) -> Table:
@@ -110,7 +110,7 @@ def _scope_text(fit: Fit, scope: Names) -> str:
     text, formula = _terms_text(scope), fit.design.formula
     if not text or (formula.terms and text.strip() != "."):
         return text
-    expanded = parse_formula(f"{formula.response.text} ~ {text}", fit.sample.source.names)
+    expanded = parse_formula(f"{formula.response.text} ~ {text}", fit.sample.source.dot_names)
     return expanded.right_side() if expanded.terms or expanded.offsets else ""
 
 

@@ -8,17 +8,19 @@ import numpy as np
 import pandas as pd
 
 from linmod.arrays import Ints
-from linmod.data.columns import CATEGORICAL, Column, Labels, Level, label_text
-from linmod.data.frames import PandasFrame, read_series
+from linmod.data.column_types import NUMBER, ColumnType, conform, type_of
+from linmod.data.columns import Column, Dates, Durations, Integers
+from linmod.data.frames import ColumnFrame
+from linmod.data.labels import CATEGORIES, Labels, Level, label_text
 from linmod.data.source import Block
+from linmod.data.unpacking import from_pandas
 from linmod.design.design import Design
-from linmod.design.evaluate import unwrapped
-from linmod.design.functions import FACTOR_FUNCTIONS
 from linmod.design.levels import Seen, in_order
 from linmod.design.recipe import Observed
-from linmod.design.statistics import Moments
 from linmod.display.numbers import significant
 from linmod.errors import DataError, LinmodError, suggestion
+from linmod.expression.statistics import Moments
+from linmod.expression.values import decimals
 from linmod.fit import Batch, Fit
 from linmod.formula.syntax import Name
 
@@ -35,12 +37,13 @@ class Profile(NamedTuple):
     moments: Moments | None
     is_binary: bool
     seen: Seen | None
+    column_type: ColumnType = NUMBER
 
     def merge(self, other: "Profile") -> "Profile":
         if self.moments and other.moments:
             moments = self.moments.merge(other.moments)
             ends = {self.moments.lowest, self.moments.highest, other.moments.lowest, other.moments.highest}
-            return Profile(moments, self.is_binary and other.is_binary and len(ends) <= 2, None)
+            return Profile(moments, self.is_binary and other.is_binary and len(ends) <= 2, None, self.column_type)
         if self.seen and other.seen:
             return Profile(None, False, self.seen.merge(other.seen)[0])
         return self if self.moments or self.seen else other
@@ -54,17 +57,16 @@ class Profile(NamedTuple):
     def grid(self) -> Column:
         """What marginal means average over. As in emmeans, a number with only two values keeps both."""
         if self.moments is None:
-            return Labels(np.arange(len(self.levels)), self.levels, CATEGORICAL)
-        return (
-            np.unique([self.moments.lowest, self.moments.highest]) if self.is_binary else np.array([self.moments.mean])
-        )
+            return Labels(np.arange(len(self.levels)), self.levels, CATEGORIES)
+        ends = np.unique([self.moments.lowest, self.moments.highest])
+        return self.column_type.from_floats(ends if self.is_binary else np.array([self.moments.mean]))
 
 
 def factor_columns(design: Design) -> dict[str, tuple[Level, ...]]:
     """The levels of each raw column that the model uses directly as a factor."""
     levels = {}
     for node, factor in zip(design.factor_nodes, design.factors):
-        node = unwrapped(node, design.recipe.env, (*FACTOR_FUNCTIONS, "I"))
+        node = design.recipe.env.unwrapped(node, through_factors=True)
         if isinstance(node, Name):
             levels[node.name] = factor.levels
     return levels
@@ -84,20 +86,23 @@ def profile(fit: Fit, names: Sequence[str], as_labels: Sequence[str] = ()) -> di
         if name in found and (seen := found[name].seen):
             mass = dict(zip(map(label_text, seen.levels), seen.mass))
             found[name] = Profile(
-                None, False, Seen(levels, CATEGORICAL, np.array([mass[label_text(v)] for v in levels]))
+                None, False, Seen(levels, CATEGORIES, np.array([mass[label_text(v)] for v in levels]))
             )
     return found
 
 
-def _profile(values: Column) -> Profile:
-    if isinstance(values, Labels):
-        mass = np.bincount(values.codes[values.codes >= 0], minlength=len(values.levels)).astype(float)
-        return Profile(None, False, Seen(values.levels, values.rules, mass))
+def _profile(column: Column) -> Profile:
+    if isinstance(column, Labels):
+        mass = np.bincount(column.codes[column.codes >= 0], minlength=len(column.levels)).astype(float)
+        return Profile(None, False, Seen(column.levels, column.rules, mass))
+    values = column.as_floats()
     values = values if math.isfinite(values.sum()) else values[np.isfinite(values)]
     if not len(values):
         return Profile(None, False, None)
     moments = Moments.of(values)
-    return Profile(moments, bool(((values == moments.lowest) | (values == moments.highest)).all()), None)
+    return Profile(
+        moments, bool(((values == moments.lowest) | (values == moments.highest)).all()), None, type_of(column)
+    )
 
 
 def variable_names(design: Design, names: Names, known: Sequence[str] | None = None) -> list[str]:
@@ -119,14 +124,16 @@ def read_settings(design: Design, at: At) -> Settings:
     settings, factors = {}, factor_columns(design)
     for key, values in (at or {}).items():
         (name,) = variable_names(design, key)
-        stored = read_series(
-            pd.Series(list(values) if pd.api.types.is_list_like(values) else [values]), name in factors
-        )
-        settings[name] = stored if isinstance(stored, Labels) else stored.astype(float)
-        if not len(stored) or not (stored.codes >= 0 if isinstance(stored, Labels) else np.isfinite(stored)).all():
+        column = from_pandas(pd.Series(list(values) if pd.api.types.is_list_like(values) else [values], dtype=object))
+        is_usable = column.codes >= 0 if isinstance(column, Labels) else np.isfinite(column.as_floats())
+        if not len(column) or not is_usable.all():
             raise DataError(
                 f"The values given for {name} are empty, missing or infinite. Give finite values or levels."
             )
+        fitted = design.recipe.env.column_types.get(name)
+        if fitted is not None and (fitted.is_time or name not in factors):
+            column = conform(column, fitted, name)
+        settings[name] = column.as_labels() if name in factors else column
     return settings
 
 
@@ -145,21 +152,38 @@ def observe_grid(design: Design, settings: Settings, positions: Mapping[str, Int
     columns = {
         name: values[positions.get(name, np.zeros(count, int)).repeat(repeats)] for name, values in settings.items()
     }
-    block = Block(PandasFrame(pd.DataFrame(index=pd.RangeIndex(count * repeats))), 0, count * repeats, is_whole=True)
+    block = Block(ColumnFrame({}, count * repeats), 0, count * repeats, is_whole=True)
     rows = np.arange(repeats - 1, count * repeats, repeats)
-    blank = Observed(block, rows, count, [None] * len(design.widths), None, None, None)
+    blank = Observed(block, rows, count, [None] * len(design.widths))
     return design.restate(blank, columns)
 
 
-def setting_values(values: Column) -> list[Any]:
-    if isinstance(values, Labels):
-        return [values.levels[code] for code in values.codes]
+def setting_values(column: Column) -> list[Any]:
+    """The values as a table's index shows them."""
+    if isinstance(column, Labels):
+        return [column.levels[code] for code in column.codes]
+    if isinstance(column, Dates):
+        return (column.as_index() if column.period is None else column.as_index().to_period(column.period)).tolist()
+    if isinstance(column, Durations):
+        return pd.TimedeltaIndex(column.values).tolist()
+    if isinstance(column, Integers):
+        return column.values.tolist()
+    values = decimals(column)
     return (values.astype(int) if ((values % 1 == 0) & (np.abs(values) < 2**53)).all() else values).tolist()
 
 
-def describe_setting(values: Column, position: int) -> str:
-    value = setting_values(values)[position]
-    return significant(value, 4) if isinstance(value, float) and value % 1 else label_text(value)
+def setting_texts(column: Column) -> list[str]:
+    labels = column.as_labels()
+    return [label_text(labels.levels[code]) for code in labels.codes]
+
+
+def describe_setting(column: Column, position: int) -> str:
+    """One value, rounded for a note or a legend."""
+    chosen = column[position : position + 1]
+    (value,) = setting_values(chosen)
+    if isinstance(value, pd.Timestamp | pd.Timedelta):
+        return setting_texts(chosen)[0].partition(".")[0]
+    return significant(value, 4) if isinstance(value, float) and value % 1 else setting_texts(chosen)[0]
 
 
 def settings_index(settings: Settings, positions: Mapping[str, Ints]) -> pd.Index:

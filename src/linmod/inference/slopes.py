@@ -9,17 +9,18 @@ import numpy as np
 import pandas as pd
 
 from linmod.arrays import Floats
-from linmod.data.columns import Labels, label_text
+from linmod.data.labels import Labels
 from linmod.design.design import Design
 from linmod.design.levels import Factor
-from linmod.design.names import columns_in
 from linmod.design.recipe import Observed
-from linmod.design.statistics import Moments
+from linmod.design.screening import RowList
 from linmod.display.table import Table, titled
 from linmod.errors import LinmodError
+from linmod.expression.functions.record import Logarithm
+from linmod.expression.values import floats
 from linmod.fit import Batch, Fit, linear_predictor
 from linmod.inference.inference import Inference, linear, tidy_columns
-from linmod.inference.prediction import Logarithm, response_logarithm
+from linmod.inference.prediction import response_logarithm
 from linmod.inference.settings import (
     At,
     Names,
@@ -27,14 +28,12 @@ from linmod.inference.settings import (
     combinations,
     profile,
     read_settings,
-    setting_values,
+    setting_texts,
     settings_index,
     variable_names,
 )
 from linmod.linalg.layout import dense
 from linmod.linalg.rows import Rows, cell_index
-
-_STEP = 2.0**-15
 
 
 class _Change(NamedTuple):
@@ -47,30 +46,26 @@ class _Change(NamedTuple):
 _Changes = Callable[[Observed], list[_Change]]
 
 
-def _difference(design: Design, before: Observed, after: Observed, divisor: Any) -> _Change:
+def _difference(design: Design, before: Observed, after: Observed) -> _Change:
     """The change in each row's prediction, when its levels stay as they are."""
     first, second = design.rows(before), design.rows(after)
-    columns = [
-        np.broadcast_to(0.0, len(a)) if a is b else (b - a) / divisor for a, b in zip(first.columns, second.columns)
-    ]
-    offset = np.zeros(len(first)) if after.offset is None else (after.offset - np.asarray(before.offset)) / divisor
+    columns = [np.broadcast_to(0.0, len(a)) if a is b else b - a for a, b in zip(first.columns, second.columns)]
+    offset = np.zeros(len(first)) if after.offset is None else after.offset - np.asarray(before.offset)
     return _Change(Rows(columns, first.codes), offset)
 
 
 def slopes_table(inference: Inference, variables: Names, by: Names, at: At, elasticity: bool, level: float) -> Table:
     design, settings = inference.fit.design, read_settings(inference.fit.design, at)
-    nodes = [node for node, is_factor in zip(design.formula.variables, design.is_factor) if not is_factor]
-    numeric = {name for node in (*nodes, *design.formula.offsets) for name in columns_in(node, design.recipe.env)}
-    names = variable_names(design, variables) or [name for name in design.predictors if name in numeric]
+    names = variable_names(design, variables) or design.predictors
     logarithm, tables = response_logarithm(design) if elasticity else None, {}
-    for name, found in profile(inference.fit, names).items():
-        if found.moments is not None and name in numeric:
-            change = partial(_slope, design, name, found.moments)
-            if elasticity:
-                change = partial(_elasticity, inference.fit.without_rows(), name, logarithm, change)
-            tables[name] = _average(inference, change, name, by, settings, level)
-        elif variables is not None:
-            raise LinmodError(f"{name} is a factor in this model, so it has no slope. Use effect() or pairwise().")
+    for name in names:
+        try:
+            tables[name] = _average(
+                inference, _slope_of(inference.fit, name, elasticity, logarithm), name, by, settings, level
+            )
+        except _NoSlopeError:
+            if variables is not None:
+                raise
     if not tables:
         raise LinmodError("The model has no numeric variable, so it has no slope. Use effect() or pairwise().")
     is_labelled = isinstance(variables, str) or not (by or settings)
@@ -80,27 +75,36 @@ def slopes_table(inference: Inference, variables: Names, by: Names, at: At, elas
     return titled(table, title, inference.interval_note(level))
 
 
-def _slope(design: Design, name: str, moments: Moments, observed: Observed) -> list[_Change]:
-    """A central difference. A variable of one sign may be under a logarithm, so the step shrinks with it."""
-    x, nearest_zero = np.asarray(observed.block.column(name)), max(moments.lowest, -moments.highest)
-    step: Any = _STEP * (moments.sd or 1.0)
-    if nearest_zero > 0:
-        # A lag reads another row's step, so there all rows take the same one.
-        step = np.minimum(
-            step, _STEP * (nearest_zero if design.recipe.needs.lookback else np.abs(x).clip(nearest_zero))
+class _NoSlopeError(LinmodError):
+    """The prediction does not change smoothly with the variable."""
+
+
+def _slope_of(fit: Fit, name: str, elasticity: bool, logarithm: Logarithm | None) -> _Changes:
+    design, env = fit.design, fit.design.recipe.env
+    numeric = [node for node, is_factor in zip(design.formula.variables, design.is_factor) if not is_factor]
+    column_type = env.column_types.get(name)
+    if name not in env.columns_in(*numeric, *design.formula.offsets) or (column_type and column_type.kind == "text"):
+        raise _NoSlopeError(f"{name} is a factor in this model, so it has no slope. Use effect() or pairwise().")
+    design.recipe.check_applies_to_other_values(*(node for node in design.right_side if name in env.columns_in(node)))
+    if not elasticity:
+        return partial(_slope, design, name)
+    if column_type and column_type.kind == "date":
+        raise _NoSlopeError(f"{name} holds dates, which have no zero to measure a percentage from. Use its slope.")
+    return partial(_elasticity, fit.without_rows(), name, logarithm, partial(_slope, design, name))
+
+
+def _slope(design: Design, name: str, observed: Observed) -> list[_Change]:
+    rates = design.rates(observed, {name: 1.0})
+    if rates is None:
+        raise _NoSlopeError(f"{name} enters this model only through steps, so it has no slope. Use effect().")
+    undefined = ~np.isfinite(sum(rates.rows.columns, rates.offset))
+    if undefined.any():
+        rows = RowList.of(observed.block, observed.spread(undefined.astype(float)) == 1)
+        raise LinmodError(
+            f"The prediction has no finite slope in {name} in {rows}: there a function jumps, or is vertical as sqrt "
+            "is at 0. Use effect() for a finite change, or choose other values with at=."
         )
-    low, high = x - step, x + step
-    before, after = (design.restate(observed, {name: side}, hold_steps=True) for side in (low, high))
-    if design.recipe.needs.whole:
-        _refuse_jumps(design, name, before, observed, after)
-    return [_difference(design, before, after, observed.used(high - low))]
-
-
-def _refuse_jumps(design: Design, name: str, *three: Observed) -> None:
-    """The steps in built-in functions are held still, but one inside a user's function would pass for a huge slope."""
-    for low, middle, high in zip(*(design.rows(observed).columns for observed in three)):
-        if np.abs(high - 2 * middle + low).max() > 1e-3 * (np.ptp(middle) or np.abs(middle).max() or 1.0):
-            raise LinmodError(f"Your function jumps at some values of {name}, so it has no slope there. Use effect().")
+    return [_Change(rates.rows, rates.offset)]
 
 
 def _elasticity(
@@ -108,7 +112,7 @@ def _elasticity(
 ) -> list[_Change]:
     """x·slope·g(fitted), made linear in the coefficients about their estimates."""
     layout, solution, rows = fit.sample.layout, fit.solution, fit.design.rows(observed)
-    (slope,), x = slope_of(observed), observed.used(observed.block.column(name))
+    (slope,), x = slope_of(observed), floats(observed.used(observed.block.column(name)))
     without_offset = linear_predictor(layout, solution, rows)
     fitted = without_offset + (0 if observed.offset is None else observed.offset)
     if logarithm is None:
@@ -140,15 +144,13 @@ def effect_table(inference: Inference, change: Mapping[str, Any], by: Names, at:
         before, after = (_set(design, observed, ends, dict.fromkeys(ends, end)) for end in (0, 1))
         offsets = [np.zeros(observed.size) if side.offset is None else side.offset for side in (before, after)]
         if all(a is b or not isinstance(a, Labels) for a, b in zip(before.variables, after.variables)):
-            return [_difference(design, before, after, 1.0)]
+            return [_difference(design, before, after)]
         return [
             _scaled(_Change(design.rows(before), offsets[0]), np.full(observed.size, -1.0)),
             _Change(design.rows(after), offsets[1]),
         ]
 
-    label = ", ".join(
-        f"{name}: {' to '.join(map(label_text, setting_values(values)))}" for name, values in ends.items()
-    )
+    label = ", ".join(f"{name}: {' to '.join(setting_texts(values))}" for name, values in ends.items())
     title = f"Average change in {design.formula.response.text}, for {label}"
     return titled(_average(inference, changes, label, by, settings, level), title, inference.interval_note(level))
 

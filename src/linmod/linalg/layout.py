@@ -197,7 +197,7 @@ class Layout:
 
 
 def dense(matrix: Any) -> Floats:
-    return matrix.toarray() if sparse.issparse(matrix) else matrix
+    return matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
 
 
 def identity_layout(width: int, movable: tuple[int, ...] = ()) -> Layout:

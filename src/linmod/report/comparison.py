@@ -117,4 +117,5 @@ def _notes(
         name for name, model in zip(names, models) if shows_r_squared and not model.fit.solution.spans_constant
     ]
     notes = [f"Standard errors in parentheses: {errors}.", numbers.star_legend(marks)]
+    notes += [f"{name}: {model.two_way_note}" for name, model in zip(names, models) if model.two_way_note]
     return list(filter(None, notes)) + [f"R² is uncentred in {', '.join(uncentred)}."] * bool(uncentred)

@@ -5,10 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from linmod.data.columns import Labels
-from linmod.display.canvas import COLOURS, DASHES, MARKERS, axes_or_new, literal, new_figure
+from linmod.arrays import Floats
+from linmod.data.column_types import type_of
+from linmod.data.columns import Column, Dates, Durations
+from linmod.data.labels import Labels
+from linmod.display.canvas import COLOURS, DASHES, MARKERS, axes_or_new, literal, new_figure, show_dates
 from linmod.display.numbers import percent
 from linmod.errors import LinmodError, check_choice
+from linmod.expression.values import floats
 from linmod.inference.distributions import check_level
 from linmod.inference.inference import Inference
 from linmod.inference.settings import At, Names, describe_setting
@@ -45,7 +49,11 @@ def plot_fit(inference: Inference, x: Names, by: Names, interval: str | None, at
         ax = axes_or_new(ax)
         draw = _draw_means if isinstance(scene.settings[scene.across[0]], Labels) else _draw_lines
         draw(scene, kinds, level, ax)
-    ax.set(**dict(zip(("xlabel", "ylabel", "zlabel"), map(literal, [*scene.across, fit.design.formula.response.text]))))
+    titles = [f"{name} (days)" if isinstance(scene.settings[name], Durations) else name for name in scene.across]
+    ax.set(**dict(zip(("xlabel", "ylabel", "zlabel"), map(literal, [*titles, fit.design.formula.response.text]))))
+    for name, axis in zip(scene.across, (ax.xaxis, ax.yaxis)):
+        if isinstance(dates := scene.settings[name], Dates):
+            show_dates(axis, dates.zone)
     ax.legend(title=literal(", ".join(scene.groups)) or None, fontsize="small", ncols=1 + len(ax.lines) // 16)
     lines = [fit.design.formula.text, scene.held() and f"at {scene.held()}", inference.note]
     lines.append(f"about {MOST_POINTS:,} of {fit.nobs:,} rows shown" * (fit.nobs > MOST_POINTS))
@@ -60,17 +68,25 @@ def _look(scene: Scene, group: int) -> tuple[dict[str, Any], dict[str, Any]]:
     return line, {"color": colour if scene.groups else _GREY, "marker": MARKERS[group % len(MARKERS)]}
 
 
+def _on_axis(values: Floats, setting: Column) -> Any:
+    """Dates go to matplotlib as dates, so that whatever the user adds to the axes can be dates too."""
+    return type_of(setting).from_floats(values).values if isinstance(setting, Dates) else values
+
+
 def _draw_lines(scene: Scene, kinds: list[str], level: float, ax: Any) -> None:
-    grid, points, fitted = scene.settings[scene.across[0]], scene.points(), scene.predictions()
+    setting, points, fitted = scene.settings[scene.across[0]], scene.points(), scene.predictions()
+    grid = _on_axis(floats(setting), setting)
     bands = {kind: scene.predictions(kind, level) for kind in kinds}
     for group, label in enumerate(scene.group_labels()):
         (line, dots), (y, x, _) = _look(scene, group), points[points[:, 2] == group].T
-        ax.scatter(x, y, **dots, **point_style(len(points)))
+        ax.scatter(_on_axis(x, setting), y, **dots, **point_style(len(points)))
         ax.plot(grid, fitted[group], label=literal(label), **line)
         for kind, band in bands.items():
             ax.fill_between(grid, *band[group].T[2:], color=line["color"], alpha=_BAND_ALPHA[kind], linewidth=0)
     for kind in kinds:
-        ax.fill_between([], [], color=_GREY, alpha=_BAND_ALPHA[kind], linewidth=0, label=f"{percent(level)} {kind}")
+        ax.fill_between(
+            grid[:0], [], color=_GREY, alpha=_BAND_ALPHA[kind], linewidth=0, label=f"{percent(level)} {kind}"
+        )
     if scene.is_logarithmic:
         ax.set_xscale("log")
 
@@ -98,7 +114,7 @@ def _draw_means(scene: Scene, kinds: list[str], level: float, ax: Any) -> None:
 def _draw_surface(scene: Scene, ax: Any) -> None:
     if ax.name != "3d":
         raise LinmodError("A surface needs 3-D axes: figure.add_subplot(projection='3d').")
-    grid, points = np.meshgrid(*(scene.settings[name] for name in scene.across), indexing="ij"), scene.points()
+    grid, points = np.meshgrid(*(floats(scene.settings[name]) for name in scene.across), indexing="ij"), scene.points()
     for group, (label, surface) in enumerate(zip(scene.group_labels(), scene.predictions())):
         (line, dots), (z, x, y, _) = _look(scene, group), points[points[:, 3] == group].T
         colours = {"color": line["color"], "edgecolor": line["color"]}

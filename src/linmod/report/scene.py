@@ -1,18 +1,18 @@
 """What a plot of the fit shows: which variables vary, where the others are held, and the values to draw."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from linmod.arrays import Floats
-from linmod.data.columns import CATEGORICAL, Column, Labels
+from linmod.data.columns import Column
+from linmod.data.labels import Labels
 from linmod.design.design import Design
 from linmod.design.levels import Factor
-from linmod.design.names import columns_in
 from linmod.errors import LinmodError
+from linmod.expression.values import floats
 from linmod.fit import Batch
-from linmod.formula.syntax import Call, Name
+from linmod.formula.syntax import Node
 from linmod.inference.inference import Inference
 from linmod.inference.prediction import Predictor
 from linmod.inference.settings import (
@@ -76,8 +76,8 @@ def _place(batch: Batch, name: str, setting: Column, nearest: bool) -> Floats:
         own = batch.observed.used(block.labels(name))
         places = Factor(tuple(setting.levels[code] for code in setting.codes), "").places(own.levels)
         return own.mapped(np.where(places < 0, np.nan, places).tolist(), np.nan)
-    values = batch.observed.used(block.column(name))
-    return np.abs(values[:, None] - setting).argmin(axis=1) if nearest else values
+    values = floats(batch.observed.used(block.column(name)))
+    return np.abs(values[:, None] - floats(setting)).argmin(axis=1) if nearest else values
 
 
 def set_scene(inference: Inference, x: Names, by: Names, at: At) -> Scene:
@@ -102,7 +102,7 @@ def set_scene(inference: Inference, x: Names, by: Names, at: At) -> Scene:
 def _partners(design: Design, name: str) -> set[str]:
     """The raw variables that share a term with this one."""
     formula, env = design.formula, design.recipe.env
-    terms = [{column for v in term for column in columns_in(formula.variables[v], env)} for term in formula.terms]
+    terms = [set(env.columns_in(*(formula.variables[v] for v in term))) for term in formula.terms]
     return {other for term in terms if name in term for other in term} - {name}
 
 
@@ -124,31 +124,36 @@ def _choose_group(design: Design, profiles: dict[str, Profile], across: str, fre
 
 
 def _only_in_logarithms(design: Design, name: str) -> bool:
-    nodes = [node for node in design.formula.variables if name in columns_in(node, design.recipe.env)]
-    return bool(nodes) and all(
-        isinstance(node, Call) and node.function in ("log", "log2", "log10") and isinstance(node.children[0], Name)
-        for node in nodes
-    )
+    env = design.recipe.env
+
+    def is_plain_logarithm(node: Node) -> bool:
+        function = env.builtin(node)
+        is_logarithm = function is not None and function.logarithm is not None and not function.logarithm.added
+        return is_logarithm and env.is_column(node.children[0])
+
+    nodes = [node for node in design.formula.variables if name in env.columns_in(node)]
+    return bool(nodes) and all(map(is_plain_logarithm, nodes))
 
 
-def _axis_values(found: Profile, is_surface: bool, is_logarithmic: bool) -> Any:
+def _axis_values(found: Profile, is_surface: bool, is_logarithmic: bool) -> Column:
     if found.moments is None:
         return found.grid
     ends = found.moments.lowest, found.moments.highest
     if found.is_binary and not is_surface and not is_logarithmic:
-        return Labels(np.arange(len(found.grid)), tuple(dict.fromkeys(ends)), CATEGORICAL)
-    return (np.geomspace if is_logarithmic else np.linspace)(*ends, 25 if is_surface else 200)
+        return found.grid.as_labels()
+    spacing = np.geomspace if is_logarithmic else np.linspace
+    return found.column_type.from_floats(spacing(*ends, 25 if is_surface else 200))
 
 
 def _group_values(found: Profile) -> Column:
     if found.moments is None or found.is_binary:
         return found.grid
     _, mean, _, lowest, highest = found.moments
-    return (mean + found.moments.sd * np.array([-1, 0, 1])).clip(lowest, highest)
+    return found.column_type.from_floats((mean + found.moments.sd * np.array([-1, 0, 1])).clip(lowest, highest))
 
 
 def _typical(found: Profile) -> Column:
     if found.moments is not None:
-        return np.array([found.moments.mean])
+        return found.column_type.from_floats(np.array([found.moments.mean]))
     assert found.seen is not None
     return found.grid[np.array([found.levels.index(found.seen.levels[found.seen.mass.argmax()])])]

@@ -125,6 +125,8 @@ def _rows_used(fit: Fit) -> list[str]:
 def _caveats(inference: Inference) -> list[str]:
     fit = inference.fit
     notes = _collinearity_notes(fit)
+    if inference.two_way_note:
+        notes.append(inference.two_way_note)
     if inference.covariance.blind is not None:
         notes.append(
             f"Leverage is 1 in {counted(len(inference.covariance.blind), 'row')}, so the errors it affects are blank."

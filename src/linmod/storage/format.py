@@ -6,36 +6,53 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from linmod.linalg.solution import Solution
 from linmod.linalg.triangle import norms
 
 FORMAT = "linmod model"
-VERSION = 1
+VERSION = 2
 _IMPOSSIBLE = 1e30
+_TAGS = {"float": float, "date": pd.Timestamp, "duration": pd.Timedelta}
+_SIGNATURE_WITHIN = 4096
 
 
 def digest(model: Any) -> str:
     return hashlib.sha256(json.dumps(model, sort_keys=True, separators=(",", ":")).encode()).hexdigest()
 
 
+def starts_like_a_model(path: Any) -> bool:
+    """Whether a file's first few bytes are those of a saved model, however long the rest is."""
+    with open(path, "rb") as file:
+        start = file.read(_SIGNATURE_WITHIN)
+    # A tool that sorts keys puts "format" first too.
+    return start.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"{") and json.dumps(FORMAT).encode() in start
+
+
 def encode(value: Any) -> Any:
-    """Plain JSON values. JSON has no infinity or NaN, so those become {"float": "inf"}."""
+    """Plain JSON values. What JSON lacks is tagged, as in {"float": "inf"} and {"date": "2020-12-31T00:00:00"}."""
     if isinstance(value, np.ndarray):
         return value.tolist() if np.isfinite(value).all() else encode(value.tolist())
     if isinstance(value, Mapping):
         return {key: encode(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [encode(item) for item in value]
+    if isinstance(value, pd.Timestamp):
+        return {"date": value.isoformat()}
+    if isinstance(value, pd.Timedelta):
+        return {"duration": str(value)}
     return {"float": str(value)} if isinstance(value, float) and not np.isfinite(value) else value
 
 
 def decode(value: Any) -> Any:
-    if isinstance(value, dict):
-        return (
-            float(value["float"]) if value.keys() == {"float"} else {key: decode(item) for key, item in value.items()}
-        )
-    return [item if type(item) is float else decode(item) for item in value] if isinstance(value, list) else value
+    if isinstance(value, list):
+        return [item if type(item) is float else decode(item) for item in value]
+    if not isinstance(value, dict):
+        return value
+    if len(value) == 1 and (tag := next(iter(value))) in _TAGS:
+        return _TAGS[tag](value[tag])
+    return {key: decode(item) for key, item in value.items()}
 
 
 def is_sound(solution: Solution) -> bool:

@@ -3,24 +3,28 @@
 import json
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, get_args
 
 import numpy as np
+import pandas as pd
 
 from linmod.arrays import Floats
-from linmod.data.columns import Level
+from linmod.data.column_types import ColumnType, Kind
+from linmod.data.labels import Level
 from linmod.data.source import AbsentSource
 from linmod.design.design import Design
-from linmod.design.evaluate import is_users, unwrapped
-from linmod.design.functions import CONTRASTS, FUNCTIONS
 from linmod.design.learning import RowOptions, bind_recipe, learners
 from linmod.design.levels import Factor
 from linmod.design.products import FACTOR, MAX_COLUMNS, VECTOR
-from linmod.design.recipe import SCOPES, Dropped, Recipe, RowList
-from linmod.errors import DataError, LinmodError, listing
+from linmod.design.recipe import SCOPES, Recipe
+from linmod.design.screening import Dropped, RowList
+from linmod.errors import DataError, LinmodError, check_choice, listing
+from linmod.expression.functions.factors import CONTRASTS
 from linmod.fit import Fit, Sample
+from linmod.fit.nesting import Occupied
+from linmod.formula.groups import GroupTerm
 from linmod.formula.parser import parse_expression
 from linmod.formula.syntax import Call, Node
 from linmod.formula.terms import parse_formula
@@ -28,15 +32,26 @@ from linmod.inference.covariance import CLUSTERED, Covariance, choose_covariance
 from linmod.inference.inference import Inference
 from linmod.linalg.solution import Solution
 from linmod.linalg.triangle import Triangle, norms
-from linmod.storage.format import FORMAT, VERSION, decode, digest, is_sound
+from linmod.storage.format import FORMAT, VERSION, decode, digest, is_sound, starts_like_a_model
+from linmod.storage.migration import from_version_1
+
+_Section = dict[str, Any]
 
 
-def load_model(path: str | os.PathLike[str], env: Mapping[str, Any]) -> Inference:
+class Loaded(NamedTuple):
+    inference: Inference
+    missing: str
+    """The option `missing` that the model was fitted with."""
+
+
+def load_model(path: str | os.PathLike[str], env: Mapping[str, Any]) -> Loaded:
     if not isinstance(env, Mapping):
         raise LinmodError("env must be a mapping of names to functions, such as {'f': my_function}.")
     file = Path(path).expanduser()
     damaged = f"{path} is damaged or is not a linmod model"
     try:
+        if not starts_like_a_model(file):
+            raise ValueError("it does not start as one does")
         saved = json.loads(file.read_bytes())
         if saved["format"] != FORMAT or type(saved["version"]) is not int or saved["version"] < 1:
             raise ValueError("its format is not recognised")
@@ -46,7 +61,8 @@ def load_model(path: str | os.PathLike[str], env: Mapping[str, Any]) -> Inferenc
             )
         if saved["sha256"] != digest(saved["model"]):
             raise ValueError("its contents do not match its checksum")
-        return _restore(decode(saved["model"]), env)
+        model = decode(saved["model"])
+        return _restore(from_version_1(model) if saved["version"] == 1 else model, env)
     except _UnusableError:
         raise
     except OSError as error:
@@ -60,85 +76,134 @@ class _UnusableError(LinmodError):
     """The file is sound, but something else is needed to load it."""
 
 
-def _restore(model: dict[str, Any], env: Mapping[str, Any]) -> Inference:
-    design = _restore_design(model, env)
-    layout, count = design.coding.layout, len(design.coding.names)
-    kept = np.array(_checked(model["kept"], int), np.intp)
-    if kept.tolist() != sorted(set(kept.tolist()) & set(range(count))) or _one(model["nobs"], int) < max(1, len(kept)):
-        raise ValueError("its kept columns do not fit its design")
-    triangle = Triangle(_square(model["triangle"], layout.width), _array(model["shift"], layout.width))
-    solution = Solution(
-        triangle, kept, _one(model["spans_constant"], bool), _square(model["inverse"], len(kept)),
-        _array(model["shifted_coef"], len(kept)), float(model["intercept"]), abs(float(model["residual_norm"])), count,
-    )  # fmt: skip
-    if not is_sound(solution):
-        raise ValueError("its solution does not fit its triangle")
-    causes = {
-        _one(name, str): RowList(_one(size, int), tuple(_checked(first, str))) for name, size, first in model["missing"]
-    }
-    dropped = Dropped(_one(model["incomplete"], int), causes, _one(model["weightless"], int))
-    sample = Sample(AbsentSource(model["columns"]), design, model["nobs"], layout)
-    saved, rank = model["covariance"], len(kept)
-    covariance = Covariance(
-        choose_covariance(saved["kind"], len(design.recipe.clusters) * (saved["kind"] in CLUSTERED), saved["lags"]),
-        _one(saved["description"], str),
-        _one(saved["df"], int),
-        None if saved["meat"] is None else _array(saved["meat"], rank, rank),
-        None if saved["blind"] is None else _array(saved["blind"], len(saved["blind"]), rank),
-        None
-        if saved["coef_df"] is None
-        else _CoefficientDf(solution.coef_directions, np.array(saved["coef_df"], float).reshape(rank)),
-    )
-    return Inference(Fit(sample, solution, dropped, float(model["log_weight"])), covariance)
+def _restore(model: dict[str, _Section], env: Mapping[str, Any]) -> Loaded:
+    design = _design(model["design"], _recipe(model["expressions"], env))
+    fit = _fit(model["sample"], design, _solution(model["solution"], design))
+    check_choice("missing", model["sample"]["on_missing"], ("drop", "raise"))
+    return Loaded(Inference(fit, _covariance(model["covariance"], fit)), model["sample"]["on_missing"])
 
 
-def _restore_design(model: dict[str, Any], env: Mapping[str, Any]) -> Design:
-    if absent := [name for name in _checked(model["functions"], str) if not callable(env.get(name))]:
+def _recipe(saved: _Section, env: Mapping[str, Any]) -> Recipe:
+    if absent := [name for name in _checked(saved["functions"], str) if not callable(env.get(name))]:
         raise _UnusableError(
             f"The model calls your function {listing(absent)}, and code is never saved. "
             f"Pass it again: linmod.load(path, env={{{absent[0]!r}: {absent[0]}}})."
         )
-    weights, subset = (None if model[key] is None else parse_expression(model[key]) for key in ("weights", "subset"))
-    clusters, required = ([parse_expression(text) for text in model[key]] for key in ("clusters", "required"))
-    values = dict(model["constants"]) | {name: env[name] for name in model["functions"]}
-    formula = parse_formula(model["formula"], _checked(model["dot"], str))
-    options = RowOptions(weights, subset, clusters, values, tuple(required))
-    recipe, _, _ = bind_recipe(formula, AbsentSource(_checked(model["columns"], str)), options)
+    weights, subset = (None if saved[key] is None else parse_expression(saved[key]) for key in ("weights", "subset"))
+    clusters = [GroupTerm(tuple(map(parse_expression, _checked(texts, str)))) for texts in saved["clusters"] if texts]
+    required = tuple(map(parse_expression, _checked(saved["required"], str)))
+    values = dict(saved["constants"]) | {name: env[name] for name in saved["functions"]}
+    formula = parse_formula(saved["formula"], _checked(saved["dot"], str))
+    options = RowOptions(weights, subset, clusters, values, required)
+    recipe, _, _ = bind_recipe(formula, AbsentSource(_checked(saved["columns"], str)), options)
     for scope in SCOPES:
-        for call in learners(recipe, scope):
-            state = recipe.learned[scope][call.key] = model["learned"][scope][call.key]
-            if _state_width(call, state) is None:
-                raise ValueError(f"what {call.text} learned is unsound")
-    factors = tuple(Factor(tuple(_checked(f["levels"], Level)), f["contrast"]) for f in model["factors"])
+        for call, learner in learners(recipe, scope).items():
+            recipe.learned[scope][call.key] = learner.state.restore(saved["learned"][scope][call.key])
+    types = {_one(name, str): _column_type(*rest) for name, *rest in saved["types"]}
+    return replace(
+        recipe,
+        env=replace(recipe.env, column_types=types, is_untyped=_one(saved["untyped"], bool)),
+        whole_column_calls=frozenset(_checked(saved["whole_column_calls"], str)),
+    )
+
+
+def _column_type(kind: Kind, zone: str | None, period: str | None, scale: list[str] | None) -> ColumnType:
+    check_choice("a column's type", kind, get_args(Kind))
+    return ColumnType(
+        kind,
+        None if zone is None else pd.DatetimeTZDtype(tz=_one(zone, str)).tz,
+        None if period is None else pd.Period("2000-01-01", _one(period, str)).freqstr,
+        None if scale is None else tuple(_checked(scale, str)),
+    )
+
+
+def _design(saved: _Section, recipe: Recipe) -> Design:
+    factors = tuple(
+        Factor(tuple(_checked(own["levels"], Level)), own["contrast"], _one(own["stated_reference"], bool))
+        for own in saved["factors"]
+    )
     for factor in factors:
         "".join(factor.labels).encode()  # JSON can spell half a character, which pandas cannot hold
-    widths = tuple(_checked(model["widths"], int))
+    widths, variables = tuple(_checked(saved["widths"], int)), recipe.formula.variables
     if (
-        len(widths) != len(formula.variables)
+        len(widths) != len(variables)
         or widths.count(FACTOR) != len(factors)
-        or not all(_can_have_width(node, width, recipe) for node, width in zip(formula.variables, widths))
+        or not all(_can_have_width(node, width, recipe) for node, width in zip(variables, widths))
         or not all(f.contrast in CONTRASTS and len(set(f.labels)) == len(f.levels) > 1 for f in factors)
     ):
         raise ValueError("its variables do not fit its formula")
     design = Design.of(recipe, widths, factors)
-    if design.coding.names.tolist() != model["names"]:
+    if design.coding.names.tolist() != saved["names"]:
         raise ValueError("its column names do not fit its formula")
     return design
 
 
-def _state_width(call: Call, state: Any) -> int | None:
-    width = FUNCTIONS[call.function].width
-    assert width is not None
-    return width(state)
-
-
 def _can_have_width(node: Node, width: int, recipe: Recipe) -> bool:
-    node = unwrapped(node, recipe.env)
-    if isinstance(node, Call) and is_users(node, recipe.env):
+    node = recipe.env.unwrapped(node)
+    if isinstance(node, Call) and node.function in recipe.env.functions:
         return FACTOR <= width <= MAX_COLUMNS
     state = recipe.learned["model"].get(node.key)
-    columns = _state_width(node, state) if isinstance(node, Call) and state is not None else None
-    return width == columns if columns else width in (FACTOR, VECTOR)
+    return width == state.width if state and state.width else width in (FACTOR, VECTOR)
+
+
+def _solution(saved: _Section, design: Design) -> Solution:
+    width, count = design.coding.layout.width, len(design.coding.names)
+    kept = np.array(_checked(saved["kept"], int), np.intp)
+    if kept.tolist() != sorted(set(kept.tolist()) & set(range(count))):
+        raise ValueError("its kept columns do not fit its design")
+    solution = Solution(
+        Triangle(_square(saved["triangle"], width), _array(saved["shift"], width)),
+        kept,
+        _one(saved["spans_constant"], bool),
+        _square(saved["inverse"], len(kept)),
+        _array(saved["shifted_coef"], len(kept)),
+        float(saved["intercept"]),
+        abs(float(saved["residual_norm"])),
+        count,
+        None if saved["rounding"] is None else _square(saved["rounding"], width),
+    )
+    is_triangular = not any(np.tril(part, -1).any() for part in (solution.inverse, solution.coordinates[:, kept]))
+    if not is_triangular or not is_sound(solution):
+        raise ValueError("its solution does not fit its triangle")
+    return solution
+
+
+def _fit(saved: _Section, design: Design, solution: Solution) -> Fit:
+    if _one(saved["nobs"], int) < max(1, solution.rank):
+        raise ValueError("it has fewer rows than coefficients")
+    causes = {_one(name, str): RowList(_one(size, int)) for name, size in saved["missing"]}
+    dropped = Dropped(_one(saved["incomplete"], int), causes, _one(saved["weightless"], int))
+    sample = Sample(AbsentSource(list(design.recipe.needs.columns)), design, saved["nobs"], design.coding.layout)
+    occupied = tuple(_occupied(table, design) for table in saved["occupied"])
+    return Fit(sample, solution, dropped, float(saved["log_weight"]), occupied)
+
+
+def _occupied(saved: _Section, design: Design) -> Occupied:
+    factors = tuple(_checked(saved["factors"], int))
+    cells = np.array([_checked(cell, int) for cell in saved["cells"]], np.intp).reshape(-1, len(factors))
+    sizes = [len(design.factors[factor].levels) for factor in factors]
+    is_distinct = len(set(factors)) == len(factors) > 1 and min(factors) >= 0
+    if not is_distinct or [np.unique(codes).tolist() for codes in cells.T] != [list(range(size)) for size in sizes]:
+        raise ValueError("its nested factors do not fit its design")
+    return Occupied(factors, cells)
+
+
+def _covariance(saved: _Section, fit: Fit) -> Covariance:
+    rank, alone, coef_df = fit.solution.rank, saved["leverage_one"], saved["coef_df"]
+    cluster_count = len(fit.design.recipe.clusters) if saved["kind"] in CLUSTERED else 0
+    if len(saved["one_way_meats"]) not in (0, 2):
+        raise ValueError("its two-way covariance is incomplete")
+    return Covariance(
+        choose_covariance(saved["kind"], cluster_count, saved["lags"]),
+        _one(saved["description"], str),
+        _one(saved["df"], int),
+        None if saved["meat"] is None else _array(saved["meat"], rank, rank),
+        None if alone is None else _array(alone, len(alone), rank),
+        None
+        if coef_df is None
+        else _CoefficientDf(fit.solution.coef_directions, np.array(coef_df, float).reshape(rank)),
+        tuple(_array(meat, rank, rank) for meat in saved["one_way_meats"]),
+    )
 
 
 def _one(value: Any, kind: Any) -> Any:
@@ -159,11 +224,12 @@ def _array(values: Any, *shape: int) -> Floats:
 
 
 def _square(rows: Any, size: int) -> Floats:
-    if list(map(len, rows)) != list(range(size, 0, -1)):
+    """A square matrix from rows that lack their leading zeros."""
+    if len(rows) != size or not all(size - place <= len(row) <= size for place, row in enumerate(rows)):
         raise ValueError("a triangle has the wrong size")
     matrix = np.zeros((size, size), order="F")
-    for position, row in enumerate(rows):
-        matrix[position, position:] = _array(row, size - position)
+    for place, row in enumerate(rows):
+        matrix[place, size - len(row) :] = _array(row, len(row))
     return matrix
 
 

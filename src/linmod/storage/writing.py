@@ -1,5 +1,6 @@
 """Writing a model, atomically."""
 
+import datetime
 import json
 import os
 import uuid
@@ -7,17 +8,24 @@ from pathlib import Path
 from typing import Any
 
 from linmod.arrays import Floats
+from linmod.data.files import DATA_SUFFIXES
+from linmod.design.design import Design
+from linmod.design.recipe import Recipe
 from linmod.errors import DataError
+from linmod.fit import Fit
 from linmod.inference.inference import Inference
-from linmod.storage.format import FORMAT, VERSION, digest, encode, is_sound
+from linmod.linalg.solution import Solution
+from linmod.storage.format import FORMAT, VERSION, digest, encode, is_sound, starts_like_a_model
 
 
-def save_model(inference: Inference, path: str | os.PathLike[str]) -> None:
+def save_model(inference: Inference, missing: str, path: str | os.PathLike[str]) -> None:
     if not is_sound(inference.fit.solution):
         raise DataError("The model's numbers overflow float64, so it would not load. Rescale the data and fit again.")
-    model = _describe(inference)
-    text = json.dumps({"format": FORMAT, "version": VERSION, "sha256": digest(model), "model": model}, allow_nan=False)
     target = Path(os.path.realpath(Path(path).expanduser()))
+    if _holds_data(target, inference.fit):
+        raise DataError(f"{path} holds data, which saving would destroy. Choose another name, such as 'model.json'.")
+    model = encode(_sections(inference, missing))
+    text = json.dumps({"format": FORMAT, "version": VERSION, "sha256": digest(model), "model": model}, allow_nan=False)
     temporary = target.with_name(f".{target.name}.{uuid.uuid4().hex}.tmp")
     try:
         with open(temporary, "x", encoding="utf-8") as file:
@@ -33,43 +41,106 @@ def save_model(inference: Inference, path: str | os.PathLike[str]) -> None:
         temporary.unlink(missing_ok=True)
 
 
-def _describe(inference: Inference) -> dict[str, Any]:
-    fit, covariance, solution = inference.fit, inference.covariance, inference.fit.solution
-    design, recipe = fit.design, fit.design.recipe
-    return encode({
-        "formula": design.formula.text,
-        "dot": design.formula.dot,
-        "columns": recipe.needs.columns,
+def _holds_data(target: Path, fit: Fit) -> bool:
+    """A frame does not say which file it was read from, so any file that is named like data is spared."""
+    if not target.is_file() or not target.stat().st_size:
+        return False
+    if any(own.exists() and target.samefile(own) for own in fit.sample.source.paths):
+        return True
+    return target.suffix.lower() in DATA_SUFFIXES and not starts_like_a_model(target)
+
+
+def _sections(inference: Inference, missing: str) -> dict[str, Any]:
+    fit = inference.fit
+    return {
+        "expressions": _expressions(fit.design.recipe),
+        "design": _design(fit.design),
+        "sample": _sample(fit, missing),
+        "solution": _solution(fit.solution),
+        "covariance": _covariance(inference),
+    }
+
+
+def _expressions(recipe: Recipe) -> dict[str, Any]:
+    types = recipe.env.column_types
+    return {
+        "formula": recipe.formula.text,
+        "dot": recipe.formula.dot,
         "weights": recipe.weights and recipe.weights.text,
         "subset": recipe.subset and recipe.subset.text,
-        "clusters": [node.text for node in recipe.clusters],
+        "clusters": [[node.text for node in term.variables] for term in recipe.clusters],
         "required": [node.text for node in recipe.required],
-        "constants": [[name, value] for name, value in recipe.env.items() if not callable(value)],
-        "functions": [name.removesuffix("()") for name, value in recipe.env.items() if callable(value)],
-        "learned": recipe.learned,
-        "widths": design.widths,
-        "factors": [{"levels": factor.levels, "contrast": factor.contrast} for factor in design.factors],
-        "names": design.coding.names.tolist(),
+        "columns": recipe.needs.columns,
+        "types": [[name, own.kind, _zone_name(own.zone), own.period, own.scale] for name, own in types.items()],
+        "untyped": recipe.env.is_untyped,
+        "constants": list(recipe.env.constants.items()),
+        "functions": list(recipe.env.functions),
+        "whole_column_calls": sorted(recipe.whole_column_calls),
+        "learned": {
+            scope: {key: state.saved() for key, state in states.items()} for scope, states in recipe.learned.items()
+        },
+    }
+
+
+def _zone_name(zone: datetime.tzinfo | None) -> str | None:
+    """A name that pandas reads back. dateutil's zones print as the path of their file."""
+    if zone is None:
+        return None
+    if (offset := zone.utcoffset(None)) is not None:
+        return str(datetime.timezone(offset))
+    return str(zone).rpartition("zoneinfo/")[2].removesuffix("')")
+
+
+def _design(design: Design) -> dict[str, Any]:
+    factors = [
+        {"levels": factor.levels, "contrast": factor.contrast, "stated_reference": factor.has_stated_reference}
+        for factor in design.factors
+    ]
+    return {"widths": design.widths, "factors": factors, "names": design.coding.names.tolist()}
+
+
+def _sample(fit: Fit, missing: str) -> dict[str, Any]:
+    return {
         "nobs": fit.nobs,
         "log_weight": fit.log_weight,
+        "on_missing": missing,
         "incomplete": fit.dropped.incomplete,
         "weightless": fit.dropped.weightless,
-        "missing": [[name, *rows] for name, rows in fit.dropped.by_variable.items()],
-        "triangle": _upper(solution.triangle.factor),
+        "missing": [[name, rows.size] for name, rows in fit.dropped.by_variable.items()],
+        "occupied": [{"factors": table.factors, "cells": table.cells} for table in fit.occupied],
+    }
+
+
+def _solution(solution: Solution) -> dict[str, Any]:
+    return {
+        "triangle": _without_leading_zeros(solution.triangle.factor),
         "shift": solution.shift,
         "kept": solution.kept,
         "spans_constant": bool(solution.spans_constant),
-        "inverse": _upper(solution.inverse),
+        "inverse": _without_leading_zeros(solution.inverse),
         "shifted_coef": solution.shifted_coef,
         "intercept": solution.intercept,
         "residual_norm": solution.residual_norm,
-        "covariance": {
-            "kind": covariance.choice.kind, "lags": covariance.choice.lags, "description": covariance.description,
-            "df": covariance.df, "meat": covariance.meat, "blind": covariance.blind,
-            "coef_df": covariance.df_of and inference.coef_df[solution.kept],
-        },
-    })  # fmt: skip
+        "rounding": None if solution.rounding is None else _without_leading_zeros(solution.rounding),
+    }
 
 
-def _upper(matrix: Floats) -> list[Floats]:
-    return [row[position:] for position, row in enumerate(matrix)]
+def _covariance(inference: Inference) -> dict[str, Any]:
+    covariance = inference.covariance
+    return {
+        "kind": covariance.choice.kind,
+        "lags": covariance.choice.lags,
+        "description": covariance.description,
+        "df": covariance.df,
+        "meat": covariance.meat,
+        "one_way_meats": covariance.one_way_meats,
+        "leverage_one": covariance.blind,
+        "coef_df": covariance.df_of and inference.coef_df[inference.fit.solution.kept],
+    }
+
+
+def _without_leading_zeros(matrix: Floats) -> list[Floats]:
+    """Each row from its diagonal on, or from further left where an aliased column has an entry there."""
+    return [
+        row[int((row[: place + 1] != 0).argmax()) if row[:place].any() else place :] for place, row in enumerate(matrix)
+    ]

@@ -1,7 +1,4 @@
-"""Exact statistics of a column that arrives in blocks.
-
-Each is a generator. It yields a `Pass`, is sent that pass's merged summary, and returns what it learned.
-"""
+"""Exact statistics of a column that arrives in blocks."""
 
 import math
 from collections.abc import Callable, Generator, Sequence
@@ -11,18 +8,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from linmod.arrays import Floats
+from linmod.data.columns import Quantity
 from linmod.linalg.orthopoly import Recurrence, lanczos, merge_recurrences
 
 _SKETCH_SIZE = 2048
 
 
 class Pass(NamedTuple):
-    summarise: Callable[[Floats], Any]
+    """One pass over a column: how to summarise a block of it, and how to merge two summaries."""
+
+    summarise: Callable[[Quantity], Any]
     """Gets a block's finite values, of which there is at least one."""
     merge: Callable[[Any, Any], Any]
-
-
-Learning = Generator[Pass, Any, Any]
 
 
 class Moments(NamedTuple):
@@ -53,11 +50,12 @@ class Moments(NamedTuple):
         return 0.0 if self.lowest == self.highest else math.sqrt(self.squares / (self.size - 1))
 
 
-MOMENTS = Pass(Moments.of, Moments.merge)
+MOMENTS = Pass(lambda column: Moments.of(column.as_floats()), Moments.merge)
 
 
 def recurrence_pass(degree: int) -> Pass:
-    def summarise(values: Floats) -> Recurrence:
+    def summarise(column: Quantity) -> Recurrence:
+        values = column.as_floats()
         centre = float(values.mean())
         return lanczos(values - centre, np.ones(len(values)), degree, centre)[0]
 
@@ -95,14 +93,17 @@ class _Sketch(NamedTuple):
         return np.where(ranks < 0, self.lowest, self.values[positions])
 
 
-def quantiles(probabilities: Sequence[float], low: float = -math.inf, high: float = math.inf) -> Learning:
+def quantiles(
+    probabilities: Sequence[float], low: float = -math.inf, high: float = math.inf
+) -> Generator[Pass, Any, list[float]]:
     """R's default quantiles of the values from `low` to `high`: one pass brackets them, a second picks them out."""
 
-    def within(values: Floats) -> Floats:
+    def within(column: Quantity) -> Floats:
+        values = column.as_floats()
         return values if (low, high) == (-math.inf, math.inf) else values[(values >= low) & (values <= high)]
 
-    def sketch_of(values: Floats) -> _Sketch | None:
-        return _Sketch.of(inside) if len(inside := within(values)) else None
+    def sketch_of(column: Quantity) -> _Sketch | None:
+        return _Sketch.of(inside) if len(inside := within(column)) else None
 
     sketch = yield Pass(sketch_of, _Sketch.merge)
     places = (sketch.weights.sum() - 1) * np.array(probabilities, float)
@@ -110,7 +111,7 @@ def quantiles(probabilities: Sequence[float], low: float = -math.inf, high: floa
     found = sketch.at_rank(ranks)
     if sketch.error:
         brackets = list(zip(sketch.at_rank(ranks[0] - sketch.error), sketch.at_rank(ranks[1] + sketch.error)))
-        tallies = yield Pass(lambda values: [_tally(within(values), *ends) for ends in brackets], _merge_tallies)
+        tallies = yield Pass(lambda column: [_tally(within(column), *ends) for ends in brackets], _merge_tallies)
         for position, (below, values, counts) in enumerate(tallies):
             found[:, position] = values[(below + counts.cumsum()).searchsorted(ranks[:, position] + 1)]
     share = places - ranks[0]

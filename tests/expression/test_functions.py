@@ -44,8 +44,15 @@ EXPECTED = {
     "C(h, levels=['yes', 'no'])": lambda d: d.h == "no",
     "C(g, contr.sum)": lambda d: np.c_[d.g == "north", d.g == "south"] * 1 - np.c_[d.g == "west"],
     "C(g, helmert)": lambda d: [{"north": (-1, -1), "south": (1, -1), "west": (0, 2)}[g] for g in d.g],
-    "C(g, poly)": lambda d: np.array([{"north": (-1, 1), "south": (0, -2), "west": (1, 1)}[g] for g in d.g])
-    / np.sqrt([2, 6]),
+    "C(g, poly, levels=['west', 'north', 'south'])":
+        lambda d: np.array([{"west": (-1, 1), "north": (0, -2), "south": (1, 1)}[g] for g in d.g]) / np.sqrt([2, 6]),
+    "asinh(z)": lambda d: np.log(d.z + np.sqrt(d.z**2 + 1)),
+    "I(x - quantile(x, 0.9))": lambda d: d.x - d.x.quantile(0.9),
+    "cut(x, quantile(x, c(0, 0.3, 1)), include.lowest=TRUE)": lambda d: d.x > d.x.quantile(0.3),
+    "as.numeric(factor(k))": lambda d: d.k,
+    "as.numeric(z > 0)": lambda d: d.z > 0,
+    "as.numeric(C(g, levels=['west', 'north', 'south']))": lambda d: d.g.map({"west": 1, "north": 2, "south": 3}),
+    "interaction(h, z > 0)": lambda d: np.eye(4)[(d.h == "yes") + 2 * (d.z > 0)][:, 1:],
 }  # fmt: skip
 
 

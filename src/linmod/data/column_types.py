@@ -1,0 +1,114 @@
+"""A column's type apart from its values, and giving new data the types that a model was fitted to."""
+
+import datetime
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from linmod.arrays import Floats
+from linmod.data.columns import Column, Dates, Durations, Integers, Numbers, Quantity, dates_from_index, is_blank
+from linmod.data.date_text import dates_from_labels, durations_from_labels, in_zone
+from linmod.data.labels import RANKED_CATEGORIES, Labels
+from linmod.errors import DataError, listing, suggestion
+
+Kind = Literal["number", "float32", "date", "duration", "text"]
+_MICROSECONDS_IN_A_DAY = 86_400e6
+
+
+class ColumnType(NamedTuple):
+    kind: Kind
+    zone: datetime.tzinfo | None = None
+    period: str | None = None
+    scale: tuple[str, ...] | None = None
+    """The categories from low to high, if they are ranked."""
+
+    @property
+    def is_time(self) -> bool:
+        return self.kind in ("date", "duration")
+
+    def from_floats(self, numbers: Floats) -> Quantity:
+        """The column of this type that would enter a design as these numbers."""
+        if not self.is_time:
+            return Numbers(numbers, self.kind == "float32")
+        elapsed = np.rint(numbers * _MICROSECONDS_IN_A_DAY).astype("timedelta64[us]")
+        return Durations(elapsed) if self.kind == "duration" else Dates(np.datetime64(0, "us") + elapsed, self.zone)
+
+
+NUMBER, FLOAT32 = ColumnType("number"), ColumnType("float32")
+
+
+def type_of(column: Column) -> ColumnType:
+    """Truth values, and categories that are numbers, count as numbers."""
+    if isinstance(column, Numbers):
+        return FLOAT32 if column.is_single else NUMBER
+    if isinstance(column, Dates):
+        return ColumnType("date", column.zone, column.period)
+    if isinstance(column, Durations):
+        return ColumnType("duration")
+    if isinstance(column, Labels) and column.has_text:
+        return ColumnType("text", scale=tuple(column.texts) if column.rules.is_ranked else None)
+    return NUMBER
+
+
+def describe(column: Column) -> str:
+    """What a column holds, in a word or two for a message."""
+    if isinstance(column, Labels) and column.is_logical:
+        return "truth values"
+    if isinstance(column, Dates):
+        return "dates" if column.zone is None else "dates with a time zone"
+    return {"duration": "durations", "text": "text"}.get(type_of(column).kind, "numbers")
+
+
+def conform(column: Column, fitted: ColumnType, name: str) -> Column:
+    """A column of new data as the type that it had in the fit. Whatever would need a guess is refused."""
+    found = type_of(column)
+    if found == fitted:
+        return column
+    if is_blank(column):
+        if fitted.kind == "text":
+            return Labels(np.full(len(column), -1, np.int8), ())
+        return fitted.from_floats(np.full(len(column), np.nan))
+    if fitted.kind == "text":
+        return _as_text(column.as_labels(), fitted, name)
+    if fitted.kind == "date" and isinstance(column, Labels) and column.has_text:
+        return _as_fitted_dates(dates_from_labels(column, fitted.zone, fitted.period), fitted, name)
+    if fitted.kind == "date" and isinstance(column, Dates):
+        return _as_fitted_dates(column, fitted, name)
+    if fitted.kind == "duration" and isinstance(column, Labels) and column.has_text:
+        return durations_from_labels(column)
+    if fitted.is_time or found.is_time:
+        remedies = {"date": "dates, or text such as '2020-12-31'", "duration": "durations, or text such as '3 days'"}
+        expected = f"{fitted.kind}s" if fitted.is_time else "numbers"
+        raise DataError(
+            f"The model was fitted to {expected} in {name}, and this has {describe(column)}. "
+            f"Give {remedies.get(fitted.kind, 'numbers')}."
+        )
+    if fitted.kind == "float32" and isinstance(column, Numbers | Integers):
+        return Numbers(column.as_floats(), is_single=True)
+    return column
+
+
+def _as_fitted_dates(dates: Dates, fitted: ColumnType, name: str) -> Dates:
+    if dates.zone is not None and fitted.zone is None:
+        raise DataError(
+            f"The model was fitted to times without a zone in {name}, and these have one. "
+            "Convert them to the local time of the fitted data, and remove the zone."
+        )
+    if fitted.period is None:
+        return in_zone(Dates(dates.values, dates.zone), fitted.zone)
+    starts = dates.as_index().to_period(fitted.period).to_timestamp()
+    return Dates(dates_from_index(starts).values, None, fitted.period)
+
+
+def _as_text(labels: Labels, fitted: ColumnType, name: str) -> Labels:
+    if fitted.scale is None:
+        return labels if labels.has_text else Labels(labels.codes, tuple(labels.texts), labels.rules)
+    places = {text: place for place, text in enumerate(fitted.scale)}
+    codes = labels.mapped([places.get(text, -2) for text in labels.texts], -1)
+    if (codes == -2).any():
+        unknown = [labels.texts[code] for code in np.unique(labels.codes[codes == -2])]
+        raise DataError(
+            f"{name} has {listing(unknown)}, which is not among the ordered categories that the model was fitted to. "
+            f"{suggestion(unknown[0], fitted.scale)}"
+        )
+    return Labels(codes, fitted.scale, RANKED_CATEGORIES)

@@ -1,0 +1,140 @@
+"""What the first pass finds out about the expressions, beside their values."""
+
+import zlib
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from functools import partial
+from operator import or_
+from typing import NamedTuple
+
+import numpy as np
+
+from linmod.arrays import Floats
+from linmod.data.column_types import FLOAT32, ColumnType, type_of
+from linmod.data.columns import is_blank
+from linmod.data.date_text import is_date_text
+from linmod.data.labels import Labels, clean_text
+from linmod.data.source import Block, Source
+from linmod.design.recipe import SCOPES, Observed, Recipe
+from linmod.errors import DataError
+from linmod.expression.spelling import near_spelling
+from linmod.expression.user_functions import treats_rows_alone
+from linmod.formula.syntax import Chain, Node
+
+
+class WantedLabel(NamedTuple):
+    """A label that a comparison looks for, as `sex != "Male"` does."""
+
+    comparison: Node
+    variable: Node
+    scope: str
+    text: str
+
+
+class Findings(NamedTuple):
+    column_types: Mapping[str, ColumnType] = {}
+    absent_labels: frozenset[WantedLabel] = frozenset()
+    present_labels: frozenset[WantedLabel] = frozenset()
+    whole_column_calls: frozenset[str] = frozenset()
+    """The keys of calls of the user's functions that look at other rows."""
+
+    def merge(self, other: "Findings") -> "Findings":
+        types = dict(self.column_types)
+        for name, theirs in other.column_types.items():
+            types[name] = _common_type(name, types.get(name, theirs), theirs)
+        return Findings(types, *map(or_, self[1:], other[1:]))
+
+
+def _common_type(name: str, first: ColumnType, second: ColumnType) -> ColumnType:
+    if first.is_time or second.is_time:
+        if (first.kind, str(first.zone), first.period) != (second.kind, str(second.zone), second.period):
+            raise DataError(f"{name} has different types or time zones in different parts of the data. Give it one.")
+        return first
+    if first == second:
+        return first
+    return ColumnType("text") if "text" in (first.kind, second.kind) else FLOAT32
+
+
+def examine(recipe: Recipe, block: Block) -> Findings:
+    types = {}
+    for name in recipe.needs.columns:
+        column = block.column(name)
+        if not is_blank(column):
+            types[name] = type_of(column)
+    if recipe.is_plain:
+        return Findings(types)
+    absent, present = set[WantedLabel](), set[WantedLabel]()
+    with np.errstate(all="ignore"):
+        for wanted, labels in _wanted_labels(recipe, block):
+            (present if wanted.text in labels else absent).add(wanted)
+        return Findings(types, frozenset(absent), frozenset(present), _whole_column_calls(recipe, block))
+
+
+def _wanted_labels(recipe: Recipe, block: Block) -> Iterator[tuple[WantedLabel, set[str]]]:
+    """Each label that is compared with text, and the labels that this text has in the block."""
+    for scope in SCOPES:
+        evaluator = recipe.evaluator(block, scope)
+        for node in (node for root in recipe.roots(scope) for node in recipe.env.walk(root)):
+            if not isinstance(node, Chain) or node.operators not in (("==",), ("!=",), ("%in%",)):
+                continue
+            variable, fixed = sorted(node.children, key=lambda side: not recipe.env.columns_in(side))
+            if recipe.env.columns_in(fixed):
+                continue
+            choices = evaluator.value(fixed)
+            texts = [text for text in (choices if isinstance(choices, tuple) else [choices]) if isinstance(text, str)]
+            if texts and isinstance(values := evaluator.value(variable), Labels):
+                labels = set(values.texts)
+                for text in texts:
+                    yield WantedLabel(node, variable, scope, clean_text(text)), labels
+
+
+def _whole_column_calls(recipe: Recipe, block: Block) -> frozenset[str]:
+    found = set()
+    for scope in SCOPES:
+        evaluator = recipe.evaluator(block, scope)
+        for call in recipe.env.user_calls(*recipe.roots(scope)):
+            arguments = list(evaluator.arguments(call).values())
+            if not len(block) or treats_rows_alone(recipe.env.functions[call.function], call, arguments, block):
+                continue
+            if not block.is_whole:
+                message = (
+                    f"{call.function}() gives a row different values depending on the other rows, so it cannot be "
+                    "applied a block at a time. Use the built-in scale, mean or lag, or compute the column first."
+                )
+                raise DataError(call.span.annotate(message))
+            found.add(call.key)
+    return frozenset(found)
+
+
+def informed_recipe(recipe: Recipe, source: Source, findings: Findings) -> Recipe:
+    """The recipe with what was found, once it is sure that no label in it is misspelt."""
+    if never_seen := findings.absent_labels - findings.present_labels:
+        slips = source.reduce(partial(_slips, recipe, never_seen), or_, recipe.needs)
+        for wanted, label in sorted(slips.items(), key=lambda slip: slip[0].text):
+            message = f"{wanted.variable.text} is never {wanted.text!r}. Did you mean {label!r}? If not, remove it."
+            raise DataError(wanted.comparison.span.annotate(message))
+    env = replace(recipe.env, column_types=findings.column_types)
+    return replace(recipe, env=env, whole_column_calls=findings.whole_column_calls)
+
+
+def _slips(recipe: Recipe, absent: frozenset[WantedLabel], block: Block) -> dict[WantedLabel, str]:
+    slips = {}
+    with np.errstate(all="ignore"):
+        for wanted, labels in _wanted_labels(recipe, block):
+            if wanted in absent and not is_date_text(wanted.text):
+                if (label := near_spelling(wanted.text, sorted(labels))) is not None:
+                    slips[wanted] = label
+    return slips
+
+
+def function_totals(recipe: Recipe, observed: Observed) -> Floats:
+    """Sums that change if a user's function starts to give other values, as when a global that it reads is changed."""
+    if not recipe.env.functions:
+        return np.zeros(0)
+    totals = []
+    for values in (observed.response, *observed.variables, observed.offset, observed.weights):
+        if isinstance(values, Labels):
+            totals += 2 * [values.mapped([zlib.crc32(ascii(text).encode()) for text in values.texts], 0, float).sum()]
+        elif values is not None:
+            totals += [values.clip(min=0).sum(), values.clip(max=0).sum()]
+    return np.array(totals)

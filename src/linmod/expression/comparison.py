@@ -1,0 +1,205 @@
+"""Comparisons. Each is made in its operands' own type, and unlike things do not compare."""
+
+from functools import reduce
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from linmod.arrays import Bools, Floats
+from linmod.data.column_types import conform, describe, type_of
+from linmod.data.columns import LARGEST_EXACT, Column, Dates, Durations, Integers, Numbers, Quantity, is_blank
+from linmod.data.date_text import dates_from_labels, durations_from_labels, in_zone, is_date_text, named_period
+from linmod.data.labels import Labels, clean_text, logical, looks_like_number
+from linmod.errors import DataError, listing, suggestion
+from linmod.expression.arguments import constants, level_texts
+from linmod.expression.spelling import refuse_other_spellings
+from linmod.expression.values import (
+    Value,
+    as_column,
+    as_quantity,
+    column_of,
+    describe_text,
+    like_operands,
+    truth_values,
+)
+
+COMPARISONS = {"==": np.equal, "!=": np.not_equal, "<": np.less, "<=": np.less_equal, ">": np.greater,
+               ">=": np.greater_equal}  # fmt: skip
+_MIRRORED = {"==": "==", "!=": "!=", "<": ">", "<=": ">=", ">": "<", ">=": "<="}
+_NANOSECOND_RANGE_IN_DAYS = 106_000
+
+
+class Pair(NamedTuple):
+    """Two columns of one kind."""
+
+    left: Quantity
+    right: Quantity
+
+
+class Comparable(NamedTuple):
+    """Two arrays whose order and equality are those of the values that they stand for."""
+
+    left: NDArray[Any]
+    right: NDArray[Any]
+
+
+def compare(operator: str, left: Value, right: Value) -> Value:
+    if isinstance(right, Column) and not isinstance(left, Column):
+        return compare(_MIRRORED[operator], right, left)
+    first, second = as_column(left), as_column(clean_text(right) if isinstance(right, str) else right)
+    missing = first.is_missing() | second.is_missing()
+    if is_blank(first) or is_blank(second):
+        return like_operands(truth_values(missing, missing), left, right)
+    return like_operands(truth_values(_holds(operator, first, second, right), missing), left, right)
+
+
+def _holds(operator: str, first: Column, second: Column, right: Value) -> Bools:
+    if isinstance(first, Labels) and isinstance(second, Labels) and first.has_text and second.has_text:
+        if operator in ("==", "!="):
+            if isinstance(right, str):
+                refuse_other_spellings(first, [right])
+            return COMPARISONS[operator](*_numbered_by_text(first, second))
+        if first.rules.is_ranked or second.rules.is_ranked:
+            return COMPARISONS[operator](*_numbered_by_rank(first, second))
+        first = _as_dates_for_order(first, operator)
+    if isinstance(first, Dates) and isinstance(right, str) and (period := named_period(right.strip(), first.period)):
+        # "2018-06" stands for the whole month, so that <= takes in its last day and == any of them.
+        starts = (str(span.start_time.date()) for span in (period, period + 1))
+        days = Dates(first.values, first.zone)
+        is_before, is_before_next = (_holds("<", days, as_column(start), start) for start in starts)
+        return COMPARISONS[operator](1 - is_before.astype(np.int8) - is_before_next, 0)
+    if isinstance(first, Durations) and isinstance(right, float) and right == 0:
+        return COMPARISONS[operator](first.as_floats(), 0)  # zero is the same in any unit
+    if isinstance(right, float) and isinstance(first, Labels) and first.has_text:
+        raise DataError(f"Text cannot be compared with the number {right:g}: {describe_text(first.levels)}")
+    return COMPARISONS[operator](*comparable(of_one_kind(first, second, is_constant=not isinstance(right, Column))))
+
+
+def _numbered_by_text(first: Labels, second: Labels) -> Comparable:
+    numbers = {text: number for number, text in enumerate(first.texts)}
+    return Comparable(first.codes, second.mapped([numbers.get(text, -2) for text in second.texts], -2))
+
+
+def _numbered_by_rank(first: Labels, second: Labels) -> Comparable:
+    if first.rules.is_ranked and second.rules.is_ranked and first.texts != second.texts:
+        raise DataError("These ordered categoricals have different categories. Give both the same ones.")
+    scale = (first if first.rules.is_ranked else second).texts
+    ranks = {text: rank for rank, text in enumerate(scale)}
+    if unknown := [text for text in (*first.texts, *second.texts) if text not in ranks]:
+        raise DataError(f"{unknown[0]!r} is not among the ordered categories. {suggestion(unknown[0], scale)}")
+    return Comparable(*(labels.mapped([ranks[text] for text in labels.texts], -1) for labels in (first, second)))
+
+
+def _as_dates_for_order(labels: Labels, operator: str) -> Dates:
+    """The alphabet puts "10" before "9", "high" before "low" and "01/2019" before "12/2018", so it is never used."""
+    if all(map(is_date_text, labels.texts)):
+        return dates_from_labels(labels)
+    remedy = "List the labels that you mean, as in x %in% c('a', 'b'), or make the column an ordered categorical."
+    if all(map(looks_like_number, labels.texts)):
+        remedy = "Put it inside as.numeric(), and compare it with a number."
+    elif all(sum(map(str.isdigit, text)) >= 4 for text in labels.texts[:20]):
+        remedy = "If these are dates, convert them with pandas.to_datetime, or write them year first: 2020-12-31."
+    raise DataError(f"Text such as {listing(labels.levels, 3)} has no order for {operator} to use. {remedy}")
+
+
+def of_one_kind(first: Column, second: Column, is_constant: bool = False) -> Pair:
+    """Text beside dates or durations is read as those. `is_constant` says that the second is one fixed value."""
+    left, right = _read_beside(first, second), _read_beside(second, first)
+    if isinstance(left, Dates) and isinstance(right, Dates):
+        if is_constant:
+            right = in_zone(right, left.zone) if right.zone is None else right
+            if left.period is not None:
+                return _in_one_unit(left, as_quantity(conform(right, type_of(left), "the periods")))
+        if (left.zone is None) != (right.zone is None):
+            raise DataError("Times with a zone cannot be set against times without one. Give both a zone, or neither.")
+        return _in_one_unit(left, right)
+    if isinstance(left, Durations) and isinstance(right, Durations):
+        return _in_one_unit(left, right)
+    if isinstance(left, Dates | Durations) or isinstance(right, Dates | Durations):
+        raise _unlike(first, second)
+    return Pair(left, right)
+
+
+def _read_beside(column: Column, other: Column) -> Quantity:
+    if is_blank(column) and isinstance(other, Dates | Durations):
+        return type_of(other).from_floats(np.full(len(column), np.nan))
+    if not isinstance(column, Labels) or not column.has_text:
+        return as_quantity(column)
+    if isinstance(other, Dates):
+        return dates_from_labels(column, other.zone, other.period)
+    if isinstance(other, Durations):
+        return durations_from_labels(column)
+    if is_blank(other) and all(map(is_date_text, column.texts)):
+        return dates_from_labels(column)
+    raise _unlike(column, other)
+
+
+def _unlike(first: Column, second: Column) -> DataError:
+    kinds = {type_of(first).kind, type_of(second).kind}
+    if kinds == {"date", "duration"}:
+        remedy = "Take a date from a date first, which gives a duration."
+    elif "date" in kinds:
+        remedy = "Write a date in quotes, as in '2020-12-31', or use a part of it, as in year(date) >= 2020."
+    elif "duration" in kinds:
+        remedy = "Give the unit, as in '30 days' or '90 min', or use as.numeric(duration), which is in days."
+    elif any(isinstance(column, Labels) and column.is_logical for column in (first, second)):
+        remedy = "Write TRUE or FALSE, without quotes."
+    else:
+        remedy = "Write a number without quotes. For a column of numbers stored as text, use as.numeric()."
+    return DataError(f"This sets {describe(first)} against {describe(second)}, which do not compare. {remedy}")
+
+
+def _in_one_unit(left: Quantity, right: Quantity) -> Pair:
+    """NumPy would convert both to the finer unit, and in nanoseconds the year 9999 silently wraps around."""
+    units = [np.datetime_data(column.values.dtype.str)[0] for column in (left, right)]
+    if units.count("ns") != 1:
+        return Pair(left, right)
+    coarse = left if units[1] == "ns" else right
+    if not (np.abs(coarse.as_floats()) > _NANOSECOND_RANGE_IN_DAYS).any():
+        return Pair(left, right)
+    return Pair(_in_microseconds(left), _in_microseconds(right))
+
+
+def _in_microseconds(column: Quantity) -> Quantity:
+    if isinstance(column, Dates):
+        return Dates(column.values.astype("datetime64[us]"), column.zone, column.period)
+    return Durations(column.values.astype("timedelta64[us]"))
+
+
+def comparable(pair: Pair) -> Comparable:
+    left, right = pair
+    if isinstance(left, Dates | Durations):
+        return Comparable(left.values, right.values)
+    if any(isinstance(column, Numbers) and column.is_single for column in pair):
+        return Comparable(at_single_precision(left.as_floats()), at_single_precision(right.as_floats()))
+    if any(isinstance(column, Integers) and column.largest_size() >= LARGEST_EXACT for column in pair):
+        if left.values.dtype == right.values.dtype:
+            return Comparable(left.values, right.values)
+        # Python compares any two of its numbers exactly.
+        return Comparable(left.values.astype(object), right.values.astype(object))
+    return Comparable(left.as_floats(), right.as_floats())
+
+
+def at_single_precision(numbers: Floats) -> Floats:
+    """Fractions rounded as float32 rounds them, so that 0.2 equals the stored 0.2. Whole numbers are exact anyway."""
+    return np.where(numbers == np.rint(numbers), numbers, numbers.astype(np.float32))
+
+
+def membership(left: Value, right: Value) -> Value:
+    """`left %in% right`. A missing value gives a missing result."""
+    column = as_column(left)
+    choices = [choice for choice in constants(right, "The right side of %in%") if choice == choice]
+    if is_blank(column) or not choices:
+        return like_operands(truth_values(np.zeros(len(column), bool), column.is_missing()), left)
+    # As in R, one text in a list makes text of the rest.
+    if isinstance(column, Labels) and column.has_text and any(isinstance(choice, str) for choice in choices):
+        wanted = level_texts(tuple(choices), "The right side of %in%")
+        refuse_other_spellings(column, wanted)
+        chosen = set(wanted)
+        return like_operands(logical(column.mapped([text in chosen for text in column.texts], -1, np.int8)), left)
+    if all(isinstance(choice, int | float) for choice in choices):
+        is_found = np.isin(*comparable(of_one_kind(column, column_of(choices))))
+    else:
+        is_found = reduce(np.logical_or, (_holds("==", column, as_column(choice), choice) for choice in choices))
+    return like_operands(truth_values(is_found, column.is_missing()), left)

@@ -1,0 +1,98 @@
+"""Functions that make factors."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from linmod.data.labels import Labels, RankedText, Rules, is_sorted, label_text, make_labels, sort_key
+from linmod.errors import FormulaError, suggestion
+from linmod.expression.arguments import level_texts
+from linmod.expression.functions.record import Function, Word
+from linmod.expression.values import Value, needs_rows
+
+CONTRASTS = ("treatment", "sum", "helmert", "poly")
+
+
+def _factor(x: Value, contrast: Word | None = None, ref: Value | None = None, levels: Value | None = None) -> Labels:
+    labels = needs_rows(x).as_labels()
+    rules = labels.rules._replace(is_explicit=True)
+    if contrast is not None:
+        rules = rules._replace(contrast=_contrast_name(contrast))
+        if contrast.arguments and ref is not None:
+            raise FormulaError("The reference level is given twice. Keep one.")
+        ref = contrast.arguments[0] if contrast.arguments else ref
+    if ref is not None:
+        if rules.contrast == "poly":
+            raise FormulaError("A trend has no reference level. Give the levels' order with levels=.")
+        rules = rules._replace(reference=level_texts(ref, "ref")[0])
+    if levels is None:
+        return Labels(labels.codes, labels.levels, rules)
+    return _in_listed_order(labels, list(dict.fromkeys(level_texts(levels, "levels"))), rules)
+
+
+def _contrast_name(word: Word) -> str:
+    name = word.text.lower().removeprefix("contr.")
+    if name not in CONTRASTS:
+        hint = suggestion(name, CONTRASTS)
+        raise FormulaError(f"There is no contrast {word.text[:80]!r}. {hint} Name other arguments: ref=, levels=.")
+    if len(word.arguments) > (1 if name == "treatment" else 0):
+        raise FormulaError('Only Treatment takes an argument: its reference, Treatment("b").')
+    return name
+
+
+def _in_listed_order(labels: Labels, listed: list[str], rules: Rules) -> Labels:
+    # Values that the list leaves out follow the listed ones, so that they are an error only if a used row has them.
+    own = dict(zip(labels.texts, labels.levels))
+    ordered = list(dict.fromkeys([*listed, *own]))
+    places = {text: place for place, text in enumerate(ordered)}
+    codes = labels.mapped([places[text] for text in own], -1)
+    rules = rules._replace(keeps_order=True, is_ranked=True, is_declared=True, listed=len(listed))
+    return Labels(codes, tuple(own.get(text, text) for text in ordered), rules)
+
+
+def _interaction(x: Value, *others: Value) -> Labels:
+    """One level for each combination that occurs, named and ordered as by R: "a.x", "b.x", "a.y"."""
+    factors = [needs_rows(value).as_labels() for value in (x, *others)]
+    cells = np.zeros(len(factors[0]), np.int64)
+    for factor in factors:
+        cells = pd.factorize(cells * (len(factor.levels) + 1) + factor.codes)[0]
+    examples = np.empty(cells.max(initial=-1) + 1, np.intp)
+    examples[cells] = np.arange(len(cells))
+    names = [_part_names(factor, is_last=factor is factors[-1]) for factor in factors]
+    ranks = [_ranks(factor) for factor in factors]
+    levels: list[RankedText | None] = []
+    for codes in zip(*(factor.codes[examples].tolist() for factor in factors)):
+        if min(codes) < 0:
+            levels.append(None)
+            continue
+        text = ".".join(own[code] for own, code in zip(names, codes))
+        levels.append(RankedText(text, tuple(own[code] for own, code in zip(ranks, codes))[::-1]))
+    is_declared = all(factor.rules.is_declared or not factor.has_text for factor in factors)
+    return make_labels(cells, levels, Rules(is_explicit=True, is_declared=is_declared))
+
+
+def _part_names(factor: Labels, is_last: bool) -> list[str]:
+    """A part with a full stop of its own is quoted, or (1.1, 1) and (1, 1.1) would be one level."""
+    texts = [label_text(level) for level in factor.levels]
+    if is_last:
+        return texts
+    return [json.dumps(text, ensure_ascii=False) if "." in text or text.startswith('"') else text for text in texts]
+
+
+def _ranks(factor: Labels) -> Sequence[Any]:
+    """What each level sorts by. It must be the same in every block of the data, whichever levels that has."""
+    if factor.rules.keeps_order and not is_sorted(factor.levels):
+        return [sort_key(place) for place in range(len(factor.levels))]
+    return [sort_key(level) for level in factor.levels]
+
+
+_FACTOR = Function(_factor, lists=("levels",), words=("contrast",), reads_labels=True, keeps_argument=True)
+FUNCTIONS = {
+    "C": _FACTOR,
+    "factor": _FACTOR,
+    "as.factor": _FACTOR,
+    "interaction": Function(_interaction, reads_labels=True),
+}

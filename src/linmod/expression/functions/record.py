@@ -1,0 +1,102 @@
+"""What the evaluator needs to know about a function. Nothing outside this folder tests a function's name."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Generator, Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+from linmod.arrays import Bools, Floats
+from linmod.data.column_types import ColumnType
+from linmod.expression.statistics import Pass
+from linmod.expression.values import Value
+
+Arguments = Mapping[str, Any]
+"""A call's values, by parameter name. Those of a function that takes any number of them are "0", "1" and so on."""
+Rate = Floats | float
+"""A derivative: one for each row, or the same for all."""
+Rates = Mapping[str, Rate]
+"""The derivatives of those arguments that vary."""
+
+
+class State(ABC):
+    """What a function learned from the fitted rows. It is applied unchanged to any later data."""
+
+    @property
+    def width(self) -> int:
+        """The number of columns if the result is a matrix, and otherwise 0."""
+        return 0
+
+    @abstractmethod
+    def apply(self, x: Value) -> Value: ...
+
+    def slope(self, x: Value) -> Rate | None:
+        """The derivative of `apply`; None for a step function."""
+        return None
+
+    def for_column(self, learned_from: ColumnType) -> "State":
+        """Learning sees plain numbers. A state that holds dates turns them back into dates here."""
+        return self
+
+    @abstractmethod
+    def saved(self) -> Any:
+        """The state as lists, mappings and constants."""
+
+    @classmethod
+    @abstractmethod
+    def restore(cls, saved: Any) -> Self:
+        """The reverse of `saved`. The file is not trusted, so anything unsound raises an error."""
+
+
+Learning = Generator[Pass, Any, State]
+"""Yields each pass over the data that it needs, is sent that pass's summary, and returns what it learned."""
+
+
+@dataclass(frozen=True)
+class Learner:
+    """A function that learns from its first argument, `x`."""
+
+    learn: Callable[..., Learning]
+    """Takes the call's other arguments."""
+    state: type[State]
+    is_statistic: bool = False
+    """The result is one fixed value, so a bad value in any row spoils it."""
+
+
+@dataclass(frozen=True)
+class Logarithm:
+    """The function is log(x + added)/rate."""
+
+    rate: float
+    added: float = 0.0
+
+
+@dataclass(frozen=True)
+class Function:
+    compute: Callable[..., Value] | Learner
+    """The signature of `compute`, or of the learner's `learn`, is the function's own."""
+    derivative: Callable[[Arguments, Rates], Rate | None] | None = None
+    """None for a step function. A learner's derivative is its state's `slope`."""
+    slope: Callable[[Floats], Floats] | None = None
+    """The derivative as a plain function, if the function takes one number."""
+    lists: tuple[str, ...] = ()
+    """Arguments that are lists of fixed values, even if one from `env` happens to be as long as the data."""
+    words: tuple[str, ...] = ()
+    """Arguments that are names, such as a contrast's, and arrive as a `Word`."""
+    reads_labels: bool = False
+    """A bare column as `x`, or as any argument if they are numbered, is read as labels."""
+    keeps_argument: bool = False
+    """The result is `x` itself, at most with a coding attached."""
+    lookback: Callable[[Arguments], int] | None = None
+    """How many earlier rows the function reads, given its fixed arguments."""
+    missing: Callable[[Arguments, Value, Bools], Bools] | None = None
+    """Where the result is rightly missing, given the arguments, the result, and the rows where an argument is."""
+    logarithm: Logarithm | None = None
+    misuse_hint: str = ""
+
+
+@dataclass(frozen=True)
+class Word:
+    """A bare name such as `sum`, or one with arguments such as `Treatment("b")`."""
+
+    text: str
+    arguments: tuple[Value, ...] = ()

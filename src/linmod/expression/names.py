@@ -1,0 +1,156 @@
+"""Deciding, once, what each name in a formula stands for."""
+
+import datetime
+import math
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from linmod.data.columns import LARGEST_EXACT
+from linmod.data.labels import clean_text
+from linmod.data.memory import MemorySource
+from linmod.data.source import Source
+from linmod.errors import DataError, FormulaError, suggestion
+from linmod.expression.environment import Environment, UserFunction
+from linmod.expression.functions import FUNCTIONS, named_arguments
+from linmod.expression.values import Constant
+from linmod.formula.syntax import Call, Chain, Dot, Name, Node, Subscript, quote_name
+
+_CONSTANTS = {"pi": math.pi, "Inf": math.inf, "NA": math.nan, "T": True, "F": False}
+_STATA_PREFIXES = {"i": "C({})", "c": "{}", "l": "lag({})", "l2": "lag({}, 2)", "d": "diff({})"}
+_KNOWN_ELSEWHERE = {"ln": "log", "minimum": "pmin", "maximum": "pmax", "where": "ifelse", "L": "lag", "shift": "lag",
+                    "relevel": "C", "standardize": "scale", "cr": "ns", "arcsinh": "asinh", "wday": "weekday",
+                    "dayofweek": "weekday", "float": "as.numeric"}  # fmt: skip
+_UNQUOTED_DATE = re.compile(r"\d{4}-\d\d-\d\d|\d{4}/\d\d/\d\d|\d\d?/\d\d?/(19|20)\d\d")
+
+
+class Binding(NamedTuple):
+    source: Source
+    """With any arrays from `env` attached as columns."""
+    columns: tuple[str, ...]
+    env: Environment
+    has_calls: bool
+
+
+def bind(roots: Iterable[Node], source: Source, given: Mapping[str, Any]) -> Binding:
+    """Look each name up in the data, then in the user's `env`, then among the built-ins."""
+    binder = _Binder(source, given)
+    for root in roots:
+        binder.bind(root)
+    return Binding(binder.source, tuple(binder.columns), binder.env, binder.has_calls)
+
+
+class _Binder:
+    def __init__(self, source: Source, given: Mapping[str, Any]) -> None:
+        self.source, self.has_calls = source, False
+        self.columns: dict[str, None] = {}
+        self._given, self._available = given, set(source.names).union(source.attached)
+        self._constants: dict[str, Constant | tuple[Constant, ...]] = {}
+        self._functions: dict[str, UserFunction] = {}
+        self.env = Environment(self._constants, self._functions)
+
+    def bind(self, root: Node) -> None:
+        if isinstance(root, Name) and root.name in self._available:
+            self.columns[root.name] = None
+            return
+        pending, has_column = [(root, False)], False
+        while pending:
+            node, is_in_list = pending.pop()
+            if isinstance(node, Name):
+                has_column |= self._bind_name(node, is_in_list, node is root)
+            lists = self._check(node)
+            pending += [(child, is_in_list or child in lists) for child in reversed(self.env.operands(node))]
+        if not has_column:
+            message = f"{root.text} uses no column of the data, nor an array in env with a value for each row."
+            raise FormulaError(root.span.annotate(message))
+
+    def _bind_name(self, node: Name, is_in_list: bool, is_root: bool) -> bool:
+        """Returns whether the name is a column."""
+        name = node.name
+        if name not in self._available and not is_in_list and _is_column(self._given.get(name), self.source):
+            self.source = self.source.attach(name, self._given[name], math.nan)
+            self._available.add(name)
+        if name in self._available:
+            self.columns[name] = None
+        elif name in self._given:
+            self._constants[name] = _given_constant(node, self._given[name])
+        elif name in _CONSTANTS and not is_root:
+            self._constants[name] = _CONSTANTS[name]
+        else:
+            hint = _column_hint(name, self.source.names, self._given)
+            raise FormulaError(node.span.annotate(f"The data has no column {name!r}. {hint}"))
+        return name in self._available
+
+    def _check(self, node: Node) -> list[Node]:
+        """Refuse what cannot be computed. Returns the node's children that are lists of fixed values."""
+        if isinstance(node, Dot | Subscript):
+            raise FormulaError(node.span.annotate(f"{node.text} cannot be computed. Name a column here."))
+        if isinstance(node, Chain):
+            if _UNQUOTED_DATE.fullmatch(node.text):
+                message = f"Without quotes, {node.text} is arithmetic. Write a date as in '2020-12-31'."
+                raise FormulaError(node.span.annotate(message))
+            return [child for operator, child in zip(node.operators, node.children[1:]) if operator == "%in%"]
+        if not isinstance(node, Call):
+            return []
+        self.has_calls = True
+        if callable(self._given.get(node.function)):
+            self._functions[node.function] = self._given[node.function]
+            return []
+        if node.function not in FUNCTIONS:
+            raise FormulaError(node.span.annotate(self._unknown_function(node.function)))
+        return [child for name, child in named_arguments(node).items() if name in FUNCTIONS[node.function].lists]
+
+    def _unknown_function(self, function: str) -> str:
+        owner, _, member = function.rpartition(".")
+        member = _KNOWN_ELSEWHERE.get(member, member)
+        hint = suggestion(member, [*FUNCTIONS, *(name for name, value in self._given.items() if callable(value))])
+        if owner in self._available:
+            hint = f"A formula cannot call a column's methods; write {member}({owner}) if that is a function."
+        return f"There is no function {function!r}. {hint} Pass your own as env={{'f': function}}."
+
+
+def _is_column(value: Any, source: Source) -> bool:
+    if not isinstance(source, MemorySource) or not hasattr(value, "__len__") or not _is_flat(value):
+        return False
+    return isinstance(value, pd.Series) or len(value) == source.frame.length
+
+
+def _is_flat(value: Any) -> bool:
+    try:
+        return np.ndim(value) == 1
+    except ValueError:  # a ragged list
+        return False
+
+
+def _column_hint(name: str, columns: list[str], given: Mapping[str, Any]) -> str:
+    prefix, _, rest = name.partition(".")
+    if rest in columns and prefix.lower() in _STATA_PREFIXES:
+        return f"Write {_STATA_PREFIXES[prefix.lower()].format(rest)}."
+    if longer := [column for column in columns if column != name and name in column.replace("-", " ").split()]:
+        return f"Did you mean {quote_name(longer[0])}?"
+    return suggestion(name, [*columns, *given])
+
+
+def _given_constant(node: Name, value: Any) -> Constant | tuple[Constant, ...]:
+    def plain(item: Any) -> Constant:
+        if isinstance(item, datetime.date | np.datetime64):
+            return pd.Timestamp(item)
+        if isinstance(item, datetime.timedelta | np.timedelta64):
+            return pd.Timedelta(item)
+        if isinstance(item, np.generic):
+            item = float(str(item)) if isinstance(item, np.float32) else item.item()
+        if isinstance(item, str | pd.Period):
+            return clean_text(str(item))
+        if isinstance(item, bool) or (isinstance(item, int) and abs(item) >= LARGEST_EXACT):
+            return item
+        if isinstance(item, int | float):
+            return float(item)
+        message = (
+            f"env[{node.name!r}] is a {type(value).__name__}. Give a number, text, a date, or a flat list of those."
+        )
+        raise DataError(node.span.annotate(message))
+
+    return tuple(map(plain, value)) if not callable(value) and _is_flat(value) else plain(value)

@@ -1,0 +1,42 @@
+"""How the expressions of a model saved in format version 1 are evaluated.
+
+That format does not record the columns' types. Its learned statistics of dates are plain numbers of days, its users'
+functions took days, and it ordered text by the alphabet. Its predictions stay the same only under those rules.
+"""
+
+import numpy as np
+
+from linmod.data.columns import Column, Numbers
+from linmod.data.date_text import dates_from_text
+from linmod.data.labels import Labels, clean_text
+from linmod.expression.arguments import constants, level_texts
+from linmod.expression.comparison import COMPARISONS
+from linmod.expression.values import Constant, Value, as_column, like_operands
+
+
+def read(column: Column) -> Column:
+    return column if isinstance(column, Labels) else Numbers(column.as_floats())
+
+
+def operands(operator: str, left: Value, right: Value) -> tuple[Value, Value]:
+    """The operands as values on which today's operator gives what it gave then."""
+    if operator == "%in%":
+        if not isinstance(left, Labels):
+            return left, tuple(_as_number(choice) for choice in constants(right, "%in%"))
+        wanted = set(level_texts(right, "%in%"))
+        return Numbers(left.mapped([text in wanted for text in left.texts], np.nan, np.float64)), (1.0,)
+    columns = as_column(left), as_column(right)
+    labels = [column for column in columns if isinstance(column, Labels) and column.has_text]
+    if operator not in COMPARISONS or len(labels) < 2:
+        return (_as_number(left) if isinstance(left, Constant) else left,
+                _as_number(right) if isinstance(right, Constant) else right)  # fmt: skip
+    texts = [[clean_text(text) for text in own.texts] for own in labels]
+    ranks = {text: rank for rank, text in enumerate(sorted({*texts[0], *texts[1]}))}
+    first, second = (Numbers(own.mapped([ranks[t] for t in its], np.nan)) for own, its in zip(labels, texts))
+    return like_operands(first, left), like_operands(second, right)
+
+
+def _as_number(constant: Constant) -> Constant:
+    if isinstance(constant, str):
+        return float(dates_from_text([constant]).as_floats()[0])
+    return float(constant) if type(constant) is int else constant

@@ -1,0 +1,61 @@
+"""How much of each design column is only the rounding of float32 data.
+
+Three shares that sum to one do so only to seven digits once they are stored as float32. To tell that from a real
+difference, each stored value is moved by the size of its rounding error, and the design shows how far it follows.
+A bound from the columns' sizes alone would not do: it would also alias the powers of one variable, which move together.
+"""
+
+from functools import partial
+
+import numpy as np
+
+from linmod.arrays import Floats
+from linmod.design.design import Design
+from linmod.fit.sample import Batch, Sample
+from linmod.formula.syntax import name_node
+from linmod.linalg.rank import uncentred_norms
+from linmod.linalg.reduction import Reduction, plan_reduction
+from linmod.linalg.rows import Rows
+from linmod.linalg.solution import Solution
+from linmod.linalg.triangle import norms
+
+_ROUNDING = float(np.finfo(np.float32).eps)
+"""Twice the most that one rounding can do, since data is often computed in float32 as well as stored in it."""
+_EXACT_BELOW = 2**24
+_SAFE_INFLATION = 1e3
+"""Rounding has to be magnified ten million times to pass for a column. The margin is for formulas that centre."""
+
+
+def float32_columns(design: Design) -> list[str]:
+    types = design.recipe.env.column_types
+    if not any(column_type.kind == "float32" for column_type in types.values()):
+        return []
+    return [name for name in design.predictors if name in types and types[name].kind == "float32"]
+
+
+def rounding_may_matter(solution: Solution) -> bool:
+    sizes = uncentred_norms(*solution.triangle)[solution.kept]
+    return bool(norms(solution.inverse * sizes[:, None]).max(initial=0) > _SAFE_INFLATION)
+
+
+def rounding_triangle(sample: Sample) -> Floats:
+    """The matrix N of `Solution.rounding`, in one pass over the rows."""
+    reduction = plan_reduction(sample.layout, sample.nobs)
+    return reduction.finish(sample.reduce(partial(_condense_errors, sample.design, reduction), reduction.merge)).factor
+
+
+def _condense_errors(design: Design, reduction: Reduction, batch: Batch) -> Rows:
+    evaluator, rows = design.recipe.evaluator(batch.observed.block), batch.rows
+    errors = {name: _errors(evaluator.numbers(name_node(name))) for name in float32_columns(design)}
+    rates = design.rates(batch.observed, errors)
+    moved = [np.zeros(len(rows))] * len(rows.columns) if rates is None else rates.rows.columns
+    columns = [np.nan_to_num(column, nan=0.0, posinf=0.0, neginf=0.0) for column in moved]
+    return reduction.grouping.condense(Rows(columns, rows.codes, rows.weights), np.zeros(len(columns)))
+
+
+def _errors(values: Floats) -> Floats:
+    """A rounding error for each value. Its sign looks random, but depends on the value alone and not on its row."""
+    bits = values.astype(np.float32).view(np.uint32)
+    signs = np.where((bits * np.uint32(0x9E3779B1)) >> np.uint32(31), 1.0, -1.0)
+    is_exact = (values == np.rint(values)) & (np.abs(values) < _EXACT_BELOW)
+    return np.where(is_exact, 0.0, _ROUNDING * signs * values)
