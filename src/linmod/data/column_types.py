@@ -26,6 +26,11 @@ class ColumnType(NamedTuple):
     def is_time(self) -> bool:
         return self.kind in ("date", "duration")
 
+    @property
+    def shapes_labels(self) -> bool:
+        """Whether a value's label depends on this type: on a date's zone, on float32's digits, or on the ranks."""
+        return self.is_time or self.kind == "float32" or self.scale is not None
+
     def from_floats(self, numbers: Floats) -> Quantity:
         """The column of this type that would enter a design as these numbers."""
         if not self.is_time:

@@ -15,8 +15,17 @@ _CLOCK = r"[ T]\d\d?:\d\d(:\d\d(\.\d+)?)?"
 _OFFSET = r" ?(Z|[+-]\d\d(:?\d\d)?)"
 _DAY = re.compile(rf"\d{{4}}-\d\d?-\d\d?({_CLOCK}({_OFFSET})?)?")
 _ZONED = re.compile(rf".*{_CLOCK}{_OFFSET}")
+_MIDNIGHT = re.compile(rf"0?0:00(:00(\.0+)?)?({_OFFSET})?")
 _LONGER_THAN_A_DAY = re.compile(r"\d{4}(-\d\d|-?Q[1-4])")
 _YEAR = re.compile(r"\d{4}")
+_MISREAD_DURATION = re.compile(r"[-+\d.,e\s]*|.*\d\s*[-,\s]\s*\d.*")
+"""pandas would take a bare number for nanoseconds, "1,5 days" for 15 days, and "3-4 days" for minus 34."""
+_WEEKS = re.compile(r"(\d*\.?\d+) ?(weeks?|w)\b", re.IGNORECASE)
+_WHOLE_DAYS = re.compile(r"[-+]?\d+ ?(d|days?|w|weeks?)", re.IGNORECASE)
+
+
+def is_year_text(text: str) -> bool:
+    return _YEAR.fullmatch(text) is not None
 
 
 def is_date_text(text: str) -> bool:
@@ -36,6 +45,19 @@ def named_period(text: str, own_period: str | None = None) -> pd.Period | None:
         return pd.Period(text, own_period) if own_period and own_period[0] == period.freqstr[0] else period
     except ValueError:
         return None
+
+
+def names_of_date(text: str) -> list[str]:
+    """The texts that a date would equal: its year, quarter and month, and at midnight its day."""
+    # Text such as "2010-11" is as often a season as a month, so only whole dates are taken apart.
+    if not _DAY.fullmatch(text):
+        return []
+    year, month, day, *clock = re.split(r"[- T]", text, maxsplit=3)
+    quarter = (int(month) + 2) // 3
+    names = [year, f"{year}Q{quarter}", f"{year}-Q{quarter}", f"{year}-{month:0>2}"]
+    if not clock or _MIDNIGHT.fullmatch(clock[0]):
+        names += [f"{year}-{month:0>2}-{day:0>2}", f"{year}-{int(month)}-{int(day)}"]
+    return names
 
 
 def dates_from_text(texts: Sequence[str], zone: datetime.tzinfo | None = None, own_period: str | None = None) -> Dates:
@@ -78,10 +100,29 @@ def in_zone(dates: Dates, zone: datetime.tzinfo | None) -> Dates:
     return dates_from_index(dates.as_index().tz_localize(zone, ambiguous=earlier, nonexistent="shift_forward"))
 
 
+def after_days(dates: Dates, days: Durations) -> Dates:
+    """The same time on the clock so many days later, although a day on which the clocks change is not 24 hours long."""
+    elapsed = Dates(dates.values + days.values, dates.zone)
+    if dates.zone is None:
+        return elapsed
+    on_the_clock = dates.local() + days.values
+    # An hour that the clocks repeat has two readings, and adding no days must not turn one into the other.
+    is_same = elapsed.local() == on_the_clock
+    return Dates(np.where(is_same, elapsed.values, in_zone(Dates(on_the_clock), dates.zone).values), dates.zone)
+
+
+def counts_days(text: str) -> bool:
+    """Whether the text is a whole number of days or weeks, such as "30 days"."""
+    return _WHOLE_DAYS.fullmatch(text) is not None
+
+
+def _in_days(text: str) -> str:
+    return _WEEKS.sub(lambda weeks: f"{7 * float(weeks[1]):f} days", text)
+
+
 def durations_from_labels(labels: Labels) -> Durations:
     """Read text such as "3 days", "36h" or "01:30:00"."""
-    # pandas would take a bare number for nanoseconds.
-    written = [None if re.fullmatch(r"[-+\d.,e\s]*", text) else text for text in labels.texts]
+    written = [None if _MISREAD_DURATION.fullmatch(text) else _in_days(text) for text in labels.texts]
     read = pd.TimedeltaIndex(pd.to_timedelta(pd.Series(written, dtype=object), errors="coerce"))
     if read.hasnans:
         unread = [text for text, is_unread in zip(labels.texts, read.isna()) if is_unread]

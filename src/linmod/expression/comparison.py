@@ -1,5 +1,6 @@
 """Comparisons. Each is made in its operands' own type, and unlike things do not compare."""
 
+from collections.abc import Sequence
 from functools import reduce
 from typing import Any, NamedTuple
 
@@ -9,8 +10,16 @@ from numpy.typing import NDArray
 from linmod.arrays import Bools, Floats
 from linmod.data.column_types import conform, describe, type_of
 from linmod.data.columns import LARGEST_EXACT, Column, Dates, Durations, Integers, Numbers, Quantity, is_blank
-from linmod.data.date_text import dates_from_labels, durations_from_labels, in_zone, is_date_text, named_period
-from linmod.data.labels import Labels, clean_text, logical, looks_like_number
+from linmod.data.date_text import (
+    dates_from_labels,
+    durations_from_labels,
+    in_zone,
+    is_date_text,
+    is_year_text,
+    named_period,
+    names_of_date,
+)
+from linmod.data.labels import Labels, clean_text, looks_like_number
 from linmod.errors import DataError, listing, suggestion
 from linmod.expression.arguments import constants, level_texts
 from linmod.expression.spelling import refuse_other_spellings
@@ -58,22 +67,34 @@ def _holds(operator: str, first: Column, second: Column, right: Value) -> Bools:
     if isinstance(first, Labels) and isinstance(second, Labels) and first.has_text and second.has_text:
         if operator in ("==", "!="):
             if isinstance(right, str):
-                refuse_other_spellings(first, [right])
+                return COMPARISONS[operator](_is_among(first, second.texts), True)
             return COMPARISONS[operator](*_numbered_by_text(first, second))
         if first.rules.is_ranked or second.rules.is_ranked:
             return COMPARISONS[operator](*_numbered_by_rank(first, second))
         first = _as_dates_for_order(first, operator)
     if isinstance(first, Dates) and isinstance(right, str) and (period := named_period(right.strip(), first.period)):
         # "2018-06" stands for the whole month, so that <= takes in its last day and == any of them.
-        starts = (str(span.start_time.date()) for span in (period, period + 1))
-        days = Dates(first.values, first.zone)
-        is_before, is_before_next = (_holds("<", days, as_column(start), start) for start in starts)
-        return COMPARISONS[operator](1 - is_before.astype(np.int8) - is_before_next, 0)
-    if isinstance(first, Durations) and isinstance(right, float) and right == 0:
-        return COMPARISONS[operator](first.as_floats(), 0)  # zero is the same in any unit
+        days = first.local().astype("datetime64[D]")
+        first_day, last_day = (np.datetime64(period.asfreq("D", end).ordinal, "D") for end in ("start", "end"))
+        return COMPARISONS[operator]((days > last_day).astype(np.int8) - (days < first_day), 0)
+    if isinstance(first, Dates | Durations) and isinstance(right, float):
+        # Infinity is the same in any unit, and so is a duration of zero.
+        if np.isinf(right) or (right == 0 and isinstance(first, Durations)):
+            return COMPARISONS[operator](first.as_floats(), right)
     if isinstance(right, float) and isinstance(first, Labels) and first.has_text:
         raise DataError(f"Text cannot be compared with the number {right:g}: {describe_text(first.levels)}")
     return COMPARISONS[operator](*comparable(of_one_kind(first, second, is_constant=not isinstance(right, Column))))
+
+
+def _is_among(labels: Labels, wanted: Sequence[str]) -> Bools:
+    """Dates that are held as text or as categories match as dates do, so that "2018-06" is any day of that month."""
+    refuse_other_spellings(labels, wanted)
+    exact = set(wanted)
+    if any(is_date_text(text) or is_year_text(text) for text in exact):
+        matches = [text in exact or not exact.isdisjoint(names_of_date(text)) for text in labels.texts]
+    else:
+        matches = [text in exact for text in labels.texts]
+    return labels.mapped(matches, False, bool)
 
 
 def _numbered_by_text(first: Labels, second: Labels) -> Comparable:
@@ -195,9 +216,7 @@ def membership(left: Value, right: Value) -> Value:
     # As in R, one text in a list makes text of the rest.
     if isinstance(column, Labels) and column.has_text and any(isinstance(choice, str) for choice in choices):
         wanted = level_texts(tuple(choices), "The right side of %in%")
-        refuse_other_spellings(column, wanted)
-        chosen = set(wanted)
-        return like_operands(logical(column.mapped([text in chosen for text in column.texts], -1, np.int8)), left)
+        return like_operands(truth_values(_is_among(column, wanted), column.is_missing()), left)
     if all(isinstance(choice, int | float) for choice in choices):
         is_found = np.isin(*comparable(of_one_kind(column, column_of(choices))))
     else:

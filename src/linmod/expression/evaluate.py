@@ -113,11 +113,11 @@ class Evaluator:
         return column if fitted is None else blame(node, conform, column, fitted, node.name)
 
     def _labels_if_column(self, node: Node) -> Value:
-        """Levels match by label whatever the dtype, except that new dates must first be in the fit's time zone."""
+        """Levels match by label whatever the dtype, except where the fit's type decides what the label is."""
         if not isinstance(node, Name) or not self.env.is_column(node):
             return self.value(node)
         fitted = self.env.column_types.get(node.name)
-        if fitted is not None and (fitted.is_time or fitted.scale is not None):
+        if fitted is not None and fitted.shapes_labels:
             return self._column(node).as_labels()
         return self.rows(node).labels(node.name)
 

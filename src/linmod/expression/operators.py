@@ -6,9 +6,9 @@ import numpy as np
 
 from linmod.data.column_types import ColumnType
 from linmod.data.columns import LARGEST_EXACT, Column, Dates, Durations, Integers, Numbers, is_blank
-from linmod.data.date_text import durations_from_labels, is_date_text
+from linmod.data.date_text import after_days, counts_days, durations_from_labels, is_date_text
 from linmod.data.labels import Labels
-from linmod.errors import FormulaError
+from linmod.errors import DataError, FormulaError
 from linmod.expression.comparison import COMPARISONS, compare, membership, of_one_kind
 from linmod.expression.values import (
     Value,
@@ -58,6 +58,10 @@ def _arithmetic(operator: str, left: Value, right: Value) -> Value:
     first, second = as_column(left), as_column(right)
     if operator in "+-" and (times := _with_times(operator, first, second, not isinstance(right, Column))) is not None:
         return like_operands(times, left, right)
+    if operator in ("/", "%%") and isinstance(first, Durations) and isinstance(right, str):
+        return _in_units_of(operator, left, first, durations_from_labels(second.as_labels()))
+    if operator == "/" and (quotient := _long_quotient(left, right)) is not None:
+        return like_operands(quotient, left, right)
     if operator in _KEEP_WHOLE_NUMBERS and (exact := _with_long_integers(operator, left, right)) is not None:
         return like_operands(exact, left, right)
     if operator == "^" and isinstance(right, float) and right == 2:
@@ -65,6 +69,13 @@ def _arithmetic(operator: str, left: Value, right: Value) -> Value:
     if operator == "%%":
         return computed(np.mod(decimals(left), decimals(right)), left, right)
     return computed(ARITHMETIC[operator](floats(left), floats(right)), left, right)
+
+
+def _in_units_of(operator: str, operand: Value, durations: Durations, unit: Durations) -> Value:
+    """`wait / '1 h'` is a number of hours, and `wait %% '1 h'` the duration that is left over."""
+    if operator == "/":
+        return like_operands(Numbers(durations.values / unit.values), operand)
+    return like_operands(Durations(durations.values % unit.values), operand)
 
 
 def _with_times(operator: str, first: Column, second: Column, is_constant: bool) -> Column | None:
@@ -79,7 +90,9 @@ def _with_times(operator: str, first: Column, second: Column, is_constant: bool)
         first, second = of_one_kind(first, second)
     assert isinstance(first, Dates | Durations)
     is_text = isinstance(second, Labels) and second.has_text
+    is_in_days = not isinstance(second, Durations)
     if isinstance(second, Labels) and is_text and not all(map(is_date_text, second.texts)):
+        is_in_days = all(map(counts_days, second.texts))
         second = durations_from_labels(second)
     elif isinstance(first, Dates) and (is_text or isinstance(second, Dates)):
         if operator == "+":
@@ -91,10 +104,17 @@ def _with_times(operator: str, first: Column, second: Column, is_constant: bool)
     if is_blank(second):
         return Numbers(np.full(np.broadcast_shapes(len(first), len(second)), np.nan))
     if not isinstance(second, Durations):
+        if isinstance(first, Dates) and first.period is not None:
+            raise DataError(
+                "A number beside periods could count periods or days. Name the period, as in p >= '2020-10', "
+                "give the unit, as in p + '90 days', or count from the parts, as in 12*year(p) + month(p)."
+            )
         days = floats(second)
         if (np.abs(days) > 1e7).any():
             return None
         second = ColumnType("duration").from_floats(days)
+    if isinstance(first, Dates) and isinstance(second, Durations) and is_in_days:
+        return after_days(first, second if operator == "+" else Durations(-second.values))
     values = ARITHMETIC[operator](first.values, second.values)
     return Dates(values, first.zone) if isinstance(first, Dates) else Durations(values)
 
@@ -118,9 +138,26 @@ def _with_long_integers(operator: str, left: Value, right: Value) -> Integers | 
     return Integers(values, missing if missing.any() else None)
 
 
+def _long_quotient(left: Value, right: Value) -> Numbers | None:
+    """A quotient whose whole part is exact, so that `floor(id / 1000000)` is the start of a long identifier."""
+    if not isinstance(left, Integers) or left.largest_size() < LARGEST_EXACT:
+        return None
+    divisor = _as_integers(right)
+    if divisor is None or not divisor.values.all():
+        return None
+    dividends, divisors = left.values.astype(object), divisor.values.astype(object)
+    quotients = (dividends / divisors).astype(np.float64)
+    has_remainder = (dividends % divisors != 0).astype(bool)
+    # Rounding to float64 must not carry a quotient such as 4.999… on to the next whole number.
+    whole = (dividends // divisors).astype(np.float64)
+    has_room = has_remainder & (np.abs(whole) < LARGEST_EXACT / 2)
+    inside = np.clip(quotients, np.nextafter(whole, np.inf), np.nextafter(whole + 1, -np.inf))
+    return Numbers(np.where(left.is_missing() | divisor.is_missing(), np.nan, np.where(has_room, inside, quotients)))
+
+
 def _as_integers(value: Value) -> Integers | None:
     if isinstance(value, float):
-        return Integers(np.array([int(value)])) if value.is_integer() and abs(value) <= LARGEST_EXACT else None
+        return Integers(np.array([int(value)])) if value.is_integer() and abs(value) < 2**63 else None
     if isinstance(value, Numbers | str):
         return None
     quantity = as_quantity(value)

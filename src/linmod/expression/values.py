@@ -11,7 +11,7 @@ from linmod.data.conversion import from_objects
 from linmod.data.labels import Labels, Level, logical, looks_like_number
 from linmod.errors import DataError, FormulaError, listing
 
-Constant = bool | int | float | str | pd.Timestamp | pd.Timedelta
+Constant = bool | int | float | str | pd.Timestamp | pd.Period | pd.Timedelta
 """One value for all rows. A number is a float, unless it is a whole number too long for one."""
 Value = Column | Floats | Constant | tuple[Constant, ...]
 """A column; a matrix, such as a spline's basis; a constant; or a list of constants."""
@@ -45,7 +45,8 @@ def as_constant(column: Column) -> Constant:
     if isinstance(column, Labels):
         return column.levels[column.codes[0]]
     if isinstance(column, Dates):
-        return column.as_index()[0]
+        date = column.as_index()[0]
+        return date if column.period is None else date.to_period(column.period)
     if isinstance(column, Durations):
         return pd.Timedelta(column.values[0])
     if isinstance(column, Integers) and column.largest_size() >= LARGEST_EXACT:

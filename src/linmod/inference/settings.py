@@ -131,7 +131,7 @@ def read_settings(design: Design, at: At) -> Settings:
                 f"The values given for {name} are empty, missing or infinite. Give finite values or levels."
             )
         fitted = design.recipe.env.column_types.get(name)
-        if fitted is not None and (fitted.is_time or name not in factors):
+        if fitted is not None and (fitted.shapes_labels or name not in factors):
             column = conform(column, fitted, name)
         settings[name] = column.as_labels() if name in factors else column
     return settings

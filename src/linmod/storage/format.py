@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,12 @@ from linmod.linalg.triangle import norms
 FORMAT = "linmod model"
 VERSION = 2
 _IMPOSSIBLE = 1e30
-_TAGS = {"float": float, "date": pd.Timestamp, "duration": pd.Timedelta}
+_TAGS: dict[str, Callable[[Any], Any]] = {
+    "float": float,
+    "date": pd.Timestamp,
+    "duration": pd.Timedelta,
+    "period": lambda pair: pd.Period(*pair),
+}
 _SIGNATURE_WITHIN = 4096
 
 
@@ -40,6 +45,8 @@ def encode(value: Any) -> Any:
         return [encode(item) for item in value]
     if isinstance(value, pd.Timestamp):
         return {"date": value.isoformat()}
+    if isinstance(value, pd.Period):
+        return {"period": [value.start_time.isoformat(), value.freqstr]}
     if isinstance(value, pd.Timedelta):
         return {"duration": str(value)}
     return {"float": str(value)} if isinstance(value, float) and not np.isfinite(value) else value

@@ -3,6 +3,7 @@
 from functools import reduce
 
 import numpy as np
+import pandas as pd
 
 from linmod.arrays import Bools, Ints
 from linmod.data.columns import LARGEST_EXACT, Column, Dates, Durations, Integers, Numbers, is_blank
@@ -18,7 +19,7 @@ def _ifelse(test: Value, yes: Value, no: Value) -> Value:
 
 def _choose(test: Ints, yes: Value, no: Value) -> Column:
     """`test` is 1 for the first branch, 0 for the second and -1 for missing."""
-    first, second = as_column(yes), as_column(no)
+    first, second = as_column(_zero_beside(yes, no)), as_column(_zero_beside(no, yes))
     if _gives_labels(yes, no):
         both = join_labels([first.as_labels(), second.as_labels()])
         codes = np.where(test > 0, both.codes[: len(first)], both.codes[len(first) :])
@@ -37,6 +38,13 @@ def _choose(test: Ints, yes: Value, no: Value) -> Column:
         return Integers(np.array(list(map(int, np.where(test > 0, *exact))), object), missing)
     numbers = np.where(test < 0, np.nan, np.where(test > 0, first.as_floats(), second.as_floats()))
     return Numbers(numbers, is_single_precision(yes, no))
+
+
+def _zero_beside(value: Value, other: Value) -> Value:
+    """Zero needs no unit, so beside a duration it is one."""
+    if isinstance(value, float) and value == 0 and isinstance(other, Durations | pd.Timedelta):
+        return pd.Timedelta(0, "s")
+    return value
 
 
 def _gives_labels(yes: Value, no: Value) -> bool:
@@ -67,9 +75,8 @@ def _extreme(operator: str) -> Function:
     """pmin for "<", and pmax for ">"."""
 
     def better(best: Value, other: Value) -> Value:
-        if isinstance(best, Durations) and isinstance(other, float) and other == 0:
-            other = "0 days"
-        if not any(isinstance(value, Dates | Durations) for value in (best, other)):
+        best, other = _zero_beside(best, other), _zero_beside(other, best)
+        if not any(isinstance(as_column(value), Dates | Durations) for value in (best, other)):
             best, other = (like_operands(as_quantity(value), value) for value in (best, other))
         return _ifelse(compare(operator, other, best), other, best)
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from linmod.arrays import Floats
-from linmod.data.columns import Column, Durations, Integers, Numbers
+from linmod.data.columns import LARGEST_EXACT, Column, Durations, Integers, Numbers
 from linmod.data.labels import Labels, logical
 from linmod.errors import DataError, FormulaError
 from linmod.expression.arguments import whole_number
@@ -64,6 +64,9 @@ def _log_derivative(arguments: Arguments, rates: Rates) -> Rate:
 def _abs(x: Value) -> Value:
     if isinstance(x, Durations):
         return Durations(np.abs(x.values))
+    if isinstance(x, Integers) and x.largest_size() >= LARGEST_EXACT:
+        # The lowest int64 has no opposite in int64.
+        return Integers(np.abs(x.values if x.largest_size() < 2**63 else x.values.astype(object)), x.missing)
     return computed(np.abs(floats(x)), x)
 
 

@@ -6,11 +6,12 @@ from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 
 from linmod.arrays import Bools
 from linmod.data.column_types import ColumnType
 from linmod.data.columns import is_blank
-from linmod.data.date_text import dates_from_text, durations_from_labels, is_date_text
+from linmod.data.date_text import dates_from_text, durations_from_labels, is_date_text, is_year_text
 from linmod.data.labels import RANKED_CATEGORIES, Labels
 from linmod.errors import DataError, FormulaError
 from linmod.expression.arguments import flag, level_texts, saved_flag, whole_number
@@ -104,12 +105,15 @@ def _break_texts(breaks: Sequence[Constant]) -> list[str]:
 
 
 def _learn_cut(
-    breaks: Value, labels: Value | None = None, right: Value = True, include_lowest: Value = False
+    breaks: Value, labels: Value | None = None, right: Value | None = None, include_lowest: Value = False
 ) -> Learning:
     names = None if labels is None else tuple(level_texts(labels, "labels"))
-    closed_right, closed_end = flag(right, "right"), flag(include_lowest, "include.lowest")
+    closed_right, closed_end = right is None or flag(right, "right"), flag(include_lowest, "include.lowest")
     if isinstance(breaks, tuple) and len(breaks) > 1:
-        return Intervals(_in_order([_read_break(edge) for edge in breaks]), names, closed_right, closed_end)
+        given = _in_order([_read_break(edge) for edge in breaks])
+        if right is None and isinstance(given[0], pd.Timestamp | pd.Period):
+            closed_right = False  # as in R, a date starts its interval: the first of a month belongs to that month
+        return Intervals(given, names, closed_right, closed_end)
     count, moments = whole_number(breaks, "breaks", 2), (yield MOMENTS)
     with np.errstate(all="ignore"):
         edges = np.linspace(moments.lowest, moments.highest, count + 1)
@@ -122,11 +126,15 @@ def _read_break(edge: Constant) -> Constant:
     if not isinstance(edge, str):
         return edge
     return as_constant(
-        dates_from_text([edge]) if is_date_text(edge) else durations_from_labels(as_column(edge).as_labels())
+        dates_from_text([edge])
+        if is_date_text(edge) or is_year_text(edge)
+        else durations_from_labels(as_column(edge).as_labels())
     )
 
 
 def _in_order(breaks: list[Constant]) -> tuple[Constant, ...]:
+    if any(isinstance(edge, pd.Timedelta) for edge in breaks):
+        breaks = [pd.Timedelta(0, "s") if edge == 0 else edge for edge in breaks]
     try:
         return tuple(sorted(breaks))
     except TypeError:
