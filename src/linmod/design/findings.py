@@ -18,8 +18,10 @@ from linmod.data.source import Block, Source
 from linmod.design.recipe import SCOPES, Observed, Recipe
 from linmod.errors import DataError
 from linmod.expression.spelling import near_spelling
-from linmod.expression.user_functions import treats_rows_alone
-from linmod.formula.syntax import Chain, Node
+from linmod.expression.user_functions import ExampleRow, example_row, treats_blocks_alike, treats_rows_alone
+from linmod.formula.syntax import Call, Chain, Node
+
+_MOST_EXAMPLES = 256
 
 
 class WantedLabel(NamedTuple):
@@ -37,12 +39,24 @@ class Findings(NamedTuple):
     present_labels: frozenset[WantedLabel] = frozenset()
     whole_column_calls: frozenset[str] = frozenset()
     """The keys of calls of the user's functions that look at other rows."""
+    examples: Mapping[tuple[str, str], tuple[ExampleRow, ...]] = {}
+    """For each scope and key of a call of a user's function, a row from each of some blocks."""
 
     def merge(self, other: "Findings") -> "Findings":
         types = dict(self.column_types)
         for name, theirs in other.column_types.items():
             types[name] = _common_type(name, types.get(name, theirs), theirs)
-        return Findings(types, *map(or_, self[1:], other[1:]))
+        examples = dict(self.examples)
+        for key, rows in other.examples.items():
+            joined = examples.get(key, ()) + rows
+            examples[key] = joined if len(joined) <= _MOST_EXAMPLES else joined[::2]
+        return Findings(
+            types,
+            self.absent_labels | other.absent_labels,
+            self.present_labels | other.present_labels,
+            self.whole_column_calls | other.whole_column_calls,
+            examples,
+        )
 
 
 def _common_type(name: str, first: ColumnType, second: ColumnType) -> ColumnType:
@@ -67,7 +81,9 @@ def examine(recipe: Recipe, block: Block) -> Findings:
     with np.errstate(all="ignore"):
         for wanted, labels in _wanted_labels(recipe, block):
             (present if wanted.text in labels else absent).add(wanted)
-        return Findings(types, frozenset(absent), frozenset(present), _whole_column_calls(recipe, block))
+        calls = _whole_column_calls(recipe, block)
+        examples = {} if block.is_whole else _examples(recipe, block)
+        return Findings(types, frozenset(absent), frozenset(present), calls, examples)
 
 
 def _wanted_labels(recipe: Recipe, block: Block) -> Iterator[tuple[WantedLabel, set[str]]]:
@@ -97,17 +113,43 @@ def _whole_column_calls(recipe: Recipe, block: Block) -> frozenset[str]:
             if not len(block) or treats_rows_alone(recipe.env.functions[call.function], call, arguments, block):
                 continue
             if not block.is_whole:
-                message = (
-                    f"{call.function}() gives a row different values depending on the other rows, so it cannot be "
-                    "applied a block at a time. Use the built-in scale, mean or lag, or compute the column first."
-                )
-                raise DataError(call.span.annotate(message))
+                raise _not_row_by_row(call)
             found.add(call.key)
     return frozenset(found)
 
 
+def _examples(recipe: Recipe, block: Block) -> dict[tuple[str, str], tuple[ExampleRow, ...]]:
+    examples: dict[tuple[str, str], tuple[ExampleRow, ...]] = {}
+    for scope in SCOPES:
+        evaluator = recipe.evaluator(block, scope)
+        for call in recipe.env.user_calls(*recipe.roots(scope)):
+            arguments = list(evaluator.arguments(call).values())
+            if (row := example_row(recipe.env.functions[call.function], call, arguments, block)) is not None:
+                examples[scope, call.key] = (row,)
+    return examples
+
+
+def _check_across_blocks(recipe: Recipe, findings: Findings) -> None:
+    for scope in SCOPES:
+        for call in recipe.env.user_calls(*recipe.roots(scope)):
+            rows = findings.examples.get((scope, call.key), ())
+            if len(rows) > 1 and not treats_blocks_alike(recipe.env.functions[call.function], call, rows):
+                raise _not_row_by_row(call)
+
+
+def _not_row_by_row(call: Call) -> DataError:
+    message = (
+        f"{call.function}() gives a row different values depending on the other rows, so it cannot be "
+        "applied a block at a time. Use the built-in scale, mean or lag, or compute the column first."
+    )
+    return DataError(call.span.annotate(message))
+
+
 def informed_recipe(recipe: Recipe, source: Source, findings: Findings) -> Recipe:
     """The recipe with what was found, once it is sure that no label in it is misspelt."""
+    if findings.examples:
+        with np.errstate(all="ignore"):
+            _check_across_blocks(recipe, findings)
     if never_seen := findings.absent_labels - findings.present_labels:
         slips = source.reduce(partial(_slips, recipe, never_seen), or_, recipe.needs)
         for wanted, label in sorted(slips.items(), key=lambda slip: slip[0].text):

@@ -8,6 +8,7 @@ from linmod.arrays import Floats
 from linmod.data.column_types import type_of
 from linmod.data.columns import Column, Numbers
 from linmod.data.labels import Labels
+from linmod.errors import DataError
 from linmod.expression.environment import UserFunction
 from linmod.expression.user_functions import run
 from linmod.expression.values import Value, as_quantity, decimals, floats
@@ -26,13 +27,22 @@ _ROUNDING = 4 * np.finfo(float).eps
 def user_slope(function: UserFunction, call: Call, values: list[Value], position: int) -> Floats | None:
     """The derivative by one argument: NaN in rows where there is none, and None if the function gives labels."""
     argument = as_quantity(values[position])
-    if isinstance(run(function, call, values, len(argument)), Labels):
+    fitted = run(function, call, values, len(argument))
+    if isinstance(fitted, Labels):
         return None
+    if isinstance(fitted, Numbers) and fitted.is_single:
+        message = f"{call.function}() returns float32, which has too few digits to show a slope. Compute it in float64."
+        raise DataError(call.span.annotate(message))
+    shape = fitted.shape if isinstance(fitted, np.ndarray) else (len(argument), 1)
     own_type, x = type_of(argument), decimals(argument)
 
     def moved_to(points: Floats) -> Floats:
         column: Column = own_type.from_floats(points) if own_type.is_time else Numbers(points)
-        result = run(function, call, [*values[:position], column, *values[position + 1 :]], len(points))
+        try:
+            result = run(function, call, [*values[:position], column, *values[position + 1 :]], len(points))
+        except (ArithmeticError, LookupError, ValueError):
+            # The step left the function's domain, where math.log raises and NumPy gives NaN. A smaller one may not.
+            return np.full(shape, np.nan)
         return result if isinstance(result, np.ndarray) else floats(result)[:, None]
 
     sizes = np.abs(x)
@@ -44,7 +54,7 @@ def user_slope(function: UserFunction, call: Call, values: list[Value], position
         others, other_errors = _extrapolated(moved_to, x, np.where(is_doubtful, _FIRST_STEP * typical, 0.0))
         slopes, errors = np.where(other_errors < errors, others, slopes), np.minimum(errors, other_errors)
     slopes[~(errors <= _ACCEPTABLE)] = np.nan
-    return slopes if isinstance(run(function, call, values, len(x)), np.ndarray) else slopes[:, 0]
+    return slopes if isinstance(fitted, np.ndarray) else slopes[:, 0]
 
 
 def _extrapolated(function: Callable[[Floats], Floats], x: Floats, steps: Floats) -> tuple[Floats, Floats]:

@@ -1,7 +1,8 @@
 """Calling the functions that users pass in `env`, so that blocks of rows give what whole columns would."""
 
+from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,7 +14,7 @@ from linmod.data.source import Block
 from linmod.data.unpacking import from_pandas
 from linmod.errors import DataError
 from linmod.expression.environment import UserFunction
-from linmod.expression.values import Value, decimals
+from linmod.expression.values import Value, decimals, is_missing
 from linmod.formula.syntax import Call
 
 _PROBED_ROWS = 2048
@@ -41,7 +42,10 @@ def call_user(function: UserFunction, call: Call, values: list[Value], block: Bl
 
 
 def run(function: UserFunction, call: Call, values: list[Value], length: int) -> Column | Floats:
-    arguments = [_as_numpy(value) for value in values]
+    return _apply(function, call, [_as_numpy(value) for value in values], length)
+
+
+def _apply(function: UserFunction, call: Call, arguments: list[Any], length: int) -> Column | Floats:
     positional = [argument for keyword, argument in zip(call.keywords, arguments) if keyword is None]
     named = {keyword: argument for keyword, argument in zip(call.keywords, arguments) if keyword}
     result = function(*positional, **named)
@@ -91,8 +95,51 @@ def treats_rows_alone(function: UserFunction, call: Call, values: list[Value], b
     return True
 
 
+class ExampleRow(NamedTuple):
+    """One row of a block: what the function was given for it, and what it gave back."""
+
+    arguments: list[Any]
+    result: Any
+
+
+def example_row(function: UserFunction, call: Call, values: list[Value], block: Block) -> ExampleRow | None:
+    """The block's first complete row, if it has one."""
+    is_complete = np.ones(len(block), bool)
+    for value in values:
+        if isinstance(value, Column | np.ndarray):
+            is_complete &= ~is_missing(value)
+    row = is_complete.nonzero()[0][:1]
+    if not len(row):
+        return None
+    arguments = [_as_numpy(value[row]) if isinstance(value, Column | np.ndarray) else value for value in values]
+    result = call_user(function, call, values, block)[row]
+    return None if is_missing(result).any() else ExampleRow(arguments, _as_numpy(result))
+
+
+def treats_blocks_alike(function: UserFunction, call: Call, examples: Sequence[ExampleRow]) -> bool:
+    """Whether rows of different blocks keep their values when they come together.
+
+    Within a block in which a column is constant, as in data split by year, `x - x.mean()` passes any other check.
+    """
+    # A block of long integers has another dtype than one of short ones, and joining them would round the long.
+    dtypes = [[getattr(argument, "dtype", None) for argument in example.arguments] for example in examples]
+    examples = [example for example, own in zip(examples, dtypes) if own == dtypes[0]]
+    arguments = [
+        np.concatenate(parts) if isinstance(parts[0], np.ndarray) else parts[0]
+        for parts in zip(*(example.arguments for example in examples))
+    ]
+    try:
+        together = _as_numpy(_apply(function, call, arguments, len(examples)))
+    except Exception:  # it worked on each block, so it depends on which rows it is given
+        return False
+    return _are_equal(together, np.concatenate([example.result for example in examples]))
+
+
 def _agree(one: Column | Floats, other: Column | Floats) -> bool:
-    first, second = _as_numpy(one), _as_numpy(other)
+    return _are_equal(_as_numpy(one), _as_numpy(other))
+
+
+def _are_equal(first: Any, second: Any) -> bool:
     if first.shape != second.shape:
         return False
     if first.dtype.kind == second.dtype.kind == "f":
