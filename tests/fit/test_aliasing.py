@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from support import assert_close, assert_same_fit
 
-from linmod import LinmodError, diagnostics, lm
+from linmod import LinmodError, diagnostics, lm, load
 
 
 def panel(firms=10, years=6):
@@ -27,6 +27,15 @@ EXPLAINED = {
     "size + x + C(firm)": ["size"],
     "0 + size + x + C(firm)": ["size"],
     "0 + size + x + C(firm, ref=3)": ["size"],
+    "0 + sector + x + C(firm)": ["sector[a]", "sector[b]", "sector[c]"],
+    "0 + sector + x + C(firm, ref=3)": ["sector[a]", "sector[b]", "sector[c]"],
+    "0 + is_treated + sector + size + x + C(firm)": [
+        "is_treated[False]",
+        "is_treated[True]",
+        "sector[T.b]",
+        "sector[T.c]",
+        "size",
+    ],
     "size + x + C(firm, sum)": ["size"],
     "I(size + 1e6) + x + C(firm)": ["I(size + 1e6)"],
     "poly(size, 2) + x + C(firm)": ["poly(size, 2)[1]", "poly(size, 2)[2]"],
@@ -104,7 +113,33 @@ def test_the_summary_says_what_explains_a_term():
     assert "size has no coefficient: it is wholly explained by C(firm)." in text
     assert "age has no coefficient: it is wholly explained by C(firm), C(year)." in text
     assert "7 digits" not in text and "partly" not in text
-    assert "sector is partly explained by C(firm)" in str(lm("y ~ 0 + sector + C(firm)", panel()).summary())
+    assert "sector has no coefficient" in str(lm("y ~ 0 + sector + C(firm)", panel()).summary())
+    jobs = panel().assign(job=lambda d: np.where(d.firm == 4, "c", np.where(d.x > 0, "a", "b")))
+    assert "job is partly explained by C(firm)" in str(lm("y ~ job + C(firm)", jobs).summary())
+
+
+def test_without_an_intercept_the_finer_factor_has_the_means(tmp_path):
+    frame = panel()
+    model = lm("y ~ 0 + sector + C(firm)", frame)
+    assert_close(model.coef.dropna().to_numpy(), frame.groupby("firm").y.mean().to_numpy())
+    assert list(model.anova().df) == [3, 7, 110]
+    model.save(tmp_path / "model.json")
+    assert_close(load(tmp_path / "model.json").predict(frame), frame.groupby("firm").y.transform("mean"))
+
+
+def test_a_number_gives_way_to_factors_over_two_periods_too():
+    frame = panel(years=2)
+    model = lm("y ~ age + x + C(firm) + C(year)", frame)
+    assert model.aliased == ["age"]
+    assert_close(model.coef.dropna(), lm("y ~ x + C(firm) + C(year)", frame).coef)
+
+
+@pytest.mark.parametrize("term", ["is_treated:post", "post:is_treated"])
+def test_a_product_of_truth_values_is_the_difference_in_differences(term):
+    frame = panel().assign(post=lambda d: d.t > 2)
+    means = frame.groupby(["is_treated", "post"]).y.mean().to_numpy()
+    estimated = lm(f"y ~ {term} + C(firm) + C(year)", frame).coef.filter(like=":").dropna()
+    assert_close(estimated.to_numpy(), [means @ [1, -1, -1, 1]])
 
 
 def test_the_summary_notes_columns_that_are_collinear_to_seven_digits():

@@ -40,8 +40,17 @@ class Coding(NamedTuple):
 
 
 @lru_cache(maxsize=64)
-def code_design(formula: Formula, widths: Widths, factors: FactorKeys, terms: tuple[Term, ...] | None = None) -> Coding:
-    """Code the formula's terms, or some of them as a model of their own over the same rows."""
+def code_design(
+    formula: Formula,
+    widths: Widths,
+    factors: FactorKeys,
+    terms: tuple[Term, ...] | None = None,
+    in_full: tuple[int, ...] = (),
+) -> Coding:
+    """Code the formula's terms, or some of them as a model of their own over the same rows.
+
+    The factors `in_full` get a column for every level in their own terms, even though one of those is redundant.
+    """
     terms = formula.terms if terms is None else terms
     builder = _Builder(formula, widths, factors)
     for term in terms:
@@ -49,6 +58,10 @@ def code_design(formula: Formula, widths: Widths, factors: FactorKeys, terms: tu
     # Each set of factors and numeric variables in a term owns at least one column per combination of its contrasts.
     check_width(sum(math.prod(builder.size(v, True) for v in term) for term in terms), formula)
     compiled = compile_terms(terms, formula.intercept, tuple(width == FACTOR for width in widths))
+    compiled = [
+        [((term[0], False),)] if len(term) == 1 and term[0] in in_full else parts
+        for term, parts in zip(terms, compiled)
+    ]
     count = sum(math.prod(builder.size(*variable) for variable in part) for parts in compiled for part in parts)
     check_width(count + formula.intercept, formula)
     if formula.intercept:

@@ -43,7 +43,9 @@ class Design:
     @classmethod
     def of(cls, recipe: Recipe, widths: Widths, factors: tuple[Factor, ...]) -> "Design":
         keys = tuple((factor.labels, factor.contrast) for factor in factors)
-        return cls(recipe, widths, factors, code_design(recipe.formula, widths, keys))
+        variables = [variable for variable, width in enumerate(widths) if width == FACTOR]
+        in_full = tuple(variable for variable, factor in zip(variables, factors) if factor.is_coded_in_full)
+        return cls(recipe, widths, factors, code_design(recipe.formula, widths, keys, in_full=in_full))
 
     @property
     def formula(self) -> Formula:

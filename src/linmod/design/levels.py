@@ -57,6 +57,8 @@ class Factor:
     levels: tuple[Level, ...]
     contrast: str
     has_stated_reference: bool = False
+    is_coded_in_full: bool = False
+    """Its own term has a column for every level, so that it can take the place of a coarser factor and the constant."""
 
     @cached_property
     def labels(self) -> tuple[str, ...]:

@@ -6,6 +6,8 @@ So where R's rule would take away part of a factor, the terms that the factor ex
 The fitted values are the same either way.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from linmod.arrays import Floats
@@ -33,6 +35,24 @@ def solve_design(design: Design, triangle: Triangle, rounding: Floats | None = N
     if len(aliased) != len(in_formula_order.aliased) or np.array_equal(aliased, in_formula_order.aliased):
         return in_formula_order
     return solve(triangle, count, aliased=aliased, rounding=rounding)
+
+
+def with_finer_factor_in_full(design: Design, solution: Solution) -> Design | None:
+    """The design coded so that a factor in the intercept's place can give way wholly; None if there is no need.
+
+    In `0 + sex + C(person)`, sex has a column for every level and person has one too few to replace them. A column of
+    sex would have to stay, with the first person's mean for its coefficient.
+    """
+    if design.formula.intercept or solution.rank == solution.count or not design.factors:
+        return None
+    finer = Aliasing(design, solution).finer_than_the_first_factor()
+    if finer is None:
+        return None
+    factors = (
+        replace(factor, is_coded_in_full=True) if node == design.formula.variables[finer] else factor
+        for node, factor in zip(design.factor_nodes, design.factors)
+    )
+    return Design.of(design.recipe, design.widths, tuple(factors))
 
 
 class Aliasing:
@@ -69,12 +89,41 @@ class Aliasing:
             for term in self.explaining_part(factor_term)
             if self._gives_way(term, factor_term)
         }
+        displaced = [term for term in self.wholly_aliased if self._is_displaced_by_a_number(term)]
+        yielding.update(other for term in displaced for other in self.explaining(term) if not self._has_factor(other))
         factors = [term for term in sorted(yielding) if self._has_factor(term)]
         numbers = [term for term in sorted(yielding) if not self._has_factor(term)]
         factors.sort(key=lambda term: -len(self._columns[term]))  # a finer factor explains a coarser one
         references = self._reference_columns()
-        columns = [column for term in factors + numbers for column in self._columns[term] if column not in references]
+        columns = [
+            column
+            for term in factors + displaced + numbers
+            for column in self._columns[term]
+            if column not in references
+        ]
         return columns + sorted(references)
+
+    def finer_than_the_first_factor(self) -> int | None:
+        """The variable of a factor that explains the first one, of which only the part that is the constant is left."""
+        design = self._design
+        plain = [term for term, own in enumerate(self._terms) if len(own) == 1 and design.is_factor[own[0]]]
+        if not plain or plain[0] not in self.partly_aliased:
+            return None
+        first = plain[0]
+        if np.isin(self._columns[first], self._solution.kept).sum() > 1:
+            return None
+        finer = [term for term in self.explaining_part(first) if term in plain]
+        return self._terms[max(finer, key=lambda term: len(self._columns[term]))][0] if finer else None
+
+    def _is_displaced_by_a_number(self, term: int) -> bool:
+        """Whether a factor of two levels has lost its only column to a number that it and other factors explain.
+
+        In `age + C(person) + C(year)`, age gives way with three years, and so it should with two.
+        """
+        if len(self._columns[term]) > 1 or len(self._terms[term]) > 1 or not self._has_factor(term):
+            return False
+        have_factors = [self._has_factor(other) for other in self.explaining(term)]
+        return any(have_factors) and not all(have_factors)
 
     def _has_factor(self, term: int) -> bool:
         return any(self._design.is_factor[variable] for variable in self._terms[term])
@@ -112,14 +161,21 @@ class Aliasing:
         """The reference level's columns, in terms that state a reference and yet have a column for every level.
 
         They go only if other terms already fit the sum over the levels, as C(firm) does for treated:C(year, ref=2003).
+        In a product of truth values such as treated:post, FALSE is the reference without saying.
         Any other collinearity has nothing to do with the lack of a baseline.
         """
         design = self._design
-        stated = {node for node, factor in zip(design.factor_nodes, design.factors) if factor.has_stated_reference}
+        factors = {
+            node: factor for node, factor in zip(design.factor_nodes, design.factors) if not factor.is_coded_in_full
+        }
+        stated = {node for node, factor in factors.items() if factor.has_stated_reference}
+        logical = {node for node, factor in factors.items() if factor.labels == ("False", "True")}
         references: set[int] = set()
         for term, columns in design.coding.indicators:
-            nodes = (design.formula.variables[variable] for variable in self._terms[term])
-            if term not in self.partly_aliased or stated.isdisjoint(nodes):
+            nodes = {design.formula.variables[variable] for variable in self._terms[term]}
+            if term not in self.partly_aliased or (
+                stated.isdisjoint(nodes) and not (len(nodes) > 1 and nodes <= logical)
+            ):
                 continue
             sums = np.zeros((self._solution.count, columns.shape[1]))
             sums[columns, np.arange(columns.shape[1])] = 1

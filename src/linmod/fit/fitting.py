@@ -1,5 +1,6 @@
 """Learn, reduce, solve: from a formula and a source to a fit."""
 
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -14,7 +15,7 @@ from linmod.design.products import FACTOR
 from linmod.design.screening import Dropped
 from linmod.design.survey import merge_surveys, survey_block
 from linmod.errors import DataError, counted
-from linmod.fit.aliasing import solve_design
+from linmod.fit.aliasing import solve_design, with_finer_factor_in_full
 from linmod.fit.float32 import float32_columns, rounding_may_matter, rounding_triangle
 from linmod.fit.nesting import Occupied, merge_occupied, occupied_by, occupied_in_design
 from linmod.fit.result import Fit
@@ -46,6 +47,9 @@ def fit_formula(formula: Formula, source: Source, options: RowOptions, missing: 
             ]
             triangle = reduce_rows(sample.layout, Rows(rows.columns, codes, rows.weights, rows.shift))
         solution = solve_sample(sample, triangle)
+        if (recoded := with_finer_factor_in_full(design, solution)) is not None:
+            sample = replace(sample, design=recoded, layout=recoded.coding.layout)
+            solution = solve_sample(sample, sample.triangle())
         occupied = occupied_in_design(sample) if solution.rank < solution.count else ()
     return Fit(sample, solution, survey.dropped.anonymous(), survey.log_weight, occupied)
 

@@ -21,7 +21,7 @@ def from_version_1(old: dict[str, Any]) -> dict[str, Any]:
         | {"clusters": [[text] for text in old["clusters"]], "learned": _learned(old)}
         | {"types": [], "untyped": True, "whole_column_calls": []},
         "design": picked("widths", "names")
-        | {"factors": [factor | {"stated_reference": False} for factor in old["factors"]]},
+        | {"factors": [factor | {"stated_reference": False, "in_full": False} for factor in old["factors"]]},
         "sample": picked("nobs", "log_weight", "incomplete", "weightless")
         | {"missing": [entry[:2] for entry in old["missing"]], "on_missing": "drop", "occupied": []},
         "solution": picked("triangle", "shift", "kept", "spans_constant", "inverse", "shifted_coef", "intercept")

@@ -119,7 +119,12 @@ def _column_type(kind: Kind, zone: str | None, period: str | None, scale: list[s
 
 def _design(saved: _Section, recipe: Recipe) -> Design:
     factors = tuple(
-        Factor(tuple(_checked(own["levels"], Level)), own["contrast"], _one(own["stated_reference"], bool))
+        Factor(
+            tuple(_checked(own["levels"], Level)),
+            own["contrast"],
+            _one(own["stated_reference"], bool),
+            _one(own["in_full"], bool),
+        )
         for own in saved["factors"]
     )
     for factor in factors:

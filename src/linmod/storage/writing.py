@@ -93,7 +93,12 @@ def _zone_name(zone: datetime.tzinfo | None) -> str | None:
 
 def _design(design: Design) -> dict[str, Any]:
     factors = [
-        {"levels": factor.levels, "contrast": factor.contrast, "stated_reference": factor.has_stated_reference}
+        {
+            "levels": factor.levels,
+            "contrast": factor.contrast,
+            "stated_reference": factor.has_stated_reference,
+            "in_full": factor.is_coded_in_full,
+        }
         for factor in design.factors
     ]
     return {"widths": design.widths, "factors": factors, "names": design.coding.names.tolist()}
