@@ -127,6 +127,13 @@ def test_sheets_tabs_and_several_files(result, frame):
         assert_table(result(FORMULA, *arguments)["coefficients"], "name", lm(FORMULA, frame).tidy())
 
 
+def test_types_quotes_and_totals(result, frame):
+    frame = frame.assign(code=["1.1", "1.10"] * 60, firm='"open')
+    pd.concat([frame, frame[["y"]].sum().to_frame().T]).to_csv("data.csv", quoting=3)
+    output = result("y ~ C(code)", "data.csv", "--type", "code=text", "--quote", "", "--totals", "last")
+    assert_table(output["coefficients"], "name", lm("y ~ C(code)", frame).tidy())
+
+
 def test_a_warning_goes_to_standard_error(capsys):
     assert main(["I(0*y) ~ x", "data.csv", "--json"]) == 0
     output = capsys.readouterr()

@@ -299,3 +299,11 @@ def test_save_spares_data(frame, tmp_path, name):
             with pytest.raises(DataError, match="holds data"):
                 model.save(target)
     assert file.read_bytes() == before
+
+
+def test_a_huge_file_that_is_no_model_is_refused_unread(path):
+    with open(path, "wb") as file:
+        file.write(b'{"rows": [')
+        file.truncate(2**36)  # sparse, so it takes no room
+    with pytest.raises(DataError, match="not a linmod model"):
+        load(path)

@@ -7,7 +7,7 @@ Then `model.summary()`, `model.anova()`, `model.predict(...)`, `model.plot()`; s
 """
 
 from linmod import datasets, diagnostics
-from linmod.data.files import Scan as scan
+from linmod.data.files.scan import Scan as scan
 from linmod.errors import DataError, FormulaError, LinmodError, LinmodWarning
 from linmod.inference.result import TestResult
 from linmod.model import Model, anova, lm, load

@@ -12,24 +12,26 @@ from typing import Any
 import pandas as pd
 
 from linmod import datasets
-from linmod.data.files import Scan
+from linmod.data.files.scan import TYPE_NAMES, Scan
 from linmod.data.labels import MISSING_MARKS
 from linmod.errors import LinmodError, LinmodWarning, require, suggestion
 from linmod.model import Model, lm
 
-_SCAN_OPTIONS = ("separator", "decimal", "thousands", "encoding", "date_format", "sheet")
+_SCAN_OPTIONS = ("separator", "decimal", "thousands", "encoding", "date_format", "sheet", "quote", "totals")
 
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser("linmod", description="Fit a linear model and print its summary.")
     parser.add_argument("formula", help='such as "wage ~ educ + C(sex)*educ"')
-    parser.add_argument("data", nargs="+", help=f"files, a glob pattern, or one of: {', '.join(datasets.names())}")
+    parser.add_argument(
+        "data", nargs="+", help=f"files, a folder, a glob pattern, or one of: {', '.join(datasets.names())}"
+    )
     fitting = parser.add_argument_group("fitting").add_argument
     fitting("--weights", metavar="EXPR", help='such as "1/income"')
     fitting("--subset", metavar="EXPR", help='such as "age > 30"')
     fitting("--missing", choices=["drop", "raise"], default="drop", help="what to do with incomplete rows")
     fitting("--vcov", default="classical", help="classical, HC0 to HC3, HAC or CR2")
-    fitting("--cluster", action="append", metavar="COLUMN", help="cluster on this column; at most twice")
+    fitting("--cluster", action="append", metavar="TERMS", help='such as "firm" or "firm + year"')
     fitting("--lags", type=int, help="for --vcov HAC")
     output = parser.add_argument_group("output").add_argument
     output("--style", choices=["r", "eviews"], default="r", help="the summary's layout")
@@ -41,6 +43,9 @@ def _parser() -> argparse.ArgumentParser:
     output("--json", action="store_true", help="print JSON with every digit, in place of text")
     reading = parser.add_argument_group("reading files").add_argument
     reading("--separator", help="between cells, if it cannot be told from the header")
+    reading("--type", action="append", metavar="COLUMN=TYPE", help=f"one of: {', '.join(TYPE_NAMES)}; may be repeated")
+    reading("--quote", help="around cells; '' if quotes are plain text")
+    reading("--totals", choices=["last", "first", "none"], help="which row holds totals, to be left out")
     reading("--decimal", choices=[".", ","], help="the decimal mark")
     reading("--thousands", help="the mark between thousands")
     reading("--encoding", help="such as cp1252, utf-16 or gbk")
@@ -53,7 +58,7 @@ def _parser() -> argparse.ArgumentParser:
 def main(arguments: Sequence[str] | None = None) -> int:
     options = _parser().parse_args(arguments)
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="replace")
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("always", LinmodWarning)
@@ -70,16 +75,17 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _data(paths: list[str], options: argparse.Namespace) -> Any:
-    if len(paths) == 1 and paths[0].isidentifier() and not os.path.isfile(paths[0]):
+    if len(paths) == 1 and paths[0].isidentifier() and not os.path.exists(paths[0]):
         if paths[0] in datasets.names():
             return datasets.load(paths[0])
         raise LinmodError(
             f"{paths[0]!r} is neither a file nor a bundled data set. {suggestion(paths[0], datasets.names())}"
         )
-    chosen = {name: getattr(options, name) for name in _SCAN_OPTIONS if getattr(options, name)}
+    chosen = {name: getattr(options, name) for name in _SCAN_OPTIONS if getattr(options, name) is not None}
     if options.separator in ("\\t", "tab"):
         chosen["separator"] = "\t"
-    return Scan(paths, missing_values=[*MISSING_MARKS, *(options.na or ())], **chosen)
+    types = {name: kind for name, _, kind in (text.rpartition("=") for text in options.type or ())}
+    return Scan(paths, types=types, missing_values=[*MISSING_MARKS, *(options.na or ())], **chosen)
 
 
 def _run(options: argparse.Namespace) -> str:

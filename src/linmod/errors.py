@@ -1,7 +1,7 @@
 """The errors and the warning that linmod raises, and the pieces their messages share."""
 
 import difflib
-import importlib
+import importlib.util
 import sys
 import warnings
 from collections.abc import Collection, Hashable, Iterable
@@ -37,13 +37,18 @@ def warn(message: str) -> None:
     warnings.warn(message, LinmodWarning, stacklevel=level)
 
 
+def nearest(name: str, candidates: Iterable[str]) -> str | None:
+    """The candidate that this name is most likely a slip for, if any is near."""
+    by_folded = {candidate.strip().casefold(): candidate for candidate in candidates}
+    matches = difflib.get_close_matches(name[:200].casefold(), by_folded, n=1)
+    return by_folded[matches[0]] if matches else None
+
+
 def suggestion(name: str, candidates: Iterable[str]) -> str:
     """A sentence that offers the nearest candidate, or lists a few when none is near."""
     known = list(candidates)
-    by_folded = {candidate.strip().casefold(): candidate for candidate in known}
-    nearest = difflib.get_close_matches(name[:200].casefold(), by_folded, n=1)
-    if nearest:
-        return f"Did you mean {by_folded[nearest[0]]!r}?"
+    if (near := nearest(name, known)) is not None:
+        return f"Did you mean {near!r}?"
     return f"The choices are {listing(known, 12)}." if known else "There are none to choose from."
 
 
@@ -71,3 +76,9 @@ def require(module: str, extra: str) -> ModuleType:
             f"This needs {module.partition('.')[0]}, which comes with the extra linmod[{extra}]. "
             f'In linmod\'s source folder, run: pip install ".[{extra}]"'
         ) from error
+
+
+def require_package(package: str, purpose: str) -> None:
+    """For a package that pandas needs only for some of its own features, and that no extra of linmod's brings."""
+    if importlib.util.find_spec(package) is None:
+        raise MissingExtraError(f"{purpose} need the package {package}. Leave them out, or run: pip install {package}")

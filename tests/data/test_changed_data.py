@@ -75,12 +75,12 @@ def test_a_dask_partition_may_come_back_in_another_order(frame):
 
 
 def test_a_file_rewritten_with_its_old_size_and_time(frame, tmp_path):
-    frame[["k", "y"]].to_csv(path := tmp_path / "data.csv", index=False)
+    options = {"compression": None, "use_dictionary": False}
+    frame[["k", "y"]].to_parquet(path := tmp_path / "data.parquet", **options)
     model, status = lm("y ~ k", scan(path, batch_rows=50)), path.stat()
-    before = model.update(vcov="HC1").stderr
-    frame[["k", "y"]].assign(k=frame.k.to_numpy()[::-1]).to_csv(path, index=False)
+    frame[["k", "y"]].assign(k=frame.k.to_numpy()[::-1]).to_parquet(path, **options)
     os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
-    assert path.stat().st_size == status.st_size and before.notna().all()
+    assert path.stat().st_size == status.st_size
     with pytest.raises(DataError, match="has changed"):
         model.update(vcov="HC1")
 

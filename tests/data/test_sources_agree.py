@@ -1,9 +1,12 @@
 """One contract for every source of rows: the answer is that of the frame in memory."""
 
+import gc
 import io
+import os
 import pickle
 import signal
 import sys
+import tempfile
 import threading
 
 import dask
@@ -15,7 +18,8 @@ from support import assert_close, assert_same_fit, sample_frame
 
 import linmod
 from linmod import DataError, diagnostics, lm, scan
-from linmod.data import memory, progress, streaming
+from linmod.data import memory, progress
+from linmod.data.files import delimited, parquet, streaming
 from linmod.data.source import fold, split_frame
 
 RTOL = 1e-10
@@ -220,11 +224,18 @@ def test_empty_files_and_columns_in_another_order(frame, parts, tmp_path):
     assert_same_fit(lm(formula, scan([nothing, no_rows, *parts, no_rows])), lm(formula, frame), RTOL)
 
 
-def test_a_function_that_depends_on_an_unknown_type_is_refused(frame, tmp_path):
+def test_a_column_of_no_type_in_one_file_has_the_type_of_the_others(frame, tmp_path):
+    frame["g"], env = frame.g.mask(frame.index < 40), {"blank": lambda g: [value is None for value in g]}
     write(frame[:40].assign(g=None), tmp_path / "1.parquet")
     write(frame[40:], tmp_path / "2.parquet")
-    with pytest.raises(DataError, match="NaN and None"):
-        lm("y ~ blank(g)", tmp_path / "*.parquet", env={"blank": lambda g: [value is None for value in g]})
+    assert_same_fit(lm("y ~ blank(g)", tmp_path / "*.parquet", env=env), lm("y ~ blank(g)", frame, env=env), RTOL)
+
+
+def test_a_function_that_depends_on_an_unknown_type_is_refused(frame):
+    parts = [frame[:40].assign(g=np.nan), frame[40:].astype({"g": object})]
+    with dask.config.set({"dataframe.convert-string": False}), pytest.raises(DataError, match="NaN and None"):
+        data = dd.from_map(lambda part: part, parts, meta=parts[1][:0], enforce_metadata=False)
+        lm("y ~ blank(g)", data, env={"blank": lambda g: [value is None for value in g]})
 
 
 def test_a_file_without_a_column_is_named(frame, parts):
@@ -250,32 +261,53 @@ def test_a_file_that_changes_between_passes_is_named(frame, parts):
 
 
 @pytest.fixture
-def passes(monkeypatch):
-    """The columns that each pass has read from the files."""
-    read, batches = [], streaming.FileSource._batches
-    monkeypatch.setattr(
-        streaming.FileSource, "_batches", lambda self, needs: read.append(needs.columns) or batches(self, needs)
-    )
-    return read
+def reads(monkeypatch):
+    """The name of a file, for each time that its rows are read."""
+    names = []
+    for kind, method in ((delimited.DelimitedFile, "tables"), (parquet.ParquetFile, "frames")):
+        original = getattr(kind, method)
+
+        def noting(self, *arguments, read=original):
+            names.append(self.found.path.stem)
+            return read(self, *arguments)
+
+        monkeypatch.setattr(kind, method, noting)
+    return names
 
 
-def test_small_columns_are_read_once_and_others_on_demand(frame, parts, passes):
-    model, expected = (lm("y ~ g*x + scale(x):k", data, vcov="HAC", lags=2) for data in (scan(parts), frame))
-    before = len(passes)
+def test_small_columns_are_read_once_and_others_on_demand(frame, parts, reads):
+    model, expected = (lm("y ~ g*x + scale(x):C(k > 9)", data, vcov="HAC", lags=2) for data in (scan(parts), frame))
     assert_agree(model.vcov, expected.vcov)
     assert_agree(diagnostics.durbin_watson(model), diagnostics.durbin_watson(expected))
-    assert len(passes) == before <= 2
+    assert reads == ["part0", "part1", "part2"]
     for change in (". ~ . + z", ". ~ . + lag(x)", ". ~ C(k)"):
         assert_same_fit(model.update(change), expected.update(change), RTOL)
 
 
-@pytest.mark.parametrize("reason", ["too large", "batch_rows", "pickled"])
-def test_columns_are_not_always_held(parts, passes, monkeypatch, reason):
+@pytest.mark.parametrize("reason", ["too large", "batch_rows"])
+def test_beyond_the_allowance_parquet_is_read_again_and_text_is_not(frame, parts, reads, monkeypatch, reason):
     if reason == "too large":
         monkeypatch.setattr(streaming, "HELD_BYTES", 120 * 2 * 8 - 1)
     model = lm("y ~ x", scan(parts, batch_rows=50 if reason == "batch_rows" else None))
-    (pickle.loads(pickle.dumps(model)) if reason == "pickled" else model).influence()
-    assert len(passes) == 2
+    assert_agree(model.influence(), lm("y ~ x", frame).influence())
+    assert reads.count("part0") == (1 if parts[0].suffix == ".csv" else 2)
+    assert_agree(pickle.loads(pickle.dumps(model)).residuals, model.residuals)
+
+
+@pytest.mark.skipif(not os.path.isdir("/proc/self/fd"), reason="needs a list of open files")
+def test_the_temporary_file_has_no_name_and_goes_with_the_model(frame, tmp_path, monkeypatch):
+    def open_files():
+        links = (os.path.realpath(f"/proc/self/fd/{number}") for number in os.listdir("/proc/self/fd"))
+        return [link for link in links if link.startswith(str(scratch))]
+
+    (scratch := tmp_path / "scratch").mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(scratch))
+    write(frame, tmp_path / "data.csv")
+    model = lm("y ~ x + g", scan(tmp_path / "data.csv", batch_rows=50))
+    assert len(open_files()) == 1 and list(scratch.iterdir()) == []
+    del model
+    gc.collect()
+    assert open_files() == []
 
 
 def test_a_column_held_while_it_was_empty_is_text_later(frame, parts):
@@ -310,7 +342,7 @@ def test_ctrl_c_stops_the_pass_and_leaves_no_thread(frame, parts, monkeypatch):
         return split_frame(*arguments)
 
     monkeypatch.setattr(sys, "stderr", Screen(True))
-    monkeypatch.setattr("linmod.data.streaming.split_frame", interrupted)
+    monkeypatch.setattr("linmod.data.files.streaming.split_frame", interrupted)
     data, threads = scan(parts, batch_rows=7), set(threading.enumerate())
     handler = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts with it ignored
     try:

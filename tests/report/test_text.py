@@ -2,6 +2,7 @@
 
 import shutil
 import subprocess
+import sys
 from html.parser import HTMLParser
 
 import maketables
@@ -136,3 +137,15 @@ def test_maketables(wages):
     assert_close(extractor.coef_table(model)[["b", "se", "t", "p", "ci95l", "ci95u"]], model.tidy())
     cells = maketables.ETable([model], model_stats=["N", "r2", "se_type"]).df.to_string()
     assert all(part in cells for part in ("0.541", "526", "0.165", "tenure", "wage"))
+
+
+@pytest.mark.parametrize("export", ["to_latex", "to_markdown"])
+def test_an_export_to_a_path_needs_no_other_package(frame, tmp_path, monkeypatch, export):
+    for package in ("jinja2", "tabulate"):
+        monkeypatch.setitem(sys.modules, package, None)
+    model = lm("y ~ x", frame)
+    for shown in (model.tidy(), model.summary()):
+        getattr(shown, export)(tmp_path / "table")
+        assert (tmp_path / "table").read_text(encoding="utf-8") == getattr(shown, export)()
+    with pytest.raises(LinmodError, match="pip install"):
+        getattr(model.tidy(), export)(index=False)

@@ -8,7 +8,7 @@ import numpy as np
 from linmod.arrays import Floats
 from linmod.data.columns import Column, Dates, Durations, Integers, Numbers, Quantity, dates_from_index, is_blank
 from linmod.data.date_text import dates_from_labels, durations_from_labels, in_zone
-from linmod.data.labels import RANKED_CATEGORIES, Labels
+from linmod.data.labels import RANKED_CATEGORIES, CodedText, Labels, Level
 from linmod.errors import DataError, listing, suggestion
 
 Kind = Literal["number", "float32", "date", "duration", "text"]
@@ -21,6 +21,8 @@ class ColumnType(NamedTuple):
     period: str | None = None
     scale: tuple[str, ...] | None = None
     """The categories from low to high, if they are ranked."""
+    value_labels: tuple[tuple[float, str], ...] | None = None
+    """Each code and its label, for a labelled variable of Stata's or SPSS's."""
 
     @property
     def is_time(self) -> bool:
@@ -28,8 +30,8 @@ class ColumnType(NamedTuple):
 
     @property
     def shapes_labels(self) -> bool:
-        """Whether a value's label depends on this type: on a date's zone, on float32's digits, or on the ranks."""
-        return self.is_time or self.kind == "float32" or self.scale is not None
+        """Whether a value's label depends on this type: on a date's zone, float32's digits, ranks or codes."""
+        return self.is_time or self.kind == "float32" or self.scale is not None or self.value_labels is not None
 
     def from_floats(self, numbers: Floats) -> Quantity:
         """The column of this type that would enter a design as these numbers."""
@@ -50,6 +52,9 @@ def type_of(column: Column) -> ColumnType:
         return ColumnType("date", column.zone, column.period)
     if isinstance(column, Durations):
         return ColumnType("duration")
+    if isinstance(column, Labels) and column.level_codes is not None:
+        coded = (level for level in column.levels if isinstance(level, CodedText))
+        return ColumnType("text", value_labels=tuple((level.code, str(level)) for level in coded))
     if isinstance(column, Labels) and column.has_text:
         return ColumnType("text", scale=tuple(column.texts) if column.rules.is_ranked else None)
     return NUMBER
@@ -73,6 +78,8 @@ def conform(column: Column, fitted: ColumnType, name: str) -> Column:
         if fitted.kind == "text":
             return Labels(np.full(len(column), -1, np.int8), ())
         return fitted.from_floats(np.full(len(column), np.nan))
+    if fitted.value_labels is not None:
+        return _with_value_labels(column.as_labels(), fitted.value_labels)
     if fitted.kind == "text":
         return _as_text(column.as_labels(), fitted, name)
     if fitted.kind == "date" and isinstance(column, Labels) and column.has_text:
@@ -103,6 +110,16 @@ def _as_fitted_dates(dates: Dates, fitted: ColumnType, name: str) -> Dates:
         return in_zone(Dates(dates.values, dates.zone), fitted.zone)
     starts = dates.as_index().to_period(fitted.period).to_timestamp()
     return Dates(dates_from_index(starts).values, None, fitted.period)
+
+
+def _with_value_labels(labels: Labels, value_labels: tuple[tuple[float, str], ...]) -> Labels:
+    """New data may give a value by its label or by its code."""
+    coded = [CodedText(text, (code,)) for code, text in value_labels]
+    known: dict[Level, Level] = {level.code: level for level in coded} | {str(level): level for level in coded}
+    own = [known.get(str(level) if isinstance(level, str) else level, level) for level in labels.levels]
+    levels = tuple(dict.fromkeys([*coded, *own]))
+    places = {level: place for place, level in enumerate(levels)}
+    return Labels(labels.mapped([places[level] for level in own], -1), levels, RANKED_CATEGORIES)
 
 
 def _as_text(labels: Labels, fitted: ColumnType, name: str) -> Labels:

@@ -42,12 +42,15 @@ class Numbers:
         if not self.is_single:
             return numbers
         with np.errstate(all="ignore"):
-            stored, is_fraction = numbers.astype(np.float32), numbers != np.rint(numbers)
+            exact, stored, is_fraction = numbers, numbers.astype(np.float32), numbers != np.rint(numbers)
             exponents = np.floor(np.log10(np.abs(numbers)))
             for digits in (7, 6):
                 scales = 10.0 ** (digits - 1 - exponents)
                 rounded = np.rint(numbers * scales) / scales
-                numbers = np.where(is_fraction & (rounded.astype(np.float32) == stored), rounded, numbers)
+                fits = rounded.astype(np.float32) == stored
+                if digits == 6 and self.values.itemsize > 4:  # a computed value carries its input's rounding too
+                    fits |= np.abs(rounded - exact) <= np.finfo(np.float32).eps * np.abs(exact)
+                numbers = np.where(is_fraction & fits, rounded, numbers)
         return numbers
 
     def as_labels(self) -> Labels:

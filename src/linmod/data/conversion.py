@@ -14,8 +14,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from linmod.arrays import Bools, Floats, Ints
-from linmod.data.columns import LARGEST_EXACT, Column, Dates, Durations, Integers, Numbers, dates_from_index
-from linmod.data.labels import TEXT, Labels, Level, Rules, clean_text, logical, make_labels
+from linmod.data.columns import LARGEST_EXACT, Column, Dates, Durations, Integers, Numbers, dates_from_index, is_blank
+from linmod.data.labels import TEXT, Labels, Level, Rules, clean_text, join_labels, logical, make_labels
 
 _NUMBER_KINDS = {"integer", "floating", "mixed-integer-float", "decimal", "empty"}
 
@@ -152,3 +152,26 @@ def _with_gaps(present: Column, missing: Bools) -> Column:
         return Numbers(values, present.is_single)
     values[missing] = "NaT"
     return Dates(values, present.zone, present.period) if isinstance(present, Dates) else Durations(values)
+
+
+def join_columns(first: Column, second: Column) -> Column:
+    """The rows of one column and then those of another. A TypeError says that their kinds differ."""
+    if is_blank(first) != is_blank(second):
+        gaps = np.concatenate([first.is_missing(), second.is_missing()])
+        present = second if is_blank(first) else first
+        return _with_gaps(present[~present.is_missing()], gaps)
+    if isinstance(first, Labels) and isinstance(second, Labels):
+        return join_labels([first, second])
+    if isinstance(first, Integers) and isinstance(second, Integers):
+        values = [first.values, second.values]
+        if first.values.dtype != second.values.dtype:
+            values = [own.astype(object) for own in values]
+        return Integers(np.concatenate(values), np.concatenate([first.is_missing(), second.is_missing()]))
+    if isinstance(first, Numbers | Integers) and isinstance(second, Numbers | Integers):
+        is_single = any(isinstance(own, Numbers) and own.is_single for own in (first, second))
+        return Numbers(np.concatenate([first.as_floats(), second.as_floats()]), is_single)
+    if isinstance(first, Dates) and isinstance(second, Dates) and str(first.zone) == str(second.zone):
+        return Dates(np.concatenate([first.values, second.values]), first.zone, first.period)
+    if isinstance(first, Durations) and isinstance(second, Durations):
+        return Durations(np.concatenate([first.values, second.values]))
+    raise TypeError("columns of different kinds")

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from linmod.data.columns import Column
-from linmod.data.labels import CATEGORIES, TEXT, Labels
-from linmod.data.unpacking import from_arrow, from_pandas, from_polars, listed
+from linmod.data.labels import CATEGORIES, SORTED_CATEGORIES, TEXT, Labels
+from linmod.data.unpacking import from_arrow, from_pandas, from_period_numbers, from_polars, listed
 from linmod.errors import DataError
 
 if TYPE_CHECKING:
@@ -25,6 +25,8 @@ class Frame(ABC):
     """The names that are levels of the index. A formula can name them, but `.` does not stand for them."""
     has_index = False
     """Whether the rows have labels of their own. Otherwise they are numbered from 0."""
+    totals: Mapping[int, str] = {}
+    """The positions of rows that seem to hold totals, each with the error to give if a fit would use it."""
 
     def __init__(self, names: list[str], length: int) -> None:
         self.names, self.length = names, length
@@ -41,6 +43,10 @@ class Frame(ABC):
         return pd.RangeIndex(self.length)
 
     def column(self, name: str) -> Column:
+        """The column's values. A file's frame refuses here if they could be read in more than one way."""
+        return self.stored(name)
+
+    def stored(self, name: str) -> Column:
         if name not in self._columns:
             if len(self._positions) < len(self.names) and self.names.count(name) > 1:
                 raise DataError(f"The data has two columns named {name!r}. Rename or drop one.")
@@ -56,7 +62,11 @@ class Frame(ABC):
         return self._labels[name]
 
     def _convert_to_labels(self, name: str) -> Labels:
-        return self.column(name).as_labels()
+        return self.stored(name).as_labels()
+
+    def matching(self, wanted: Sequence[str]) -> "Frame":
+        """The frame with its columns spelled as wanted, if it is a file's. In a header, letter case does not matter."""
+        return self
 
     def check_unchanged(self, names: Sequence[str]) -> None:  # noqa: B027
         """Raise an error if any of these columns has changed since it was first read. Most frames cannot change."""
@@ -64,7 +74,7 @@ class Frame(ABC):
     def only(self, names: Sequence[str]) -> "ColumnFrame":
         """A frame of these columns, which refers to nothing else of this one but its index."""
         self.check_unchanged(names)
-        frame = ColumnFrame({name: self.column(name) for name in names}, self.length)
+        frame = ColumnFrame({name: self.stored(name) for name in names}, self.length)
         frame._labels = {name: self._labels[name] for name in names if name in self._labels}
         frame.index, frame.has_index = self.index, self.has_index
         return frame
@@ -82,7 +92,19 @@ class ColumnFrame(Frame):
 
 
 def column_names(keys: Sequence[object]) -> list[str]:
-    return [key if type(key) is str and key.isascii() else unicodedata.normalize("NFC", str(key)) for key in keys]
+    return [key if type(key) is str and key.isascii() else _column_name(key) for key in keys]
+
+
+def _column_name(key: object) -> str:
+    """The levels of a column under a MultiIndex are joined, so that ("wage", "mean") is wage_mean."""
+    parts = key if isinstance(key, tuple) else (key,)
+    return unicodedata.normalize("NFC", "_".join(text for text in map(str, parts) if text))
+
+
+def pandas_index_names(schema: "pa.Schema") -> list[str]:
+    """The columns of an Arrow table that were the index of a pandas frame."""
+    stored = (schema.pandas_metadata or {}).get("index_columns", [])
+    return column_names([name for name in stored if isinstance(name, str)])
 
 
 def index_level_names(level_names: Sequence[object], columns: list[str]) -> list[str]:
@@ -98,7 +120,7 @@ class PandasFrame(Frame):
 
     def __init__(self, frame: pd.DataFrame) -> None:
         """The frame becomes this object's own."""
-        names = column_names(listed(frame.columns.array))
+        names = column_names(frame.columns.tolist() if frame.columns.nlevels > 1 else listed(frame.columns.array))
         self.index_names = index_level_names(frame.index.names, names)
         super().__init__([*names, *self.index_names], len(frame))
         # pandas finds a column much faster by number than by text.
@@ -122,9 +144,27 @@ class ArrowFrame(Frame):
         super().__init__(column_names(table.column_names), table.num_rows)
         self._table, self._plain_text = table, plain_text
 
+    @cached_property
+    def _pandas_categoricals(self) -> set[str]:
+        described = (self._table.schema.pandas_metadata or {}).get("columns", [])
+        return {column.get("field_name") for column in described if column["pandas_type"] == "categorical"}
+
     def convert(self, position: int) -> Column:
-        is_plain_text = self._table.column_names[position] in self._plain_text
-        return from_arrow(self._table.column(position), TEXT if is_plain_text else CATEGORIES)
+        field, values = self._table.schema.field(position), self._table.column(position)
+        if field.name in self._plain_text:
+            return from_arrow(values, TEXT)
+        # Until pandas has registered its type for periods, Arrow reads them as integers and notes what they were.
+        if (field.metadata or {}).get(b"ARROW:extension:name") == b"pandas.period" and str(field.type) == "int64":
+            return from_period_numbers(values, field.metadata[b"ARROW:extension:metadata"])
+        # pandas and R write a factor's levels in the user's order. Others write them in the order they were met.
+        is_factor = field.name in self._pandas_categoricals
+        column = from_arrow(
+            values, CATEGORIES if is_factor or b"r" in (self._table.schema.metadata or {}) else SORTED_CATEGORIES
+        )
+        if is_factor and not isinstance(column, Labels):  # Parquet stores categories that are numbers as plain numbers
+            labels = column.as_labels()
+            return Labels(labels.codes, labels.levels, SORTED_CATEGORIES)
+        return column
 
 
 class PolarsFrame(Frame):

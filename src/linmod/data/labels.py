@@ -60,6 +60,14 @@ class RankedText(str):
         return label
 
 
+class CodedText(RankedText):
+    """A value label of Stata's or SPSS's, which keeps the number that it stands for."""
+
+    @property
+    def code(self) -> float:
+        return float(self.rank[0])
+
+
 @dataclass(slots=True)
 class Labels:
     """A column of text, categories or truth values."""
@@ -88,6 +96,13 @@ class Labels:
     @property
     def is_logical(self) -> bool:
         return all(isinstance(level, bool) for level in self.levels)
+
+    @property
+    def level_codes(self) -> list[float] | None:
+        """The number behind each level, if the levels are value labels. A value without a label is its own."""
+        if not self.has_text or not all(isinstance(own, CodedText) or not isinstance(own, str) for own in self.levels):
+            return None
+        return [level.code if isinstance(level, CodedText) else float(level) for level in self.levels]
 
     @property
     def texts(self) -> list[str]:

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from linmod.data.columns import Column
+from linmod.data.columns import LARGEST_EXACT, Column
 from linmod.data.fingerprints import GuardedFrame
-from linmod.data.frames import ArrowFrame, Frame, PandasFrame, PolarsFrame
+from linmod.data.frames import ArrowFrame, Frame, PandasFrame, PolarsFrame, pandas_index_names
 from linmod.data.source import Block, Merge, Needs, Source, T, fold, split_frame
 from linmod.errors import DataError, listing
 
@@ -36,6 +36,10 @@ class MemorySource(Source):
     def only(self, names: Sequence[str]) -> "MemorySource":
         attached = {name: column for name, column in self.attached.items() if name in names}
         return MemorySource(self.frame.only([name for name in names if name not in attached]), attached, self.paths)
+
+    def matching(self, wanted: Sequence[str]) -> "MemorySource":
+        frame = self.frame.matching(wanted)
+        return self if frame is self.frame else MemorySource(frame, self.attached, self.paths)
 
     def with_attached(self, attached: Mapping[str, Column]) -> "MemorySource":
         return MemorySource(self.frame, attached, self.paths)
@@ -96,7 +100,9 @@ def snapshot(data: Any) -> Frame | None:
     if library == "pyarrow" and kind in ("Table", "RecordBatch"):
         import pyarrow
 
-        return GuardedFrame(ArrowFrame(pyarrow.table(data)))
+        frame = ArrowFrame(table := pyarrow.table(data))
+        frame.index_names = pandas_index_names(table.schema)
+        return GuardedFrame(frame)
     return None
 
 
@@ -122,10 +128,14 @@ def _from_mapping(columns: Mapping[Any, Any]) -> Frame:
     return frame
 
 
+def _would_be_rounded(value: object) -> bool:
+    return type(value) is np.float32 or (type(value) is int and abs(value) >= LARGEST_EXACT)
+
+
 def _exactly(values: Any) -> Any:
-    """pandas makes floats of integers with gaps among them, which would merge long identifiers."""
+    """pandas makes float64 of numbers with gaps among them, which merges long identifiers and hides float32."""
     if isinstance(values, np.ma.MaskedArray) and values.dtype.kind in "iu":
         return np.array(values.tolist(), object)
-    if isinstance(values, list | tuple) and any(type(value) is int and abs(value) >= 2**53 for value in values):
+    if isinstance(values, list | tuple) and any(map(_would_be_rounded, values)):
         return np.fromiter(values, object, len(values))
     return values

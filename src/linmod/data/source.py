@@ -27,6 +27,8 @@ class Needs(NamedTuple):
     height: int = BLOCK_HEIGHT
     whole: bool = False
     """One block if at all possible: a user's function may look at a whole column."""
+    labelled: frozenset[str] = frozenset()
+    """The columns whose values will tell groups apart."""
 
 
 @dataclass(slots=True)
@@ -62,6 +64,13 @@ class Block:
         if name in self.overrides:
             return self.overrides[name]
         column = self.frame.column(name)
+        return column if len(self) == self.frame.length else column[self.first : self.stop]
+
+    def stored(self, name: str) -> Column:
+        """The column as it is held, even if its values are in doubt: enough to see its type."""
+        if name in self.overrides:
+            return self.overrides[name]
+        column = self.frame.stored(name)
         return column if len(self) == self.frame.length else column[self.first : self.stop]
 
     def labels(self, name: str) -> Labels:
@@ -119,6 +128,10 @@ class Source(ABC):
     def dot_names(self) -> list[str]:
         """The columns that `.` in a formula draws on."""
         return [name for name in self.names if name not in self.index_names] if self.index_names else self.names
+
+    def matching(self, wanted: Sequence[str]) -> "Source":
+        """The source with its columns spelled as wanted, if it is files. In a header, letter case does not matter."""
+        return self
 
     def only(self, names: Sequence[str]) -> "Source":
         """The same rows, holding the values of no other columns than these."""

@@ -3,6 +3,7 @@
 Arrow and Polars are optional, and are imported only when a column of theirs arrives.
 """
 
+import json
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -64,9 +65,18 @@ def from_arrow(column: "pa.ChunkedArray", unordered: Rules = SORTED_CATEGORIES) 
     import pyarrow as pa
 
     kind, types = column.type, pa.types
+    if isinstance(kind, pa.BaseExtensionType):
+        stored = pa.chunked_array([chunk.storage for chunk in column.chunks], kind.storage_type)
+        if kind.extension_name == "pandas.period":
+            return from_period_numbers(stored, kind.__arrow_ext_serialize__())
+        return from_arrow(stored.cast(pa.bool_()) if kind.extension_name == "arrow.bool8" else stored)
+    if types.is_run_end_encoded(kind):
+        import pyarrow.compute as pc
+
+        return from_arrow(pc.run_end_decode(column))
     if types.is_dictionary(kind):
         return _from_dictionaries(column, RANKED_CATEGORIES if kind.ordered else unordered)
-    if _is_arrow_text(kind):
+    if is_arrow_text(kind):
         return _from_dictionaries(pa.chunked_array([column.dictionary_encode().combine_chunks()]), TEXT)
     if types.is_decimal(kind):
         # Arrow's own cast from decimals to floats can be wrong in the last digit, and its cast from text is not.
@@ -85,7 +95,13 @@ def from_arrow(column: "pa.ChunkedArray", unordered: Rules = SORTED_CATEGORIES) 
     return _from_list(column.to_pylist())
 
 
-def _is_arrow_text(kind: "pa.DataType") -> bool:
+def from_period_numbers(column: "pa.ChunkedArray", description: bytes) -> Dates:
+    """pandas stores a period in Arrow as its number, and its length in the type's description."""
+    numbers = column.fill_null(np.iinfo(np.int64).min).to_numpy()
+    return from_periods(pd.PeriodIndex.from_ordinals(numbers, freq=json.loads(description)["freq"]))
+
+
+def is_arrow_text(kind: "pa.DataType") -> bool:
     import pyarrow as pa
 
     return kind in (pa.string(), pa.large_string(), pa.string_view())
@@ -99,7 +115,7 @@ def _from_dictionaries(column: "pa.ChunkedArray", rules: Rules) -> Labels:
     for chunk in column.chunks:
         indices = chunk.indices if pa.types.is_signed_integer(chunk.indices.type) else chunk.indices.cast(pa.int32())
         codes = (indices.fill_null(-1) if indices.null_count else indices).to_numpy()
-        if _is_arrow_text(chunk.dictionary.type):
+        if is_arrow_text(chunk.dictionary.type):
             parts.append(from_distinct(codes, chunk.dictionary.to_pylist(), rules))
         else:
             parts.append(from_categories(codes, from_arrow(pa.chunked_array([chunk.dictionary])), rules))

@@ -16,7 +16,7 @@ from linmod.design.coding import Coding, code_design
 from linmod.design.levels import Factor
 from linmod.design.products import FACTOR, VECTOR, Widths, plan_products
 from linmod.design.recipe import Observed, Recipe
-from linmod.errors import DataError, suggestion
+from linmod.errors import DataError, nearest
 from linmod.expression.derivative import Differentiator
 from linmod.expression.evaluate import Variable
 from linmod.expression.functions.record import Rate
@@ -129,8 +129,9 @@ class Design:
         available = [*source.names, *source.attached]
         for name in columns:
             if name not in available:
-                hint = suggestion(name, available)
-                raise DataError(f"The new data has no column {name!r}. {hint if 'mean' in hint else 'Add it.'}")
+                near = nearest(name, available)
+                remedy = "Add it." if near is None else f"Did you mean {near!r}?"
+                raise DataError(f"The new data has no column {name!r}. {remedy}")
         return self.recipe.needs._replace(columns=tuple(dict.fromkeys(columns)))
 
     def express(self, terms: tuple[Term, ...]) -> tuple[Floats, Coding]:

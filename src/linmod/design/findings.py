@@ -72,7 +72,7 @@ def _common_type(name: str, first: ColumnType, second: ColumnType) -> ColumnType
 def examine(recipe: Recipe, block: Block) -> Findings:
     types = {}
     for name in recipe.needs.columns:
-        column = block.column(name)
+        column = block.stored(name)
         if not is_blank(column):
             types[name] = type_of(column)
     if recipe.is_plain:

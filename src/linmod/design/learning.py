@@ -99,7 +99,12 @@ def bind_recipe(formula: Formula, source: Source, options: RowOptions) -> tuple[
     roots += [node for node in (weights, subset) if node is not None]
     source, columns, env, has_calls = bind(roots, source, options.env)
     lookback = max(map(Evaluator(None, env, {}).lookback, roots)) if has_calls else 0
-    needs = Needs(columns, lookback, block_height_for(formula), bool(env.functions))
+    labelled = [node for term in clusters for node in term.variables if env.is_column(node)]
+    if has_calls:
+        labelled += env.read_as_labels(*roots)
+    needs = Needs(
+        columns, lookback, block_height_for(formula), bool(env.functions), frozenset(env.columns_in(*labelled))
+    )
     learned: dict[str, dict[str, State]] = {scope: {} for scope in SCOPES}
     return Recipe(formula, weights, subset, clusters, options.required, env, learned, needs), source, has_calls
 

@@ -119,6 +119,7 @@ class Recipe:
                 screen.drop_zero_weights(weights)
                 screen.check(self.weights, weights, self.evaluator(block, "weights"), "weights")
                 screen.refuse(self.weights, weights < 0, "weights are negative", "Weights must be zero or more.")
+            screen.refuse_totals()
             response = self._response(evaluator)
             screen.check(self.formula.response, response, evaluator)
             variables, offset = self._right_side(evaluator, screen, factors)
@@ -145,7 +146,7 @@ class Recipe:
     def _response(self, evaluator: Evaluator) -> Floats:
         node = self.formula.response
         value = evaluator.value(node)
-        if isinstance(value, Labels) and (value.has_text or value.rules.is_explicit):
+        if isinstance(value, Labels) and (value.rules.is_explicit or (value.has_text and value.level_codes is None)):
             cause = describe_text(value.levels) if value.has_text else "it is a factor. Use the numbers themselves."
             raise DataError(node.span.annotate(f"The response {node.text} must be numeric, but {cause}"))
         return blame(node, floats, blame(node, needs_rows, value))

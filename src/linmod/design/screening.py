@@ -113,6 +113,13 @@ class Screen:
     def refuse(self, node: Node, rows: Bools, cause: str, remedy: str) -> None:
         self._objections.append(_Objection(node, rows, cause, remedy))
 
+    def refuse_totals(self) -> None:
+        """Refuse a file's row of totals, unless `subset` has left it out. Its blank cells must not hide it."""
+        for position, reason in self._block.frame.totals.items():
+            row = position - self._block.first
+            if 0 <= row < len(self._block) and (self._keep is None or self._keep[row]):
+                raise DataError(reason)
+
     def _kept(self, mask: Bools) -> Bools:
         return mask if self._keep is None else mask & self._keep
 

@@ -119,7 +119,7 @@ def forecast_test(model: Fitted, newdata: Any) -> TestResult:
     )
     every_row = replace(recipe, subset=None, required=(), needs=recipe.needs._replace(columns=tuple(columns)))
     unrestricted = replace(fit, sample=replace(fit.sample, design=replace(fit.design, recipe=every_row)))
-    joined = extend_fit(unrestricted, open_source(newdata, lambda: columns), "drop")
+    joined = extend_fit(unrestricted, open_source(newdata, lambda: columns, recipe.env.column_types), "drop")
     df = joined.df_resid - fit.df_resid
     if df < 1:
         raise DataError("The new data has no complete row that the model can forecast. Check its missing values.")

@@ -1,12 +1,16 @@
 """A document as HTML, Markdown or LaTeX. Every cell is escaped here, and nowhere else."""
 
 import html
+import os
 import re
 from collections.abc import Sequence
+from pathlib import Path
+from typing import IO, overload
 
 from linmod.display.document import Document, Grid
 from linmod.display.text import printable, to_text
 
+Destination = str | os.PathLike[str] | IO[str]
 _SIDES = {"l": "left", "p": "left", "c": "center", "r": "right", "d": "right"}
 # No colour is set, so a notebook's light or dark theme shows through.
 _RULE = "1px solid rgba(128,128,128,0.6)"
@@ -86,6 +90,17 @@ def to_latex(document: Document) -> str:
     return "\n\n".join(parts) + "\n"
 
 
+def delivered(text: str, destination: Destination | None) -> str | None:
+    """The text itself, or None once it is written to a path or an open file, as pandas' exports behave."""
+    if destination is None:
+        return text
+    if isinstance(destination, str | os.PathLike):
+        Path(destination).expanduser().write_text(text, encoding="utf-8")
+    else:
+        destination.write(text)
+    return None
+
+
 class Shown:
     """Something that prints as text, shows as HTML in a notebook, and exports."""
 
@@ -103,14 +118,26 @@ class Shown:
         """Plain text, with every row."""
         return to_text(self._document(True))
 
-    def to_html(self) -> str:
-        """An HTML fragment."""
-        return to_html(self._document(True))
+    @overload
+    def to_html(self) -> str: ...
+    @overload
+    def to_html(self, path: Destination) -> None: ...
+    def to_html(self, path: Destination | None = None) -> str | None:
+        """An HTML fragment; with a path, it is written there."""
+        return delivered(to_html(self._document(True)), path)
 
-    def to_markdown(self) -> str:
-        """Markdown with pipe tables."""
-        return to_markdown(self._document(True))
+    @overload
+    def to_markdown(self) -> str: ...
+    @overload
+    def to_markdown(self, path: Destination) -> None: ...
+    def to_markdown(self, path: Destination | None = None) -> str | None:
+        """Markdown with pipe tables; with a path, it is written there."""
+        return delivered(to_markdown(self._document(True)), path)
 
-    def to_latex(self) -> str:
-        """A LaTeX fragment that needs no package."""
-        return to_latex(self._document(True))
+    @overload
+    def to_latex(self) -> str: ...
+    @overload
+    def to_latex(self, path: Destination) -> None: ...
+    def to_latex(self, path: Destination | None = None) -> str | None:
+        """A LaTeX fragment that needs no package; with a path, it is written there."""
+        return delivered(to_latex(self._document(True)), path)

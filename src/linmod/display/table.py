@@ -9,6 +9,7 @@ import pandas as pd
 from linmod.display import markup, numbers
 from linmod.display.document import Document, Grid
 from linmod.display.text import to_text
+from linmod.errors import require_package
 
 _MOST_ROWS = 60
 _FORMATS: Mapping[str, Any] = {
@@ -50,19 +51,19 @@ class Table(pd.DataFrame):
         """The table as it prints, with every row."""
         return to_text(self._document(True))
 
-    def to_markdown(self, *arguments: Any, **options: Any) -> Any:
-        """The table as it prints, with its text escaped; or, given any argument, what pandas does."""
-        plain = arguments or options
-        return super().to_markdown(*arguments, **options) if plain else markup.to_markdown(self._document(True))
+    def to_markdown(self, buf: Any = None, **options: Any) -> Any:
+        """The table as it prints, escaped, as text or written to a path. Given options, it is what pandas does."""
+        if options:
+            require_package("tabulate", "pandas' options for to_markdown")
+            return super().to_markdown(buf, **options)
+        return markup.delivered(markup.to_markdown(self._document(True)), buf)
 
-    def to_latex(self, *arguments: Any, **options: Any) -> Any:
-        """The table as it prints; or, given any argument, what pandas does. Text is escaped either way."""
-        plain = arguments or options
-        return (
-            super().to_latex(*arguments, **{"escape": True, **options})
-            if plain
-            else markup.to_latex(self._document(True))
-        )
+    def to_latex(self, buf: Any = None, **options: Any) -> Any:
+        """The table as it prints, as text or written to a path. Given options, it is what pandas does, escaped."""
+        if options:
+            require_package("jinja2", "pandas' options for to_latex")
+            return super().to_latex(buf, **{"escape": True, **options})
+        return markup.delivered(markup.to_latex(self._document(True)), buf)
 
 
 def _format(name: str, values: pd.Series) -> tuple[list[str], str]:

@@ -81,7 +81,7 @@ def _holds(operator: str, first: Column, second: Column, right: Value) -> Bools:
         # Infinity is the same in any unit, and so is a duration of zero.
         if np.isinf(right) or (right == 0 and isinstance(first, Durations)):
             return COMPARISONS[operator](first.as_floats(), right)
-    if isinstance(right, float) and isinstance(first, Labels) and first.has_text:
+    if isinstance(right, float) and isinstance(first, Labels) and first.has_text and first.level_codes is None:
         raise DataError(f"Text cannot be compared with the number {right:g}: {describe_text(first.levels)}")
     return COMPARISONS[operator](*comparable(of_one_kind(first, second, is_constant=not isinstance(right, Column))))
 
@@ -147,6 +147,8 @@ def _read_beside(column: Column, other: Column) -> Quantity:
         return type_of(other).from_floats(np.full(len(column), np.nan))
     if not isinstance(column, Labels) or not column.has_text:
         return as_quantity(column)
+    if (codes := column.level_codes) is not None:
+        return Numbers(column.mapped(codes, np.nan, np.float64))
     if isinstance(other, Dates):
         return dates_from_labels(column, other.zone, other.period)
     if isinstance(other, Durations):
@@ -193,18 +195,36 @@ def comparable(pair: Pair) -> Comparable:
     if isinstance(left, Dates | Durations):
         return Comparable(left.values, right.values)
     if any(isinstance(column, Numbers) and column.is_single for column in pair):
-        return Comparable(at_single_precision(left.as_floats()), at_single_precision(right.as_floats()))
+        return Comparable(*_at_single_precision(left, right))
     if any(isinstance(column, Integers) and column.largest_size() >= LARGEST_EXACT for column in pair):
         if left.values.dtype == right.values.dtype:
             return Comparable(left.values, right.values)
+        _refuse_rounded_ties(left, right)
         # Python compares any two of its numbers exactly.
         return Comparable(left.values.astype(object), right.values.astype(object))
     return Comparable(left.as_floats(), right.as_floats())
 
 
-def at_single_precision(numbers: Floats) -> Floats:
+def _at_single_precision(left: Quantity, right: Quantity) -> list[Floats]:
     """Fractions rounded as float32 rounds them, so that 0.2 equals the stored 0.2. Whole numbers are exact anyway."""
-    return np.where(numbers == np.rint(numbers), numbers, numbers.astype(np.float32))
+    is_computed = any(isinstance(own, Numbers) and own.is_single and own.values.itemsize > 4 for own in (left, right))
+    sides = [own.as_floats() for own in (left, right)]
+    if is_computed:
+        sides = [Numbers(numbers, is_single=True).as_decimals() for numbers in sides]
+    return [np.where(numbers == np.rint(numbers), numbers, numbers.astype(np.float32)) for numbers in sides]
+
+
+def _refuse_rounded_ties(left: Quantity, right: Quantity) -> None:
+    """A float as long as an identifier, such as the median of some, cannot say which side of it its neighbours are."""
+    integers, numbers = (left, right) if isinstance(left, Integers) else (right, left)
+    if not isinstance(numbers, Numbers) or len(numbers) != 1 or abs(numbers.values[0]) < LARGEST_EXACT:
+        return
+    tied = integers.values[integers.as_floats() == numbers.values[0]]
+    if (tied.astype(object) != numbers.values.item(0)).any():
+        raise DataError(
+            f"These whole numbers have more digits than {numbers.values[0]:.17g} was computed to, so the comparison "
+            "would be a guess. Write the limit with all its digits, or take off min() first: id - min(id)."
+        )
 
 
 def membership(left: Value, right: Value) -> Value:
@@ -214,7 +234,8 @@ def membership(left: Value, right: Value) -> Value:
     if is_blank(column) or not choices:
         return like_operands(truth_values(np.zeros(len(column), bool), column.is_missing()), left)
     # As in R, one text in a list makes text of the rest.
-    if isinstance(column, Labels) and column.has_text and any(isinstance(choice, str) for choice in choices):
+    texts = [choice for choice in choices if isinstance(choice, str)]
+    if isinstance(column, Labels) and column.has_text and texts and (column.level_codes is None or texts == choices):
         wanted = level_texts(tuple(choices), "The right side of %in%")
         return like_operands(truth_values(_is_among(column, wanted), column.is_missing()), left)
     if all(isinstance(choice, int | float) for choice in choices):

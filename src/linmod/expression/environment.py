@@ -63,6 +63,11 @@ class Environment:
         names = (node.name for root in roots for node in self.walk(root) if isinstance(node, Name))
         return [name for name in dict.fromkeys(names) if name not in self.constants]
 
+    def read_as_labels(self, *roots: Node) -> list[Node]:
+        """The bare columns that functions such as `C` make factors of."""
+        calls = (node for root in roots for node in self.walk(root) if (own := self.builtin(node)) and own.reads_labels)
+        return [child for call in calls for child in self.operands(call) if self.is_column(child)]
+
     def user_calls(self, *roots: Node) -> list[Call]:
         calls = (node for root in roots for node in self.walk(root) if isinstance(node, Call))
         return [call for call in dict.fromkeys(calls) if call.function in self.functions]

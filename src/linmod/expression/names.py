@@ -3,7 +3,7 @@
 import datetime
 import math
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -35,8 +35,16 @@ class Binding(NamedTuple):
     has_calls: bool
 
 
-def bind(roots: Iterable[Node], source: Source, given: Mapping[str, Any]) -> Binding:
+def column_candidates(roots: Iterable[Node], given: Container[str]) -> list[str]:
+    """The names that can only be columns, since they are neither in the user's `env` nor built in."""
+    names = (node.name for root in roots for node in root.walk() if isinstance(node, Name))
+    return [name for name in names if name not in given and name not in _CONSTANTS]
+
+
+def bind(roots: Sequence[Node], source: Source, given: Mapping[str, Any]) -> Binding:
     """Look each name up in the data, then in the user's `env`, then among the built-ins."""
+    if source.paths:
+        source = source.matching(column_candidates(roots, given))
     binder = _Binder(source, given)
     for root in roots:
         binder.bind(root)

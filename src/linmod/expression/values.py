@@ -72,6 +72,9 @@ def as_quantity(value: Value) -> Numbers | Integers | Dates | Durations:
     column = as_column(value)
     if not isinstance(column, Labels):
         return column
+    # Where only some values have labels, those are often marks such as 99 for "refused", and must not count.
+    if (codes := column.level_codes) is not None and all(isinstance(level, str) for level in column.levels):
+        return Numbers(column.mapped(codes, np.nan, np.float64))
     if column.has_text:
         raise DataError(f"Numbers are needed here, but {describe_text(column.levels)}")
     if any(abs(float(level)) >= LARGEST_EXACT for level in column.levels):

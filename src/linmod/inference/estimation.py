@@ -11,9 +11,10 @@ from linmod.data.source import Source
 from linmod.design.learning import RowOptions, bind_recipe, cluster_terms, is_array_option, learners
 from linmod.design.recipe import SCOPES
 from linmod.errors import LinmodError, check_choice, suggestion, warn
+from linmod.expression.names import column_candidates
 from linmod.fit import Batch, Fit, extend_fit, fit_formula
 from linmod.formula.parser import parse_sides
-from linmod.formula.syntax import Name, Node
+from linmod.formula.syntax import Node
 from linmod.formula.terms import Formula, parse_formula, update_formula
 from linmod.inference.covariance import CLUSTERED, Choice, choose_covariance, estimate_covariance
 from linmod.inference.inference import Inference
@@ -45,12 +46,8 @@ def options_of(inference: Inference, missing: str, env: Mapping[str, Any]) -> Op
 
 
 def estimate(text: str, data: Any, options: Options) -> tuple[Inference, Options]:
-    source = open_source(data, lambda: _names_in(text))
+    source = open_source(data, lambda: column_candidates(filter(None, parse_sides(text)), options.env))
     return estimate_on(parse_formula(text, source.dot_names), source, options)
-
-
-def _names_in(text: str) -> list[str]:
-    return [node.name for side in parse_sides(text) if side for node in side.walk() if isinstance(node, Name)]
 
 
 def estimate_on(formula: Formula, source: Source, options: Options) -> tuple[Inference, Options]:
@@ -146,7 +143,7 @@ def extend(old: Inference, options: Options, data: Any, weights: Any, subset: An
             "lag() and diff() need the old rows, which extend does not read. Fit the joined data instead."
         )
     recipe.check_applies_to_other_values(*(node for scope in SCOPES for node in recipe.roots(scope)))
-    source = open_source(data, lambda: list(recipe.needs.columns))
+    source = open_source(data, lambda: recipe.needs.columns, recipe.env.column_types)
     for name, node, values in (("weights", recipe.weights, weights), ("subset", recipe.subset, subset)):
         if is_array_option(node) != (values is not None):
             raise LinmodError(

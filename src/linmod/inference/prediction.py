@@ -144,9 +144,13 @@ def _smearing(fit: Fit, logarithm: Logarithm) -> float:
     )
 
 
+def _open_new(design: Design, newdata: Any) -> Source:
+    return open_source(newdata, lambda: design.predictors, design.recipe.env.column_types, keeps_empty_rows=True)
+
+
 def _predict_new(predictor: Predictor, newdata: Any, weights: Any, columns: str | list[str]) -> Any:
     design = predictor.inference.fit.design
-    source, node = open_source(newdata, lambda: design.predictors), None
+    source, node = _open_new(design, newdata), None
     if predictor.interval == "prediction" and predictor.weight is None:
         design, source, node = _weights_for(design, source, weights)
 
@@ -210,4 +214,4 @@ def design_matrix(fit: Fit, newdata: Any) -> Any:
 
     if newdata is None:
         return fit.sample.tabulate(lambda batch: compute(batch.rows, batch.observed), names)
-    return tabulate_new(design, open_source(newdata, lambda: design.predictors), compute, names)
+    return tabulate_new(design, _open_new(design, newdata), compute, names)

@@ -107,13 +107,14 @@ def _recipe(saved: _Section, env: Mapping[str, Any]) -> Recipe:
     )
 
 
-def _column_type(kind: Kind, zone: str | None, period: str | None, scale: list[str] | None) -> ColumnType:
+def _column_type(kind: Kind, zone: str | None, period: str | None, scale: Any, value_labels: Any) -> ColumnType:
     check_choice("a column's type", kind, get_args(Kind))
     return ColumnType(
         kind,
         None if zone is None else pd.DatetimeTZDtype(tz=_one(zone, str)).tz,
         None if period is None else pd.Period("2000-01-01", _one(period, str)).freqstr,
         None if scale is None else tuple(_checked(scale, str)),
+        None if value_labels is None else tuple((float(code), _one(text, str)) for code, text in value_labels),
     )
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from linmod.arrays import Floats
-from linmod.data.files import DATA_SUFFIXES
+from linmod.data.files.scan import DATA_SUFFIXES
 from linmod.design.design import Design
 from linmod.design.recipe import Recipe
 from linmod.errors import DataError
@@ -71,7 +71,7 @@ def _expressions(recipe: Recipe) -> dict[str, Any]:
         "clusters": [[node.text for node in term.variables] for term in recipe.clusters],
         "required": [node.text for node in recipe.required],
         "columns": recipe.needs.columns,
-        "types": [[name, own.kind, _zone_name(own.zone), own.period, own.scale] for name, own in types.items()],
+        "types": [[name, own.kind, _zone_name(own.zone), *own[2:]] for name, own in types.items()],
         "untyped": recipe.env.is_untyped,
         "constants": list(recipe.env.constants.items()),
         "functions": list(recipe.env.functions),

@@ -7,7 +7,9 @@ from dataclasses import replace
 import numpy as np
 
 from linmod.arrays import Floats
-from linmod.data.columns import LARGEST_EXACT, Column, Durations, Integers, Numbers
+from linmod.data.column_types import ColumnType
+from linmod.data.columns import LARGEST_EXACT, Column, Dates, Durations, Integers, Numbers
+from linmod.data.date_text import in_zone
 from linmod.data.labels import Labels, logical
 from linmod.errors import DataError, FormulaError
 from linmod.expression.arguments import whole_number
@@ -72,6 +74,9 @@ def _abs(x: Value) -> Value:
 
 def _to_whole(function: Callable[[Floats], Floats]) -> Function:
     def compute(x: Value) -> Value:
+        if isinstance(x, Dates):  # a midnight by the local clock, which is still a date
+            midnights = ColumnType("date").from_floats(function(Dates(x.local()).as_floats()))
+            return in_zone(Dates(midnights.values.astype("datetime64[us]")), x.zone)
         return x if isinstance(x, Integers) else computed(function(decimals(x)), x)
 
     return Function(compute)
@@ -88,6 +93,8 @@ def _as_numeric(x: Value) -> Value:
     if not isinstance(column, Labels) or not column.has_text:
         quantity = as_quantity(column)
         return like_operands(quantity if isinstance(quantity, Numbers | Integers) else Numbers(floats(x)), x)
+    if (codes := column.level_codes) is not None:
+        return Numbers(column.mapped(codes, np.nan, np.float64))
     if all(map(is_number_text, column.levels)):
         numbers = [int(text) if text.lstrip("+-").isdecimal() else float(text) for text in column.texts]
         return like_operands(column_of([*numbers, np.nan])[column.codes], x)

@@ -27,10 +27,16 @@ def _factor(x: Value, contrast: Word | None = None, ref: Value | None = None, le
     if ref is not None:
         if rules.contrast == "poly":
             raise FormulaError("A trend has no reference level. Give the levels' order with levels=.")
-        rules = rules._replace(reference=level_texts(ref, "ref")[0])
+        rules = rules._replace(reference=_label_texts(labels, ref, "ref")[0])
     if levels is None:
         return Labels(labels.codes, labels.levels, rules)
-    return _in_listed_order(labels, list(dict.fromkeys(level_texts(levels, "levels"))), rules)
+    return _in_listed_order(labels, list(dict.fromkeys(_label_texts(labels, levels, "levels"))), rules)
+
+
+def _label_texts(labels: Labels, given: Value, name: str) -> list[str]:
+    """A level with a value label may be named by its code."""
+    by_code = {label_text(code): text for code, text in zip(labels.level_codes or (), labels.texts)}
+    return [text if text in by_code.values() else by_code.get(text, text) for text in level_texts(given, name)]
 
 
 def _contrast_name(word: Word) -> str:

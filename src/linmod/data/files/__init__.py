@@ -1,0 +1,1 @@
+"""Files as a source of rows. `opening` settles what they hold, and every pass after that is a plain read."""

@@ -1,0 +1,160 @@
+"""One reading of the text files, which settles the types of some columns and keeps their values."""
+
+from collections.abc import Generator, Iterable, Mapping, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from functools import reduce
+from typing import NamedTuple
+
+import pyarrow as pa
+
+from linmod.data.files.cell_types import (
+    CellType,
+    TextColumn,
+    as_dictionary,
+    decide,
+    examine,
+    no_evidence,
+    stays_as_examined,
+    under_reading,
+)
+from linmod.data.files.delimited import check_encoding
+from linmod.data.files.file import TextFile
+from linmod.data.files.file_frames import from_cells
+from linmod.data.files.finding import naming
+from linmod.data.files.read_ahead import read_ahead
+from linmod.data.files.schema import Schema
+from linmod.data.files.spool import Chunk, Spool
+from linmod.data.files.text_rows import TextBatch, text_batches
+from linmod.data.files.totals import Sums, totals_complaint
+from linmod.data.labels import Labels
+from linmod.data.progress import progress_bar
+
+
+@dataclass(frozen=True)
+class ParsedColumn:
+    cell_type: CellType
+    was_checked_as_labels: bool
+    spool: Spool
+    chunks: Mapping[int, list[Chunk]]
+    """For the number of each text file that has the column, its batches."""
+
+    def batch(self, file: int, number: int) -> pa.Array:
+        return self.spool.get(self.chunks[file][number])
+
+
+class ParsedRows(NamedTuple):
+    """Of one text file."""
+
+    lengths: list[int]
+    """Of its batches."""
+    totals: dict[int, str]
+    """Rows that seem to hold totals, by their position in the file, with the reason."""
+
+
+class Parsed(NamedTuple):
+    columns: dict[str, ParsedColumn]
+    rows: dict[int, ParsedRows]
+
+
+class _NamedBatch(NamedTuple):
+    file: int
+    cells: dict[str, pa.ChunkedArray]
+    batch: TextBatch
+
+
+def parse(schema: Schema, columns: Sequence[TextColumn], spool: Spool) -> Parsed:
+    """Each batch is kept as it is examined, and is given its type once the whole column has been seen."""
+    evidence = {column.name: no_evidence(column) for column in columns}
+    chunks: dict[str, dict[int, list[Chunk]]] = {column.name: {} for column in columns}
+    edges: dict[int, list[TextBatch]] = {}
+    with closing(_batches(schema, [column.name for column in columns])) as batches:
+        for file, cells, batch in batches:
+            edges.setdefault(file, []).append(batch._replace(table=batch.table.select([])))
+            for column in (column for column in columns if column.name in cells):
+                stored, evidence[column.name] = examine(cells[column.name], column, evidence[column.name])
+                chunks[column.name].setdefault(file, []).append(spool.put(stored))
+    types = {column.name: decide(evidence[column.name], column) for column in columns}
+    _give_types(schema, columns, types, chunks, spool)
+    parsed = {own.name: ParsedColumn(types[own.name], own.as_labels, spool, chunks[own.name]) for own in columns}
+    return Parsed(parsed, {file: _rows(schema, file, own, parsed) for file, own in edges.items()})
+
+
+def _give_types(
+    schema: Schema,
+    columns: Sequence[TextColumn],
+    types: Mapping[str, CellType],
+    chunks: Mapping[str, dict[int, list[Chunk]]],
+    spool: Spool,
+) -> None:
+    """A column that began as plain numbers and turned out to be something else has lost its text, and is read again."""
+    to_read_again = []
+    for column in columns:
+        reading, by_file = types[column.name].reading, chunks[column.name]
+        unfinished = [
+            (own, place)
+            for own in by_file.values()
+            for place, chunk in enumerate(own)
+            if not stays_as_examined(chunk.type, reading)
+        ]
+        if all(pa.types.is_dictionary(own[place].type) for own, place in unfinished):
+            for own, place in unfinished:
+                own[place] = spool.put(under_reading(spool.get(own[place]), reading, column))
+        else:
+            by_file.clear()
+            to_read_again.append(column)
+    if not to_read_again:
+        return
+    with closing(_batches(schema, [column.name for column in to_read_again])) as batches:
+        for file, cells, _ in batches:
+            for column in (column for column in to_read_again if column.name in cells):
+                typed = under_reading(
+                    as_dictionary(cells[column.name], schema.scan), types[column.name].reading, column
+                )
+                chunks[column.name].setdefault(file, []).append(spool.put(typed))
+
+
+def _batches(schema: Schema, names: Sequence[str]) -> Generator[_NamedBatch, None, None]:
+    files = {number: file for number, file in enumerate(schema.files) if isinstance(file, TextFile)}
+
+    def read() -> Generator[_NamedBatch, None, None]:
+        for number, file in files.items():
+            file.found.check_unchanged(will_be_read=True)
+            positions = {name: own for name in names if (own := schema.position(number, name)) < len(file.names)}
+            for batch in text_batches(file, list(positions.values()), schema.scan.height, schema.keeps_empty_rows):
+                with naming(file.found.path):
+                    for cells in batch.table.columns:
+                        check_encoding(cells)
+                yield _NamedBatch(number, dict(zip(positions, batch.table.columns)), batch)
+            file.found.check_unchanged(will_be_read=True)
+
+    total = sum(file.found.stamp.size for file in files.values())
+    with progress_bar(total, "B", "files") as bar, closing(read_ahead(read())) as batches:
+        for named in batches:
+            yield named
+            bar.update(min(named.batch.file_bytes, total - bar.n))
+
+
+def _rows(schema: Schema, file: int, batches: list[TextBatch], columns: Mapping[str, ParsedColumn]) -> ParsedRows:
+    lengths = [len(batch.table) for batch in batches]
+    numeric = [own for own in columns.values() if own.cell_type.reading.kind == "number" and file in own.chunks]
+
+    def sums_of(column: ParsedColumn) -> Sums:
+        parts = (from_cells(column.batch(file, number)) for number in range(len(lengths)))
+        return reduce(Sums.merge, (Sums.of(part) for part in parts if not isinstance(part, Labels)))
+
+    sums = map(sums_of, numeric)
+    return ParsedRows(lengths, find_totals(schema, file, batches[0], batches[-1], sum(lengths), sums))
+
+
+def find_totals(
+    schema: Schema, file: int, first: TextBatch, last: TextBatch, length: int, sums: Iterable[Sums]
+) -> dict[int, str]:
+    if schema.scan.totals is not None or schema.keeps_empty_rows:
+        return {}
+    columns, path = list(sums), schema.files[file].found.path
+    complaints = {
+        0: totals_complaint("first", first.first_label, columns),
+        length - 1: totals_complaint("last", last.last_label, columns),
+    }
+    return {row: f"In {path}, {complaint}" for row, complaint in complaints.items() if complaint}

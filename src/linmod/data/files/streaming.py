@@ -1,0 +1,200 @@
+"""Files as a source: read a batch at a time, and only in the columns that are needed."""
+
+import threading
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from linmod.data.column_types import conform
+from linmod.data.columns import Column, is_blank
+from linmod.data.conversion import join_columns
+from linmod.data.files.cell_types import CellType, TextColumn, settle_whole
+from linmod.data.files.file import TypedFile
+from linmod.data.files.file_frames import BatchFrame, as_stated, from_cells
+from linmod.data.files.finding import naming
+from linmod.data.files.parsing import Parsed, parse
+from linmod.data.files.read_ahead import read_ahead
+from linmod.data.files.schema import Schema, folder_columns
+from linmod.data.files.spool import Spool
+from linmod.data.frames import Frame
+from linmod.data.progress import progress_bar
+from linmod.data.source import Block, Merge, Needs, Source, T, fold, split_frame
+from linmod.errors import DataError
+
+HELD_BYTES = 64 * 2**20
+"""The memory allowance for columns that are kept from one pass to the next."""
+
+
+class _Batch(NamedTuple):
+    columns: dict[str, Column]
+    length: int
+    totals: Mapping[int, str]
+
+
+class _Part(NamedTuple):
+    """One batch, after the last `skip` rows of the batch before."""
+
+    frame: Frame
+    origin: int
+    skip: int
+
+
+class _Held(NamedTuple):
+    needs: Needs
+    parts: list[_Part]
+
+    def serves(self, needs: Needs) -> bool:
+        has_all = set(needs.columns) <= set(self.needs.columns) and needs.labelled <= self.needs.labelled
+        return has_all and needs.lookback == self.needs.lookback
+
+
+class FileSource(Source):
+    """The schema says what the files hold. All else here is a cache of their values, which a pickle leaves behind."""
+
+    def __init__(self, schema: Schema) -> None:
+        self.schema, self.names, self.index_names = schema, schema.names, schema.index_names
+        self.paths = [file.found.path for file in schema.files]
+        self._allowance = HELD_BYTES if schema.scan.batch_rows is None else 0
+        self._spool, self._parsed = Spool(self._allowance), Parsed({}, {})
+        self._held: _Held | None = None
+        self._lock = threading.Lock()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return FileSource, (self.schema,)
+
+    def matching(self, wanted: Sequence[str]) -> Source:
+        schema = self.schema.matching(wanted)
+        return self if schema is self.schema else FileSource(schema)
+
+    def reduce(self, function: Callable[[Block], T], merge: Merge[T], needs: Needs) -> T:
+        for file in self.schema.files:
+            file.found.check_unchanged(will_be_read=False)
+        held = self._held
+        if held is not None and held.serves(needs):
+            return fold(_blocks(held.parts, needs), function, merge)
+        parsed = self._parsed_for(needs)
+        length = sum(sum(rows.lengths) for rows in parsed.rows.values())
+        length += sum(file.length for file in self.schema.files if isinstance(file, TypedFile))
+        with closing(self._parts(needs, parsed, length)) as parts:
+            if 8 * length * len(needs.columns) > self._allowance:
+                return fold(_blocks(parts, needs), function, merge)
+            kept: list[_Part] = []
+            result = fold(_blocks(_noting(parts, kept), needs), function, merge)
+        self._held = _Held(needs, kept)
+        return result
+
+    def _parsed_for(self, needs: Needs) -> Parsed:
+        """Parse those of the text files' columns that no earlier pass has asked for."""
+        if all(isinstance(file, TypedFile) for file in self.schema.files):
+            return self._parsed
+        with self._lock:
+            if self._spool.is_inherited:
+                self._spool, self._parsed = Spool(self._allowance), Parsed({}, {})
+            known, rows = self._parsed
+            lacking = [
+                self.schema.text_column(name, name in needs.labelled)
+                for name in needs.columns
+                if name not in known or (name in needs.labelled and not known[name].was_checked_as_labels)
+            ]
+            if lacking or not rows:
+                new = parse(self.schema, lacking, self._spool)
+                self._parsed = Parsed(known | new.columns, rows or new.rows)
+            return self._parsed
+
+    def _parts(self, needs: Needs, parsed: Parsed, length: int) -> Generator[_Part, None, None]:
+        position, before = 0, dict[str, Column]()
+        from_folders = {name: self._folder_column(name, name in needs.labelled) for name in needs.columns}
+        types = {name: own.cell_type for name, own in parsed.columns.items()}
+        types |= {name: found[1] for name, found in from_folders.items() if found is not None}
+        constants = {name: found[0] for name, found in from_folders.items() if found is not None}
+        batches = read_ahead(self._batches(needs.columns, parsed, constants))
+        with progress_bar(length, "row", "files") as bar, closing(batches):
+            for columns, count, totals in batches:
+                skip = min(position, needs.lookback)
+                if skip:
+                    columns = {name: _joined(before[name], column, name) for name, column in columns.items()}
+                frame = BatchFrame(columns, skip + count, self.schema, types)
+                frame.totals = {skip + row: reason for row, reason in totals.items()}
+                yield _Part(frame, position - skip, skip)
+                position += count
+                if needs.lookback:
+                    before = {name: column[-needs.lookback :] for name, column in columns.items()}
+                bar.update(count)
+        if not position:
+            raise DataError(f"{self.paths[0]} has a header but no rows of data. Check the export.")
+
+    def _folder_column(self, name: str, as_labels: bool) -> tuple[Column, CellType] | None:
+        """For a column that folders give, as `year=2024/` does, one value for each file."""
+        cells = []
+        for number, file in enumerate(self.schema.files):
+            place = self.schema.position(number, name) - len(file.names)
+            cells.append(list(folder_columns(file).values())[place] if place >= 0 else None)
+        if not any(cells) and name in self.schema.spellings[0][: len(self.schema.files[0].names)]:
+            return None
+        column = TextColumn(name, self.schema.scan, self.schema.stated_type(name), as_labels)
+        typed, cell_type = settle_whole(pa.chunked_array([cells], pa.string()), column)
+        return from_cells(typed), cell_type
+
+    def _batches(
+        self, names: Sequence[str], parsed: Parsed, constants: Mapping[str, Column]
+    ) -> Generator[_Batch, None, None]:
+        for number, file in enumerate(self.schema.files):
+            own = [name for name in names if self.schema.position(number, name) < len(file.names)]
+            read = (
+                self._typed_batches(number, file, own)
+                if isinstance(file, TypedFile)
+                else _text_batches(number, own, parsed)
+            )
+            for batch in read:
+                for name in (name for name in names if name not in own):
+                    batch.columns[name] = constants[name][np.full(batch.length, number)]
+                yield batch
+
+    def _typed_batches(self, number: int, file: TypedFile, names: Sequence[str]) -> Iterator[_Batch]:
+        file.found.check_unchanged(will_be_read=True)
+        positions = sorted(self.schema.position(number, name) for name in names) or [0]
+        with naming(file.found.path):
+            for frame in file.frames(positions, self.schema.scan.height):
+                if frame.length:
+                    own = {name: frame.stored(file.names[self.schema.position(number, name)]) for name in names}
+                    yield _Batch({name: self._typed(column, name) for name, column in own.items()}, frame.length, {})
+        file.found.check_unchanged(will_be_read=True)
+
+    def _typed(self, column: Column, name: str) -> Column:
+        """A column without values in this file takes the type that it has in the others."""
+        if is_blank(column) and (stored := self.schema.stored_type(name)) is not None:
+            column = conform(column, stored, name)
+        return as_stated(column, name, self.schema)
+
+
+def _text_batches(file: int, names: Sequence[str], parsed: Parsed) -> Iterator[_Batch]:
+    if file not in parsed.rows:
+        return
+    start, (lengths, totals) = 0, parsed.rows[file]
+    for number, length in enumerate(lengths):
+        columns = {name: from_cells(parsed.columns[name].batch(file, number)) for name in names}
+        yield _Batch(columns, length, {row - start: why for row, why in totals.items() if 0 <= row - start < length})
+        start += length
+
+
+def _joined(before: Column, column: Column, name: str) -> Column:
+    try:
+        return join_columns(before, column)
+    except TypeError:
+        raise DataError(
+            f"{name} has different types in different files, so lags cannot cross them. Give it one."
+        ) from None
+
+
+def _noting(parts: Iterable[_Part], kept: list[_Part]) -> Iterator[_Part]:
+    for part in parts:
+        kept.append(part)
+        yield part
+
+
+def _blocks(parts: Iterable[_Part], needs: Needs) -> Iterator[Block]:
+    for number, part in enumerate(parts):
+        yield from split_frame(part.frame, needs, (number,), part.origin, part.skip)
