@@ -15,7 +15,7 @@ from pathlib import Path
 from harness import best_time, duration, make_frame, print_header, print_row
 
 from linmod import lm
-from linmod.design.survey import merge_surveys, survey_block
+from linmod.sample.survey import merge_surveys, survey_block
 
 FORMULA = "y ~ g*x0 + h*x1 + x2"
 MILLION = 1_000_000
@@ -80,9 +80,9 @@ def from_parquet(sizes):
 def one_partition():
     """What a worker does with a partition, what it sends on, and what one merge costs."""
     sample = lm(FORMULA, frame_of(MILLION))._inference.fit.sample
-    recipe = sample.design.recipe
+    recipe = sample.recipe
     merge = partial(merge_surveys, recipe)
-    seconds, summary = best_time(lambda: sample.source.reduce(partial(survey_block, recipe), merge, recipe.needs))
+    seconds, summary = best_time(lambda: sample.source.reduce(partial(survey_block, recipe), merge, recipe.plan))
     merging, _ = best_time(lambda: merge(summary, summary))
     size = len(pickle.dumps(summary))
     print(

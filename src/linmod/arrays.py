@@ -11,3 +11,5 @@ Ints = NDArray[np.integer[Any]]
 Bools = NDArray[np.bool_]
 RowIndex = slice | Ints | Bools
 """A choice of rows: a range, their positions, or a mask."""
+Keys = NDArray[np.uint64]
+"""Hashes that identify groups of rows."""

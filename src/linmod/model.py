@@ -14,14 +14,17 @@ from linmod.diagnostics.overview import diagnose
 from linmod.display.markup import to_html
 from linmod.display.table import Table, titled
 from linmod.display.text import to_text
-from linmod.inference import hypotheses, means, pairwise, prediction, selection, slopes
-from linmod.inference.anova import anova_table, overall_test
-from linmod.inference.estimation import Options, estimate, extend, options_of, reestimate
+from linmod.estimation import selection, updating
+from linmod.estimation.driver import estimate
+from linmod.estimation.options import Estimate, Options
+from linmod.inference.effects import means, pairwise, prediction, slopes
+from linmod.inference.effects.settings import At, Names
 from linmod.inference.inference import Inference, inference_of
-from linmod.inference.nested import compare_nested
 from linmod.inference.result import TestResult
 from linmod.inference.rowwise import dropped_table, fitted_series, residual_series
-from linmod.inference.settings import At, Names
+from linmod.inference.tests import hypotheses
+from linmod.inference.tests.anova import anova_table, overall_test
+from linmod.inference.tests.nested import compare_nested
 from linmod.report import diagnostic_plots, fit_plots, summary
 from linmod.report.statistics import STATISTICS, maketables_coefficients, maketables_statistic
 from linmod.storage.reading import load_model
@@ -50,7 +53,7 @@ def lm(
     env: values and functions that the formula may name, besides the data's columns.
     """
     options = Options(weights, subset, missing, vcov, cluster, lags, {} if env is None else env)
-    return Model(*estimate(formula, data, options))
+    return Model(estimate(formula, data, options))
 
 
 def anova(*models: "Model") -> Table:
@@ -61,15 +64,22 @@ def anova(*models: "Model") -> Table:
 def load(path: str | os.PathLike[str], *, env: Mapping[str, Any] | None = None) -> "Model":
     """Read a model that `Model.save` wrote. `env` supplies again any functions of yours that its formula calls."""
     inference, missing = load_model(path, env or {})
-    return Model(inference, options_of(inference, missing, inference.fit.design.recipe.env.as_given()))
+    return Model(Estimate.of(inference, missing, inference.fit.design.env.as_given()))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Model:
     """A fitted linear model, made by `lm`. It never changes, even if its data does. Start with `summary()`."""
 
-    _inference: Inference
-    _options: Options
+    _estimate: Estimate
+
+    @property
+    def _inference(self) -> Inference:
+        return self._estimate.inference
+
+    @property
+    def _options(self) -> Options:
+        return self._estimate.options
 
     def _series(self, values: Floats, name: str) -> pd.Series:
         return pd.Series(values, self._inference.fit.design.coding.names.view(), name=name, copy=False)
@@ -108,7 +118,7 @@ class Model:
     @property
     def aliased(self) -> list[str]:
         """The columns that are combinations of others, and so have no coefficient."""
-        return self._inference.fit.design.coding.names[self._inference.fit.solution.aliased].tolist()
+        return self._inference.fit.design.coding.names[self._inference.fit.qr.aliased].tolist()
 
     @property
     def fitted(self) -> pd.Series:
@@ -287,7 +297,7 @@ class Model:
         scope: more terms that may enter. keep: terms that must stay.
         direction: "both", "backward" or "forward". criterion: "aic" or "bic".
         """
-        return Model(*selection.step(self._inference, self._options, scope, keep, direction, criterion))
+        return Model(selection.step(self._inference, self._options, scope, keep, direction, criterion))
 
     def influence(self, *, dfbetas: bool = False) -> Table:
         """For each row: leverage, std_resid, student_resid, cooks_d, dffits, and on request DFBETAS."""
@@ -299,14 +309,14 @@ class Model:
 
     def update(self, formula: str | None = None, **options: Any) -> "Model":
         """Refit with changes: a formula such as ". ~ . - age", `data=`, or any option of `lm`."""
-        return Model(*reestimate(self._inference, self._options, formula, options))
+        return Model(updating.update(self._estimate, formula, options))
 
     def extend(self, data: Any, *, weights: Any = None, subset: Any = None) -> "Model":
         """The fit with more rows, without reading the old ones. Levels and learned values stay as they are.
 
         weights, subset: arrays for the new rows, needed only if the fit's own were arrays.
         """
-        return Model(extend(self._inference, self._options, data, weights, subset), self._options)
+        return Model(updating.extend(self._estimate, data, weights, subset))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model as JSON, with no rows of data. `linmod.load` reads it."""
@@ -331,9 +341,10 @@ class Model:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A pickle carries the columns that the fit read, and no others."""
-        inference, recipe = self._inference, self._inference.fit.design.recipe
-        fit = inference.fit.with_source(inference.fit.sample.source.only(recipe.needs.columns))
-        return Model, (Inference(fit, inference.covariance), self._options._replace(env=recipe.env.as_given()))
+        inference, sample = self._inference, self._inference.fit.sample
+        fit = inference.fit.with_source(sample.source.only(sample.plan.columns))
+        options = self._options._replace(env=fit.design.env.as_given())
+        return Model, (Estimate(Inference(fit, inference.covariance), options),)
 
     def __copy__(self) -> "Model":
         return self
@@ -360,7 +371,7 @@ class Model:
 
     @property
     def __maketables_vcov_info__(self) -> dict[str, Any]:
-        clusters = "+".join(term.label for term in self._inference.fit.design.recipe.clusters)
+        clusters = "+".join(term.label for term in self._inference.fit.sample.side_columns.clusters)
         return {"vcov_type": self._inference.covariance.choice.kind, "clustervar": clusters or None}
 
     __maketables_fixef_string__ = None

@@ -9,9 +9,10 @@ import pandas as pd
 from linmod.arrays import Floats
 from linmod.data.memory import MemorySource, snapshot
 from linmod.errors import FormulaError, require
+from linmod.estimation.driver import estimate
+from linmod.estimation.options import Estimate, Options
 from linmod.formula.syntax import Name
 from linmod.formula.terms import parse_formula
-from linmod.inference.estimation import Options, estimate_on
 from linmod.inference.inference import Inference
 from linmod.model import Model
 
@@ -53,7 +54,7 @@ class FormulaRegressor(RegressorMixin, BaseEstimator):
         weights = None if sample_weight is None else np.asarray(sample_weight)
         options = Options(weights, None, "raise", "classical", None, None, self.env or {})
         formula = parse_formula(f"`{_RESPONSE}` ~ {right}", source.dot_names)
-        self.model_ = Model(*estimate_on(formula, source.attach(_RESPONSE, response), options))
+        self.model_ = Model(estimate(formula.text, source.attach(_RESPONSE, response), options, dot=formula.dot))
         self.intercept_ = float(self.model_.coef.iloc[0]) if formula.intercept else 0.0
         self._feature_columns = source.dot_names
         return self
@@ -83,7 +84,9 @@ class FormulaRegressor(RegressorMixin, BaseEstimator):
         state = dict(super().__getstate__())
         if "model_" in state:
             inference = self.model_._inference
-            state["model_"] = Model(Inference(inference.fit.without_rows(), inference.covariance), self.model_._options)
+            state["model_"] = Model(
+                Estimate(Inference(inference.fit.without_rows(), inference.covariance), self.model_._options)
+            )
         return state
 
     def predict(self, X: Any) -> Floats:

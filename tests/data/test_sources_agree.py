@@ -33,8 +33,8 @@ def write(frame, path):
 
 
 class SmallBlocks(memory.MemorySource):
-    def reduce(self, function, merge, needs):
-        return fold(split_frame(self.frame, needs._replace(height=self.frame.length // 7)), function, merge)
+    def reduce(self, function, merge, plan):
+        return fold(split_frame(self.frame, plan._replace(height=self.frame.length // 7)), function, merge)
 
 
 @pytest.fixture(params=SOURCES)

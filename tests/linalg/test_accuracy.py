@@ -11,7 +11,7 @@ from support import sample_frame
 
 from linmod import lm
 from linmod.fit import fitting
-from linmod.linalg.solution import solve
+from linmod.linalg.factorisation import ColumnRoles, factorise
 from linmod.linalg.triangle import Triangle, householder
 
 
@@ -103,7 +103,10 @@ def test_far_more_columns_than_rows_with_empty_cells():
         model = lm("y ~ g*h*firm*x", frame)
     matrix = model.design_matrix().to_numpy()
     ranks = [np.linalg.matrix_rank(matrix[:, : count + 1]) for count in range(matrix.shape[1])]
-    in_order = solve(Triangle(householder(np.column_stack([matrix, frame.y])), np.zeros(len(ranks) + 1)), len(ranks))
+    in_order = factorise(
+        Triangle(householder(np.column_stack([matrix, frame.y])), np.zeros(len(ranks) + 1)),
+        ColumnRoles(len(ranks), True),
+    )
     assert in_order.kept.tolist() == np.diff(ranks, prepend=0).nonzero()[0].tolist()
     assert model.coef.count() == np.linalg.matrix_rank(matrix[:, model.coef.notna()]) == ranks[-1]
     assert_allclose(model.fitted, frame.y)

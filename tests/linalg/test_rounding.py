@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from support import assert_close
 
+from linmod.linalg.factorisation import ColumnRoles, factorise
 from linmod.linalg.solution import solve
 from linmod.linalg.subspace import dependence, lost_without, submodel
 from linmod.linalg.triangle import Triangle, householder
@@ -30,29 +31,29 @@ def triangle_of(matrix):
 def test_float32_shares_are_collinear(rows, x_first, aliased):
     matrix, rounding = shares(rows, x_first)
     x, parts = (1, [2, 3, 4]) if x_first else (4, [1, 2, 3])
-    assert not solve(triangle_of(matrix), 5).aliased.size
-    solution = solve(triangle_of(matrix), 5, aliased=aliased, rounding=rounding)
-    assert solution.aliased.tolist() == list(aliased or parts[-1:])
-    assert_close(solution.coef, np.linalg.lstsq(matrix[:, solution.kept], matrix[:, -1], rcond=None)[0])
+    assert not factorise(triangle_of(matrix), ColumnRoles(5, has_intercept=True)).aliased.size
+    qr = factorise(triangle_of(matrix), ColumnRoles(5, has_intercept=True), aliased=aliased, rounding=rounding)
+    assert qr.aliased.tolist() == list(aliased or parts[-1:])
+    assert_close(solve(qr).coef, np.linalg.lstsq(matrix[:, qr.kept], matrix[:, -1], rcond=None)[0])
 
-    directions, values = matrix[:, solution.kept] @ solution.inverse, matrix[:, solution.aliased]
-    assert solution.is_estimable(directions, values).all()
-    assert not solution.is_estimable(directions, values + 1e-4).any()
+    directions, values = matrix[:, qr.kept] @ qr.inverse, matrix[:, qr.aliased]
+    assert qr.is_estimable(directions, values).all()
+    assert not qr.is_estimable(directions, values + 1e-4).any()
 
-    assert solution.kept[~dependence(solution)[:, 0]].tolist() == [x]
-    for model in (solution, submodel(solution, np.eye(5)).solution):
+    assert qr.kept[~dependence(qr)[:, 0]].tolist() == [x]
+    for model in (qr, submodel(qr, np.eye(5)).qr):
         assert [lost_without(model, [column]).shape[1] for column in (x, *parts)] == [1, 0, 0, 0]
-    assert submodel(solution, np.eye(5)[:, [0, *parts]]).solution.rank == 3
+    assert submodel(qr, np.eye(5)[:, [0, *parts]]).qr.rank == 3
 
 
 def test_float32_shares_span_the_constant():
     matrix, rounding = shares(60)
     order = [1, 2, 3, 4, 0, 5]
-    solution = solve(triangle_of(matrix[:, order]), 4, rounding=rounding[:, order])
-    assert solution.spans_constant and solution.rank == 4
+    qr = factorise(triangle_of(matrix[:, order]), ColumnRoles(4, has_intercept=True), rounding=rounding[:, order])
+    assert qr.spans_constant and qr.rank == 4
 
 
 def test_a_difference_that_float32_can_hold_is_kept():
     matrix, rounding = shares(60)
     matrix[:, 3] += 1e-5 * np.cos(np.arange(60))
-    assert solve(triangle_of(matrix), 5, rounding=rounding).rank == 5
+    assert factorise(triangle_of(matrix), ColumnRoles(5, has_intercept=True), rounding=rounding).rank == 5

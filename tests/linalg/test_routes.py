@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 from support import assert_close, assert_same_fit, random_terms, sample_frame
 
 from linmod import lm
-from linmod.design import learning, survey
-from linmod.linalg import cells, reduction, triangle
+from linmod.linalg import cells, planner, reduction, triangle
+from linmod.sample import binding
 
 FRAME = sample_frame(400)
 weights = st.sampled_from([None, "w"])
@@ -41,8 +41,8 @@ def test_every_grouping_gives_the_same_fit(terms, weight):
 def test_block_and_panel_sizes_do_not_matter(terms, weight, height, condensed_cells, panel):
     expected = lm(f"y ~ {terms}", FRAME, weights=weight)
     with (
-        mock.patch.object(learning, "block_height_for", return_value=height),
-        mock.patch.object(survey, "_ALWAYS_CONDENSED_CELLS", condensed_cells),
+        mock.patch.object(binding, "block_height_for", return_value=height),
+        mock.patch.object(planner, "_ALWAYS_CONDENSED_CELLS", condensed_cells),
         mock.patch.object(triangle, "PANEL", panel),
         mock.patch.object(cells, "PANEL", panel),
     ):

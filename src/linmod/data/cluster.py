@@ -10,7 +10,7 @@ import pandas as pd
 from linmod.data.fingerprints import row_fingerprints
 from linmod.data.frames import Frame, PandasFrame, column_names, index_level_names
 from linmod.data.progress import progress_bar
-from linmod.data.source import Block, Merge, Needs, Source, T, fold, split_frame
+from linmod.data.source import Block, Merge, ReadPlan, Source, T, fold, split_frame
 from linmod.errors import DataError, listing, require
 
 _FAN_IN = 8
@@ -39,12 +39,16 @@ class DaskSource(Source):
         self.names = [*columns, *self.index_names]
         self._fingerprints: dict[int, _Fingerprints] = {}
 
-    def reduce(self, function: Callable[[Block], T], merge: Merge[T], needs: Needs) -> T:
+    def reduce(self, function: Callable[[Block], T], merge: Merge[T], plan: ReadPlan) -> T:
         delayed = require("dask", "dask").delayed
-        task = delayed(functools.partial(_reduce_partition, function, merge, needs), pure=False)
+        task = delayed(functools.partial(_reduce_partition, function, merge), pure=False)
         combine = delayed(functools.partial(_merge_all, merge), pure=False)
-        parts = self._select(needs).to_delayed()
-        leaves = [task(part, number, self._expected(number, needs)) for number, part in enumerate(parts)]
+        parts = self._select(plan).to_delayed()
+        parcels = plan.parcels_by_part()
+        leaves = []
+        for number, part in enumerate(parts):
+            own_plan = plan._replace(parcels=parcels.get(number, {}))
+            leaves.append(task(part, _Assignment(number, own_plan, self._expected(number, plan))))
         level = leaves
         while len(level) > 1:
             level = [combine(*level[start : start + _FAN_IN]) for start in range(0, len(level), _FAN_IN)]
@@ -53,37 +57,37 @@ class DaskSource(Source):
             self._fingerprints[number] = {**found, **self._fingerprints.get(number, {})}
         return reduced.result
 
-    def tabulate(self, function: Callable[[Block], Any], needs: Needs, template: Callable[[], Any]) -> Any:
-        frame, meta = self._select(needs), template()
+    def tabulate(self, function: Callable[[Block], Any], plan: ReadPlan, template: Callable[[], Any]) -> Any:
+        frame, meta = self._select(plan), template()
         meta.index = frame.index._meta
         if not self._fingerprints:
-            apply = functools.partial(_tabulate_partition, function=function, needs=needs, expected=None)
+            apply = functools.partial(_tabulate_partition, function=function, plan=plan, expected=None)
             return frame.map_partitions(apply, meta=meta, enforce_metadata=False)
         # As separate tasks, since Dask may join a collection's partitions, and their fingerprints would not match.
-        task = require("dask", "dask").delayed(functools.partial(_tabulate_partition, function=function, needs=needs))
-        parts = [task(part, expected=self._expected(number, needs)) for number, part in enumerate(frame.to_delayed())]
+        task = require("dask", "dask").delayed(functools.partial(_tabulate_partition, function=function, plan=plan))
+        parts = [task(part, expected=self._expected(number, plan)) for number, part in enumerate(frame.to_delayed())]
         return require("dask.dataframe", "dask").from_delayed(parts, meta, frame.divisions, verify_meta=False)
 
     def only(self, names: Sequence[str]) -> Source:
         # The graph of a selection still refers to the whole frame. That of its optimised partitions does not.
-        frame = self._select(Needs(tuple(names)))
+        frame = self._select(ReadPlan(tuple(names)))
         parts = require("dask.dataframe", "dask").from_delayed(frame.to_delayed(), frame._meta, verify_meta=False)
         source = DaskSource(parts)
         source._fingerprints = self._fingerprints
         return source
 
-    def _expected(self, number: int, needs: Needs) -> "_Expected":
-        known, columns = self._fingerprints.get(number, {}), set(needs.columns)
-        wanted: _Fingerprints = dict.fromkeys([*((name,) for name in needs.columns), needs.columns])
+    def _expected(self, number: int, plan: ReadPlan) -> "_Expected":
+        known, columns = self._fingerprints.get(number, {}), set(plan.columns)
+        wanted: _Fingerprints = dict.fromkeys([*((name,) for name in plan.columns), plan.columns])
         return _Expected({**wanted, **{names: value for names, value in known.items() if columns.issuperset(names)}})
 
-    def _select(self, needs: Needs) -> Any:
-        if needs.lookback:
+    def _select(self, plan: ReadPlan) -> Any:
+        if plan.lookback:
             raise DataError(
                 "lag() and diff() need rows from the partition before, which a Dask frame does not offer here. "
                 "Add the column first, with frame['x'].shift(1) or frame['x'].diff()."
             )
-        wanted = set(needs.columns)
+        wanted = set(plan.columns)
         return self._frame[[key for key, name in zip(self._frame.columns, self.names) if name in wanted]]
 
 
@@ -104,21 +108,29 @@ class _Expected:
         return found
 
 
+class _Assignment:
+    """What the task for one partition is told. Dask would take a tuple or a dataclass apart to look for its keys."""
+
+    def __init__(self, number: int, plan: ReadPlan, expected: _Expected) -> None:
+        self.number, self.plan, self.expected = number, plan, expected
+
+
 def _reduce_partition(
-    function: Callable[[Block], T], merge: Merge[T], needs: Needs, part: pd.DataFrame, number: int, expected: _Expected
+    function: Callable[[Block], T], merge: Merge[T], part: pd.DataFrame, assignment: _Assignment
 ) -> _Reduced[T]:
     frame = PandasFrame(part.copy(deep=False))
-    fingerprints = expected.check(frame)
-    return _Reduced(fold(split_frame(frame, needs, (number,)), function, merge), {number: fingerprints})
+    fingerprints = assignment.expected.check(frame)
+    blocks = split_frame(frame, assignment.plan, (assignment.number,))
+    return _Reduced(fold(blocks, function, merge), {assignment.number: fingerprints})
 
 
 def _tabulate_partition(
-    part: pd.DataFrame, function: Callable[[Block], Any], needs: Needs, expected: _Expected | None
+    part: pd.DataFrame, function: Callable[[Block], Any], plan: ReadPlan, expected: _Expected | None
 ) -> Any:
     frame = PandasFrame(part.copy(deep=False))
     if expected is not None:
         expected.check(frame)
-    return pd.concat([function(block) for block in split_frame(frame, needs)])
+    return pd.concat([function(block) for block in split_frame(frame, plan)])
 
 
 def _merge_all(merge: Merge[T], *parts: _Reduced[T]) -> _Reduced[T]:

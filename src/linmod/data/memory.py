@@ -9,7 +9,7 @@ import pandas as pd
 from linmod.data.columns import LARGEST_EXACT, Column
 from linmod.data.fingerprints import GuardedFrame
 from linmod.data.frames import ArrowFrame, Frame, PandasFrame, PolarsFrame, pandas_index_names
-from linmod.data.source import Block, Merge, Needs, Source, T, fold, split_frame
+from linmod.data.source import Block, Merge, ReadPlan, Source, T, fold, split_frame
 from linmod.errors import DataError, listing
 
 _ALWAYS_COPY_ON_WRITE = int(pd.__version__.partition(".")[0]) >= 3
@@ -20,18 +20,18 @@ class MemorySource(Source):
         self.frame, self.attached, self.paths = frame, attached or {}, paths
         self.names, self.index_names = frame.names, frame.index_names
 
-    def reduce(self, function: Callable[[Block], T], merge: Merge[T], needs: Needs) -> T:
-        self.frame.check_unchanged(needs.columns)
-        if needs.whole or self.frame.length <= needs.height:
-            return function(self.whole())
+    def reduce(self, function: Callable[[Block], T], merge: Merge[T], plan: ReadPlan) -> T:
+        self.frame.check_unchanged(plan.columns)
+        if plan.whole or self.frame.length <= plan.height:
+            return function(self.whole(plan.parcels.get(())))
         blocks = (
             block.overridden({name: values[block.first : block.stop] for name, values in self.attached.items()})
-            for block in split_frame(self.frame, needs)
+            for block in split_frame(self.frame, plan)
         )
         return fold(blocks, function, merge)
 
-    def whole(self) -> Block:
-        return Block(self.frame, 0, self.frame.length, is_whole=True, overrides=self.attached)
+    def whole(self, parcel: object = None) -> Block:
+        return Block(self.frame, 0, self.frame.length, is_whole=True, overrides=self.attached, parcel=parcel)
 
     def only(self, names: Sequence[str]) -> "MemorySource":
         attached = {name: column for name, column in self.attached.items() if name in names}

@@ -24,6 +24,8 @@ def open_source(
     fitted_types: for new data, the types that the columns had in the fit.
     keeps_empty_rows: for prediction, where leaving a row out would shift the results of those after it.
     """
+    if isinstance(data, Source):
+        return data
     if (frame := snapshot(data)) is not None:
         return MemorySource(frame)
     is_list = isinstance(data, list | tuple) and data and all(isinstance(path, str | os.PathLike) for path in data)

@@ -6,19 +6,21 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple, NoReturn, TypeVar
 
+import numpy as np
 import pandas as pd
 
+from linmod.arrays import Bools
 from linmod.data.columns import Column
 from linmod.data.frames import Frame
 from linmod.data.labels import Labels
-from linmod.errors import DataError
+from linmod.errors import DataError, nearest
 
 T = TypeVar("T")
 Merge = Callable[[T, T], T]
 BLOCK_HEIGHT = 2**18
 
 
-class Needs(NamedTuple):
+class ReadPlan(NamedTuple):
     """What one pass asks of a source."""
 
     columns: tuple[str, ...]
@@ -29,6 +31,24 @@ class Needs(NamedTuple):
     """One block if at all possible: a user's function may look at a whole column."""
     labelled: frozenset[str] = frozenset()
     """The columns whose values will tell groups apart."""
+    parcels: Mapping[tuple[int, ...], object] = {}
+    """Values for single blocks, by their keys. A worker is sent only those of its own blocks."""
+
+    def parcels_by_part(self) -> dict[int, dict[tuple[int, ...], object]]:
+        """The parcels, sorted by the first number of their keys: a partition's, or a joined source's."""
+        parts: dict[int, dict[tuple[int, ...], object]] = {}
+        for key, parcel in self.parcels.items():
+            parts.setdefault(key[0], {})[key] = parcel
+        return parts
+
+    def check_columns(self, source: "Source") -> None:
+        """Refuse new data that lacks a column which the fitted data had."""
+        available = [*source.names, *source.attached]
+        for name in self.columns:
+            if name not in available:
+                near = nearest(name, available)
+                remedy = "Add it." if near is None else f"Did you mean {near!r}?"
+                raise DataError(f"The new data has no column {name!r}. {remedy}")
 
 
 @dataclass(slots=True)
@@ -46,6 +66,8 @@ class Block:
     is_whole: bool = False
     overrides: Mapping[str, Column] = field(default_factory=dict)
     """Columns over this block's rows that hide the frame's."""
+    parcel: object = None
+    """What `ReadPlan.parcels` has for this block."""
 
     def __len__(self) -> int:
         return self.stop - self.first
@@ -59,6 +81,10 @@ class Block:
         if self.origin is not None:
             return pd.RangeIndex(self.start, self.start + len(self))
         return self.frame.index[self.first : self.stop]
+
+    def own_rows(self) -> Bools | None:
+        """Which rows are not the lead-in; None if all are the block's own."""
+        return np.arange(len(self)) >= self.lead_in if self.lead_in else None
 
     def column(self, name: str) -> Column:
         if name in self.overrides:
@@ -84,15 +110,15 @@ class Block:
         return replace(self, overrides={**self.overrides, **columns})
 
 
-def split_frame(frame: Frame, needs: Needs, key: tuple[int, ...] = (), origin: int | None = None,
+def split_frame(frame: Frame, plan: ReadPlan, key: tuple[int, ...] = (), origin: int | None = None,
                 skip: int = 0) -> Iterator[Block]:  # fmt: skip
     """Blocks of about equal height over the frame's rows from `skip`; always at least one."""
     length = frame.length - skip
-    count = 1 if needs.whole else max(1, -(-length // needs.height))
+    count = 1 if plan.whole else max(1, -(-length // plan.height))
     for number in range(count):
         start, stop = skip + length * number // count, skip + length * (number + 1) // count
-        first = max(0, start - needs.lookback)
-        yield Block(frame, first, stop, start - first, origin, (*key, number))
+        first = max(0, start - plan.lookback)
+        yield Block(frame, first, stop, start - first, origin, (*key, number), parcel=plan.parcels.get((*key, number)))
 
 
 def fold(blocks: Iterable[Block], function: Callable[[Block], T], merge: Merge[T]) -> T:
@@ -121,7 +147,7 @@ class Source(ABC):
     """Whether `Block.start` is a row's position in the whole source."""
 
     @abstractmethod
-    def reduce(self, function: Callable[[Block], T], merge: Merge[T], needs: Needs) -> T:
+    def reduce(self, function: Callable[[Block], T], merge: Merge[T], plan: ReadPlan) -> T:
         """`merge` is associative, and always gets the earlier rows' result first."""
 
     @property
@@ -137,9 +163,9 @@ class Source(ABC):
         """The same rows, holding the values of no other columns than these."""
         return self
 
-    def tabulate(self, function: Callable[[Block], Any], needs: Needs, template: Callable[[], Any]) -> Any:
+    def tabulate(self, function: Callable[[Block], Any], plan: ReadPlan, template: Callable[[], Any]) -> Any:
         """Stack the Series or frames that `function` gives. `template` makes an empty one, for lazy sources."""
-        parts = self.reduce(lambda block: [function(block)], list.__add__, needs)
+        parts = self.reduce(lambda block: [function(block)], list.__add__, plan)
         return parts[0] if len(parts) == 1 else pd.concat([part for part in parts if len(part)] or parts[:1])
 
     def attach(self, name: str, values: Any, absent: float | None = None) -> "Source":
@@ -160,12 +186,13 @@ class JoinedSource(Source):
     def only(self, names: Sequence[str]) -> Source:
         return JoinedSource(self._parts[0].only(names), self._parts[1].only(names))
 
-    def reduce(self, function: Callable[[Block], T], merge: Merge[T], needs: Needs) -> T:
+    def reduce(self, function: Callable[[Block], T], merge: Merge[T], plan: ReadPlan) -> T:
         def part(number: int) -> T:
             def keyed(block: Block) -> T:
                 return function(replace(block, key=(number, *block.key), is_whole=False))
 
-            return self._parts[number].reduce(keyed, merge, needs)
+            own = plan.parcels_by_part().get(number, {})
+            return self._parts[number].reduce(keyed, merge, plan._replace(parcels={key[1:]: own[key] for key in own}))
 
         return merge(part(0), part(1))
 
@@ -176,7 +203,7 @@ class AbsentSource(Source):
     def __init__(self, names: list[str]) -> None:
         self.names = names
 
-    def reduce(self, function: Callable[[Block], T], merge: Merge[T], needs: Needs) -> T:
+    def reduce(self, function: Callable[[Block], T], merge: Merge[T], plan: ReadPlan) -> T:
         self.refuse()
 
     def attach(self, name: str, values: Any, absent: float | None = None) -> Source:

@@ -1,1 +1,1 @@
-"""From a formula and blocks of data to the rows of a design."""
+"""From a block of data to the columns of the design matrix. Nothing here decides which rows a fit uses."""

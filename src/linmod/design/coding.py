@@ -16,7 +16,7 @@ from linmod.errors import DataError
 from linmod.formula.algebra import Term
 from linmod.formula.syntax import label_of
 from linmod.formula.terms import Formula
-from linmod.linalg.layout import Layout, Piece
+from linmod.linalg.layout import IndicatorBlock, Layout
 
 FactorKeys = tuple[tuple[tuple[str, ...], str], ...]
 """Each factor's labels and contrast."""
@@ -83,7 +83,7 @@ class _Builder:
         self._formula, self._widths, self._factors = formula, widths, factors
         self._products = plan_products(formula, widths)
         self._slots = {v: slot for slot, v in enumerate(v for v, width in enumerate(widths) if width == FACTOR)}
-        self._span, self._plain, self._pieces = 0, list[tuple[int, int]](), list[Piece]()
+        self._indicator_width, self._plain, self._indicator_blocks = 0, list[tuple[int, int]](), list[IndicatorBlock]()
         self._recodes: list[Any] = []  # for each run of columns, its matrix, or its width if that is the identity
 
     def size(self, variable: int, reduced: bool) -> int:
@@ -91,10 +91,10 @@ class _Builder:
             return len(self._factors[self._slots[variable]][0]) - reduced
         return max(1, self._widths[variable])
 
-    def add_plain(self, source: int, name: str | None = None) -> None:
-        self._plain.append((source, self._span))
+    def add_plain(self, input_column: int, name: str | None = None) -> None:
+        self._plain.append((input_column, self._indicator_width))
         self._recodes.append(1)
-        self._span += 1
+        self._indicator_width += 1
         self.names += [name] if name else []
 
     def indicator_columns(self, reduced: dict[int, bool]) -> list[Ints]:
@@ -114,7 +114,7 @@ class _Builder:
         for fields in itertools.product(*(contrast.names for contrast in reversed(coded))):
             self.names.append(":".join(fields[position] for position in written))
         shape = [len(c.names) if c.matrix is None else c.matrix.shape[0] for c in coded]
-        columns = self._span + np.arange(math.prod(shape)).reshape(shape, order="F")
+        columns = self._indicator_width + np.arange(math.prod(shape)).reshape(shape, order="F")
         factor_axes = [axis for axis, variable in enumerate(variables) if variable in self._slots]
         for axis in factor_axes:
             if shape[axis] < self.size(variables[axis], False):
@@ -123,10 +123,10 @@ class _Builder:
         products, slots = products_of(variables, self._widths), tuple(self._slots[variables[a]] for a in factor_axes)
         for product, targets in zip(products, columns.reshape(len(products), -1)):
             if slots:
-                self._pieces.append(Piece(self._products.positions[product], slots, targets))
+                self._indicator_blocks.append(IndicatorBlock(self._products.positions[product], slots, targets))
             else:
                 self._plain.append((self._products.positions[product], int(targets[0])))
-        self._span += math.prod(shape)
+        self._indicator_width += math.prod(shape)
         if all(contrast.matrix is None for contrast in coded):
             self._recodes.append(math.prod(shape))
         else:
@@ -157,4 +157,11 @@ class _Builder:
             recode = sparse.csr_array(sparse.block_diag(blocks))
             recode.eliminate_zeros()
         sizes = tuple(len(labels) for labels, _ in self._factors)
-        return Layout(self._span, tuple(self._plain), tuple(self._pieces), sizes, self._products.movable, recode)
+        return Layout(
+            self._indicator_width,
+            tuple(self._plain),
+            tuple(self._indicator_blocks),
+            sizes,
+            self._products.shiftable,
+            recode,
+        )

@@ -30,26 +30,26 @@ from linmod.formula.syntax import Node
 _PLACEHOLDERS = {mark.casefold() for mark in MISSING_MARKS} | {".", "..", "-", "--", "–", "?", "none", "missing"}
 
 
-class Seen(NamedTuple):
+class LevelTally(NamedTuple):
     """A variable's labels in some rows, and the total weight of the rows with each."""
 
     levels: tuple[Level, ...]
     rules: Rules
-    mass: np.ndarray
+    weight: np.ndarray
 
-    def merge(self, other: "Seen") -> tuple["Seen", Ints | None]:
+    def merge(self, other: "LevelTally") -> tuple["LevelTally", Ints | None]:
         """The union, and where the other's levels are in it; None if they have not moved."""
         if self.levels == other.levels:
-            return Seen(self.levels, self.rules, self.mass + other.mass), None
+            return LevelTally(self.levels, self.rules, self.weight + other.weight), None
         places = {label_text(level): place for place, level in enumerate(self.levels)}
         added = tuple(level for level in other.levels if label_text(level) not in places)
         places |= {label_text(level): place for place, level in enumerate(added, len(places))}
         moved = np.array([places[label_text(level)] for level in other.levels], np.int32)
-        mass = np.concatenate([self.mass, np.zeros(len(added))])
-        mass[moved] += other.mass
+        weight = np.concatenate([self.weight, np.zeros(len(added))])
+        weight[moved] += other.weight
         # Categories that were inferred block by block are each sorted, and so their union should be.
-        keeps_order = any(seen.rules.keeps_order and not is_sorted(seen.levels) for seen in (self, other))
-        return Seen(self.levels + added, self.rules._replace(keeps_order=keeps_order), mass), moved
+        keeps_order = any(tally.rules.keeps_order and not is_sorted(tally.levels) for tally in (self, other))
+        return LevelTally(self.levels + added, self.rules._replace(keeps_order=keeps_order), weight), moved
 
 
 @dataclass(frozen=True)
@@ -83,22 +83,22 @@ class Factor:
         return codes
 
 
-def in_order(seen: Seen) -> list[Level]:
+def in_order(tally: LevelTally) -> list[Level]:
     """The levels that occur."""
-    levels = [level for level, mass in zip(seen.levels, seen.mass.tolist()) if mass]
-    return levels if seen.rules.keeps_order else sorted(levels, key=sort_key)
+    levels = [level for level, weight in zip(tally.levels, tally.weight.tolist()) if weight]
+    return levels if tally.rules.keeps_order else sorted(levels, key=sort_key)
 
 
-def settle_levels(node: Node, seen: Seen) -> Factor:
-    rules, masses = seen.rules, seen.mass.tolist()
-    levels = in_order(seen)
+def settle_levels(node: Node, tally: LevelTally) -> Factor:
+    rules, weights = tally.rules, tally.weight.tolist()
+    levels = in_order(tally)
     if not rules.is_declared:
-        check_text(node, seen)
+        check_text(node, tally)
     _check_spellings(node, levels, rules.is_declared)
     if rules.contrast == "poly":
-        _check_has_order(node, seen)
-    if rules.listed is not None and any(masses[rules.listed :]):
-        unlisted = [level for level, mass in list(zip(seen.levels, masses))[rules.listed :] if mass]
+        _check_has_order(node, tally)
+    if rules.listed is not None and any(weights[rules.listed :]):
+        unlisted = [level for level, weight in list(zip(tally.levels, weights))[rules.listed :] if weight]
         message = (
             f"The data has {listing(unlisted)}, which levels= leaves out. List them, or drop their rows with subset=."
         )
@@ -115,14 +115,14 @@ def settle_levels(node: Node, seen: Seen) -> Factor:
     return Factor(tuple(levels), rules.contrast, rules.reference is not None)
 
 
-def check_text(node: Node, seen: Seen) -> None:
+def check_text(node: Node, tally: LevelTally) -> None:
     """Refuse text that is mostly numbers, by distinct value or by row: it is rarely meant as a factor."""
-    if seen.rules.is_explicit or seen.rules.is_declared:
+    if tally.rules.is_explicit or tally.rules.is_declared:
         return
-    used = {level: mass for level, mass in zip(seen.levels, seen.mass.tolist()) if mass}
+    used = {level: weight for level, weight in zip(tally.levels, tally.weight.tolist()) if weight}
     if not any(isinstance(level, str) for level in used):
         return
-    numeric = [mass for level, mass in used.items() if not isinstance(level, str) or looks_like_number(level)]
+    numeric = [weight for level, weight in used.items() if not isinstance(level, str) or looks_like_number(level)]
     if not numeric:
         return
     words = [
@@ -153,12 +153,12 @@ def _check_spellings(node: Node, levels: list[Level], is_declared: bool) -> None
     raise DataError(node.span.annotate(message))
 
 
-def _check_has_order(node: Node, seen: Seen) -> None:
+def _check_has_order(node: Node, tally: LevelTally) -> None:
     """A trend over text needs an order that someone chose: the alphabet puts "10 mg" before "5 mg"."""
-    is_chosen = seen.rules.is_ranked or (seen.rules.keeps_order and not is_sorted(seen.levels))
-    if not is_chosen and any(isinstance(level, str) and not isinstance(level, RankedText) for level in seen.levels):
+    is_chosen = tally.rules.is_ranked or (tally.rules.keeps_order and not is_sorted(tally.levels))
+    if not is_chosen and any(isinstance(level, str) and not isinstance(level, RankedText) for level in tally.levels):
         message = (
-            f"A trend needs the levels from low to high, and the alphabet gives {listing(in_order(seen))}. "
+            f"A trend needs the levels from low to high, and the alphabet gives {listing(in_order(tally))}. "
             "List them in C(x, poly, levels=[...]), or make the column an ordered categorical."
         )
         raise DataError(node.span.annotate(message))

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from linmod.arrays import Floats
-from linmod.design.recipe import Observed
+from linmod.design.variables import Observed
 from linmod.errors import DataError
 from linmod.formula.terms import Formula
 from linmod.linalg.rows import ones
@@ -25,8 +25,8 @@ Product = tuple[tuple[int, int], ...]
 class Products(NamedTuple):
     positions: dict[Product, int]
     """The constant, then the products that interact with a factor, then the rest. The response follows them."""
-    varying: int
-    movable: tuple[int, ...]
+    cell_specific: int
+    shiftable: tuple[int, ...]
 
     def columns(self, observed: Observed) -> list[Floats]:
         values, columns = observed.variables, [ones(observed.size)]
@@ -63,14 +63,14 @@ def products_of(variables: list[int], widths: Widths) -> list[Product]:
 @lru_cache(maxsize=128)
 def plan_products(formula: Formula, widths: Widths) -> Products:
     check_width(sum(math.prod(max(1, widths[v]) for v in term) for term in formula.terms), formula)
-    varying: dict[Product, None] = {(): None}
+    cell_specific: dict[Product, None] = {(): None}
     plain: dict[Product, None] = {}
     for term in formula.terms:
         has_factor = any(widths[variable] == FACTOR for variable in term)
-        (varying if has_factor else plain).update(dict.fromkeys(products_of(list(term), widths)))
-    positions: dict[Product, int] = {product: position for position, product in enumerate(varying | plain)}
-    movable = range(len(varying), len(positions) + 1) if formula.intercept else ()
-    return Products(positions, len(varying), tuple(movable))
+        (cell_specific if has_factor else plain).update(dict.fromkeys(products_of(list(term), widths)))
+    positions: dict[Product, int] = {product: position for position, product in enumerate(cell_specific | plain)}
+    shiftable = range(len(cell_specific), len(positions) + 1) if formula.intercept else ()
+    return Products(positions, len(cell_specific), tuple(shiftable))
 
 
 def check_width(count: int, formula: Formula, culprit: str = "") -> None:

@@ -8,13 +8,15 @@ from scipy import special
 
 from linmod.design.products import check_width
 from linmod.errors import LinmodError
-from linmod.fit import Batch, Fit, Sample
+from linmod.fit.result import Fit
 from linmod.inference.distributions import chi_squared
 from linmod.inference.inference import Fitted, Inference, inference_of
 from linmod.inference.result import TestResult
+from linmod.linalg.factorisation import Factorisation, factorise
 from linmod.linalg.rows import Rows, block_height
 from linmod.linalg.solution import Solution, solve
 from linmod.linalg.triangle import Triangle
+from linmod.sample.sample import Auxiliary, Batch, Sample
 
 
 class NotApplicableError(LinmodError):
@@ -29,19 +31,19 @@ def testable(model: Fitted) -> Inference:
     return inference
 
 
-def augmented(fit: Fit, added: int, transform: Callable[[Batch], Rows]) -> Sample:
-    """A sample whose rows come from `transform`, which appends `added` sources. They follow the design's columns."""
-    layout = fit.sample.layout
-    check_width(fit.solution.count + added, fit.design.formula, "This test")
-    sample = fit.sample.needing(height=min(fit.design.recipe.needs.height, 16 * block_height(added)))
-    return replace(sample, layout=layout.with_sources(added, layout.width - fit.solution.count), transform=transform)
+def augmented(fit: Fit, added: int, make_rows: Callable[[Batch], Rows]) -> Sample:
+    """The sample of an auxiliary regression. `make_rows` appends `added` inputs, which follow the design's columns."""
+    roles = fit.qr.roles
+    check_width(roles.design_width + added, fit.design.formula, "This test")
+    layout = fit.sample.layout.with_inputs(added, roles.width - roles.design_width)
+    return replace(fit.sample.in_blocks_of(16 * block_height(added)), auxiliary=Auxiliary(make_rows, layout))
 
 
-def solve_augmented(solution: Solution, triangle: Triangle) -> Solution:
+def solve_augmented(qr: Factorisation, triangle: Triangle) -> Solution:
     """Solve the regression of an `augmented` sample, in which the model's aliased columns stay aliased."""
-    added = len(triangle.shift) - len(solution.shift)
-    rounding = None if solution.rounding is None else np.insert(solution.rounding, [solution.count] * added, 0, axis=1)
-    return solve(triangle, solution.count + added, aliased=solution.aliased, rounding=rounding)
+    count, added = qr.roles.design_width, len(triangle.shift) - qr.roles.width
+    rounding = None if qr.rounding is None else np.insert(qr.rounding, [count] * added, 0, axis=1)
+    return solve(factorise(triangle, qr.roles.with_design_width(count + added), aliased=qr.aliased, rounding=rounding))
 
 
 def chi_squared_test(name: str, null: str, statistic: float, df: int, method: str = "") -> TestResult:

@@ -17,14 +17,14 @@ def vif(model: Fitted) -> Table:
     `adjusted` is gvif^(1/2df), the factor by which collinearity widens the term's intervals.
     """
     fit = inference_of(model).fit
-    solution, start = fit.solution, int(fit.solution.has_intercept)
+    solution, start = fit.solution, int(fit.qr.roles.has_intercept)
     rows = []
     for columns in fit.design.coding.term_columns:
-        own = np.isin(solution.kept, columns).nonzero()[0]
+        own = np.isin(solution.qr.kept, columns).nonzero()[0]
         log_gvif = math.inf
         if len(own) == len(columns):
-            log_gvif = _log_volume(solution.coordinates[start:, solution.kept[own]]) + _log_volume(
-                solution.inverse[own].T
+            log_gvif = _log_volume(solution.qr.coordinates[start:, solution.qr.kept[own]]) + _log_volume(
+                solution.qr.inverse[own].T
             )
         rows.append(
             (
@@ -36,7 +36,7 @@ def vif(model: Fitted) -> Table:
     gvif, df, adjusted = np.array(rows).reshape(-1, 3).T
     notes = [
         "" if start else "Uncentred, since the model has no intercept.",
-        "inf marks a term with an aliased column." * bool(solution.aliased.size),
+        "inf marks a term with an aliased column." * bool(solution.qr.aliased.size),
     ]
     columns_by_name = {"gvif": gvif, "df": df.astype(int), "adjusted": adjusted}
     return titled(columns_by_name, "Variance inflation factors", *notes, index=list(fit.design.formula.term_labels))
@@ -50,8 +50,8 @@ def _log_volume(columns: Floats) -> float:
 def condition_number(model: Fitted) -> float:
     """Belsley's condition number: of the weighted design with each column scaled to unit length. Aliasing gives inf."""
     solution = inference_of(model).fit.solution
-    if solution.aliased.size:
+    if solution.qr.aliased.size:
         return math.inf
-    factor = solution.triangle.unshifted()[: solution.count, : solution.count]
+    factor = solution.qr.triangle.unshifted()[: solution.qr.roles.design_width, : solution.qr.roles.design_width]
     values = svdvals(factor / norms(factor))
     return float(values[0] / values[-1])

@@ -15,7 +15,6 @@ from linmod.diagnostics.auxiliary import NotApplicableError, chi_squared_test, t
 from linmod.inference.distributions import from_cdf
 from linmod.inference.inference import Fitted
 from linmod.inference.result import TestResult
-from linmod.inference.rowwise import scaled_residuals
 from linmod.linalg.rows import Rows
 
 _NULL = "the errors are normal"
@@ -25,10 +24,10 @@ MAX_SHAPIRO_ROWS = 5000
 def jarque_bera(model: Fitted) -> TestResult:
     """n/6·(skewness² + (kurtosis − 3)²/4), a large-sample test."""
     fit = testable(model).fit
-    layout, solution, sigma = fit.sample.layout, fit.solution, fit.sigma
+    least_squares = fit.least_squares
 
     def power_sums(rows: Rows) -> Floats:
-        values = scaled_residuals(layout, solution, rows, sigma)
+        values = least_squares.scaled_residuals(rows)
         squares = values * values
         return np.array([values.sum(), squares.sum(), (squares * values).sum(), (squares * squares).sum()])
 
@@ -52,8 +51,8 @@ def shapiro_wilk(model: Fitted) -> TestResult:
         raise NotApplicableError("The Shapiro-Wilk test needs at least 4 rows. Use more.")
     from scipy.stats import shapiro
 
-    layout, solution, sigma = fit.sample.layout, fit.solution, fit.sigma
-    values = np.concatenate(fit.sample.reduce_rows(lambda rows: [scaled_residuals(layout, solution, rows, sigma)], add))
+    least_squares = fit.least_squares
+    values = np.concatenate(fit.sample.reduce_rows(lambda rows: [least_squares.scaled_residuals(rows)], add))
     statistic, p_value = shapiro(values)
     distribution = from_cdf("W", partial(_shapiro_cdf, fit.nobs), 0.5, 1 - 1e-12)
     return TestResult("Shapiro-Wilk test", _NULL, float(statistic), float(p_value), distribution, "lower")

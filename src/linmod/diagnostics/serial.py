@@ -1,6 +1,7 @@
 """Tests for serial correlation, along the rows used, in the order of the data."""
 
 import math
+from dataclasses import replace
 from functools import partial
 from operator import add
 from typing import Any
@@ -13,23 +14,23 @@ from linmod.arrays import Floats
 from linmod.diagnostics.auxiliary import NotApplicableError, augmented, chi_squared_test, solve_augmented, testable
 from linmod.errors import check_choice
 from linmod.expression.functions.lags import shifted
-from linmod.fit import Batch, Fit
+from linmod.fit.result import Fit
 from linmod.inference.distributions import from_cdf
 from linmod.inference.inference import Fitted
 from linmod.inference.result import TestResult
-from linmod.inference.rowwise import basis, scaled_residuals
 from linmod.linalg.layout import multiply
 from linmod.linalg.rows import Rows, block_height, join_rows
+from linmod.sample.sample import Batch
 
 _EXACT_BELOW = 100
 _TAILS = {"two-sided": "both", "greater": "lower", "less": "upper"}
 
 
 def durbin_watson_statistic(fit: Fit) -> float:
-    layout, solution, sigma = fit.sample.layout, fit.solution, fit.sigma
+    least_squares = fit.least_squares
 
     def squared_steps(rows: Rows, _: int) -> float:
-        return float(np.square(np.diff(scaled_residuals(layout, solution, rows, sigma))).sum())
+        return float(np.square(np.diff(least_squares.scaled_residuals(rows))).sum())
 
     return fit.sample.reduce_in_order(squared_steps, add, 1, 2**16) / fit.df_resid
 
@@ -64,7 +65,7 @@ def durbin_watson(model: Fitted, alternative: str = "two-sided") -> TestResult:
 
 
 def has_lagged_response(fit: Fit) -> bool:
-    formula, evaluator = fit.design.formula, fit.design.recipe.evaluator(None)
+    formula, evaluator = fit.design.formula, fit.design.expressions.evaluator(None)
     lagged = {name for node in formula.variables if evaluator.lookback(node) for name in evaluator.env.columns_in(node)}
     return not lagged.isdisjoint(evaluator.env.columns_in(formula.response))
 
@@ -75,9 +76,9 @@ def _normal_cdf(mean: float, sd: float, x: Any) -> Any:
 
 def _eigenvalues(fit: Fit) -> Floats:
     """The statistic is distributed as Σλz²/Σz² over these."""
-    layout, solution = fit.sample.layout, fit.solution
-    fitted = np.vstack(fit.sample.reduce_rows(lambda rows: [basis(layout, solution, rows)], add))
-    steps = np.diff(qr(fitted)[0][:, solution.rank :], axis=0)
+    least_squares = fit.least_squares
+    fitted = np.vstack(fit.sample.reduce_rows(lambda rows: [least_squares.q_rows(rows)], add))
+    steps = np.diff(qr(fitted)[0][:, fit.qr.rank :], axis=0)
     return eigvalsh(steps.T @ steps)
 
 
@@ -95,15 +96,15 @@ def _ratio_cdf(eigenvalues: Floats, x: Any) -> Any:
 
 def _moments(fit: Fit) -> tuple[float, float]:
     """Durbin and Watson's (1950) mean and standard deviation, from the first differences D of Q."""
-    layout, solution = fit.sample.layout, fit.solution
+    least_squares = fit.least_squares
 
     def products(rows: Rows, earlier: int) -> tuple[Floats, float]:
-        steps = np.diff(basis(layout, solution, rows), axis=0)
+        steps = np.diff(least_squares.q_rows(rows), axis=0)
         own = steps[max(0, earlier - 1) :]
         return multiply(own.T, own), np.einsum("ij,ij", steps[1:], steps[:-1])
 
     gram, adjacent = fit.sample.reduce_in_order(
-        products, lambda a, b: (a[0] + b[0], a[1] + b[1]), 2, block_height(layout.width)
+        products, lambda a, b: (a[0] + b[0], a[1] + b[1]), 2, block_height(fit.sample.layout.width)
     )
     first = 2 * (fit.nobs - 1) - gram.trace()
     second = 2 * (3 * fit.nobs - 4) - 4 * (gram.trace() - adjacent) + np.square(gram).sum()
@@ -116,18 +117,19 @@ def breusch_godfrey(model: Fitted, lags: int = 1) -> TestResult:
     fit = testable(model).fit
     if not isinstance(lags, int | np.integer) or not 0 < lags < fit.df_resid:
         raise NotApplicableError(f"lags must be a whole number from 1 to {fit.df_resid - 1:,}, below the residual df.")
-    layout, solution, sigma = fit.sample.layout, fit.solution, fit.sigma
+    least_squares = fit.least_squares
 
-    def transform(batch: Batch) -> Rows:
-        rows, history = batch.rows, histories.get(batch.observed.block.key)
-        values = scaled_residuals(layout, solution, rows if history is None else join_rows([history, rows]), sigma)
+    def make_rows(batch: Batch) -> Rows:
+        rows, history = batch.rows, batch.earlier_rows
+        values = least_squares.scaled_residuals(rows if history is None else join_rows([history, rows]))
         roots = 1.0 if rows.weights is None else np.sqrt(rows.weights)
         lagged = [shifted(values, lag, 0.0)[-len(rows) :] / roots for lag in range(lags + 1)]
-        return Rows([*rows.columns[:-1], *lagged], rows.codes, rows.weights)
+        return rows.with_response(lagged[0]).with_inputs(lagged[1:])
 
-    blocks = augmented(fit, lags, transform)
-    histories = fit.sample.needing(height=blocks.design.recipe.needs.height).histories(lags)
-    auxiliary = solve_augmented(solution, blocks.triangle())
+    sample = augmented(fit, lags, make_rows)
+    # The earlier rows are the model's own, so they are collected without the added columns, from the same blocks.
+    plan = replace(sample, auxiliary=None).looking_back(lags).plan
+    auxiliary = solve_augmented(fit.qr, replace(sample, plan=plan).triangle())
     statistic = fit.nobs * np.square(auxiliary.effects).sum() / fit.df_resid
     null = f"the errors have no serial correlation up to lag {lags}"
     return chi_squared_test("Breusch-Godfrey test", null, statistic, int(lags))

@@ -110,7 +110,10 @@ def describe_text(levels: tuple[Level, ...]) -> str:
     """Which values are in the way of reading text as numbers, and what to do."""
     unreadable = [level for level in levels if not is_number_text(level)]
     if not unreadable:
-        return f"it holds numbers stored as text, such as {listing(levels, 3)}. Put it inside as.numeric()."
+        return (
+            f"it holds numbers stored as text, such as {listing(levels, 3)}. "
+            "Put it inside as.numeric(); if it comes from a file, a later row has a cell that is no number."
+        )
     remedy = "Correct them, or mark them as missing (for a file: linmod.scan(path, missing_values=[...]), or --na)."
     if any(looks_like_number(level) and "," in str(level) for level in unreadable):
         remedy = "For a file, say what the comma is: linmod.scan(path, decimal=',') or thousands=','; or --decimal."

@@ -12,15 +12,16 @@ import numpy as np
 
 from linmod.arrays import Floats
 from linmod.design.design import Design
-from linmod.linalg.solution import Solution, aliased_in_order, solve
+from linmod.linalg.factorisation import Factorisation, aliased_in_order, factorise
 from linmod.linalg.subspace import dependence, is_spanned_without
 from linmod.linalg.triangle import Triangle
 
 
-def solve_design(design: Design, triangle: Triangle, rounding: Floats | None = None) -> Solution:
-    """The solution for a design's triangle, with aliased columns that do not depend on how levels are named."""
-    count = len(design.coding.names)
-    in_formula_order = solve(triangle, count, rounding=rounding)
+def factorise_design(design: Design, triangle: Triangle, rounding: Floats | None = None) -> Factorisation:
+    """The factorisation of a design's triangle, with aliased columns that do not depend on how levels are named."""
+    roles = design.roles
+    count = roles.design_width
+    in_formula_order = factorise(triangle, roles, rounding=rounding)
     if in_formula_order.rank == count or not design.factors:
         return in_formula_order
     aliasing = Aliasing(design, in_formula_order)
@@ -30,49 +31,49 @@ def solve_design(design: Design, triangle: Triangle, rounding: Floats | None = N
     # A term that earlier terms wholly explain stays aliased, so that of two equivalent terms the later one goes.
     gone = [column for term in aliasing.wholly_aliased for column in design.coding.term_columns[term]]
     order = np.concatenate([np.setdiff1d(np.arange(count), last + gone), last])
-    aliased = aliased_in_order(triangle, count, order, rounding)
+    aliased = aliased_in_order(triangle, roles, order, rounding)
     # At the very edge of the tolerance the two orders can disagree about the rank, and then the formula's decides.
     if len(aliased) != len(in_formula_order.aliased) or np.array_equal(aliased, in_formula_order.aliased):
         return in_formula_order
-    return solve(triangle, count, aliased=aliased, rounding=rounding)
+    return factorise(triangle, roles, aliased=aliased, rounding=rounding)
 
 
-def with_finer_factor_in_full(design: Design, solution: Solution) -> Design | None:
+def with_finer_factor_in_full(design: Design, qr: Factorisation) -> Design | None:
     """The design coded so that a factor in the intercept's place can give way wholly; None if there is no need.
 
     In `0 + sex + C(person)`, sex has a column for every level and person has one too few to replace them. A column of
     sex would have to stay, with the first person's mean for its coefficient.
     """
-    if design.formula.intercept or solution.rank == solution.count or not design.factors:
+    if design.formula.intercept or qr.rank == qr.roles.design_width or not design.factors:
         return None
-    finer = Aliasing(design, solution).finer_than_the_first_factor()
+    finer = Aliasing(design, qr).finer_than_the_first_factor()
     if finer is None:
         return None
     factors = (
         replace(factor, is_coded_in_full=True) if node == design.formula.variables[finer] else factor
         for node, factor in zip(design.factor_nodes, design.factors)
     )
-    return Design.of(design.recipe, design.widths, tuple(factors))
+    return Design.of(design.formula, design.expressions, design.widths, tuple(factors))
 
 
 class Aliasing:
-    """A solution's aliased columns, term by term. A term is given by its position in the formula."""
+    """A factorisation's aliased columns, term by term. A term is given by its position in the formula."""
 
-    def __init__(self, design: Design, solution: Solution) -> None:
-        self._design, self._solution = design, solution
+    def __init__(self, design: Design, qr: Factorisation) -> None:
+        self._design, self._qr = design, qr
         self._terms, self._columns = design.formula.terms, design.coding.term_columns
-        self._term_of = np.full(solution.count, -1)
+        self._term_of = np.full(qr.roles.design_width, -1)
         for term, columns in enumerate(self._columns):
             self._term_of[columns.start : columns.stop] = term
-        self._needs = dependence(solution)
-        counts = np.bincount(self._term_of[solution.aliased], minlength=len(self._terms)).tolist()
+        self._needs = dependence(qr)
+        counts = np.bincount(self._term_of[qr.aliased], minlength=len(self._terms)).tolist()
         self.wholly_aliased = [term for term, count in enumerate(counts) if count == len(self._columns[term])]
         self.partly_aliased = [term for term, count in enumerate(counts) if 0 < count < len(self._columns[term])]
 
     def explaining(self, term: int) -> list[int]:
         """The other terms of which this term's aliased columns are combinations."""
-        needed = self._needs[:, self._term_of[self._solution.aliased] == term].any(axis=1)
-        return sorted(set(self._term_of[self._solution.kept[needed]].tolist()) - {term, -1})
+        needed = self._needs[:, self._term_of[self._qr.aliased] == term].any(axis=1)
+        return sorted(set(self._term_of[self._qr.kept[needed]].tolist()) - {term, -1})
 
     def explaining_part(self, term: int) -> list[int]:
         """Those among `explaining` that are not the term's margins.
@@ -110,7 +111,7 @@ class Aliasing:
         if not plain or plain[0] not in self.partly_aliased:
             return None
         first = plain[0]
-        if np.isin(self._columns[first], self._solution.kept).sum() > 1:
+        if np.isin(self._columns[first], self._qr.kept).sum() > 1:
             return None
         finer = [term for term in self.explaining_part(first) if term in plain]
         return self._terms[max(finer, key=lambda term: len(self._columns[term]))][0] if finer else None
@@ -146,7 +147,7 @@ class Aliasing:
         factors = dict(zip(design.factor_nodes, design.factors))
         nodes = [design.formula.variables[variable] for variable in self._terms[term]]
         return {
-            (*design.recipe.env.columns_in(node), frozenset(factors[node].labels)) if node in factors else node
+            (*design.env.columns_in(node), frozenset(factors[node].labels)) if node in factors else node
             for node in nodes
         }
 
@@ -154,8 +155,8 @@ class Aliasing:
         """Whether the terms that do not contain this one can fit all its columns."""
         variables, own = set(self._terms[term]), self._columns[term]
         holders = [columns for other, columns in zip(self._terms, self._columns) if variables <= set(other)]
-        weights = np.eye(self._solution.count, len(own), -own.start)
-        return is_spanned_without(self._solution, weights, [column for columns in holders for column in columns])
+        weights = np.eye(self._qr.roles.design_width, len(own), -own.start)
+        return is_spanned_without(self._qr, weights, [column for columns in holders for column in columns])
 
     def _reference_columns(self) -> set[int]:
         """The reference level's columns, in terms that state a reference and yet have a column for every level.
@@ -177,8 +178,8 @@ class Aliasing:
                 stated.isdisjoint(nodes) and not (len(nodes) > 1 and nodes <= logical)
             ):
                 continue
-            sums = np.zeros((self._solution.count, columns.shape[1]))
+            sums = np.zeros((self._qr.roles.design_width, columns.shape[1]))
             sums[columns, np.arange(columns.shape[1])] = 1
-            if is_spanned_without(self._solution, sums, columns.ravel()):
+            if is_spanned_without(self._qr, sums, columns.ravel()):
                 references.update(columns[0].tolist())
         return references

@@ -11,13 +11,13 @@ import numpy as np
 
 from linmod.arrays import Floats
 from linmod.design.design import Design
-from linmod.fit.sample import Batch, Sample
 from linmod.formula.syntax import name_node
+from linmod.linalg.factorisation import Factorisation
 from linmod.linalg.rank import uncentred_norms
 from linmod.linalg.reduction import Reduction, plan_reduction
-from linmod.linalg.rows import Rows
-from linmod.linalg.solution import Solution
+from linmod.linalg.rows import CondensedRows, Rows
 from linmod.linalg.triangle import norms
+from linmod.sample.sample import Batch, Sample
 
 _ROUNDING = float(np.finfo(np.float32).eps)
 """Twice the most that one rounding can do, since data is often computed in float32 as well as stored in it."""
@@ -27,30 +27,30 @@ _SAFE_INFLATION = 1e3
 
 
 def float32_columns(design: Design) -> list[str]:
-    types = design.recipe.env.column_types
+    types = design.env.column_types
     if not any(column_type.kind == "float32" for column_type in types.values()):
         return []
     return [name for name in design.predictors if name in types and types[name].kind == "float32"]
 
 
-def rounding_may_matter(solution: Solution) -> bool:
-    sizes = uncentred_norms(*solution.triangle)[solution.kept]
-    return bool(norms(solution.inverse * sizes[:, None]).max(initial=0) > _SAFE_INFLATION)
+def rounding_may_matter(qr: Factorisation) -> bool:
+    sizes = uncentred_norms(*qr.triangle)[qr.kept]
+    return bool(norms(qr.inverse * sizes[:, None]).max(initial=0) > _SAFE_INFLATION)
 
 
 def rounding_triangle(sample: Sample) -> Floats:
-    """The matrix N of `Solution.rounding`, in one pass over the rows."""
+    """The matrix N of `Factorisation.rounding`, in one pass over the rows."""
     reduction = plan_reduction(sample.layout, sample.nobs)
     return reduction.finish(sample.reduce(partial(_condense_errors, sample.design, reduction), reduction.merge)).factor
 
 
-def _condense_errors(design: Design, reduction: Reduction, batch: Batch) -> Rows:
-    evaluator, rows = design.recipe.evaluator(batch.observed.block), batch.rows
+def _condense_errors(design: Design, reduction: Reduction, batch: Batch) -> CondensedRows:
+    evaluator, rows = design.expressions.evaluator(batch.observed.block), batch.rows
     errors = {name: _errors(evaluator.numbers(name_node(name))) for name in float32_columns(design)}
     rates = design.rates(batch.observed, errors)
     moved = [np.zeros(len(rows))] * len(rows.columns) if rates is None else rates.rows.columns
     columns = [np.nan_to_num(column, nan=0.0, posinf=0.0, neginf=0.0) for column in moved]
-    return reduction.grouping.condense(Rows(columns, rows.codes, rows.weights), np.zeros(len(columns)))
+    return reduction.condense(Rows(columns, rows.codes, rows.weights), np.zeros(len(columns)))
 
 
 def _errors(values: Floats) -> Floats:

@@ -16,7 +16,7 @@ import pandas as pd
 
 from linmod.arrays import Ints
 from linmod.design.design import Design
-from linmod.fit.sample import Batch, Sample
+from linmod.sample.sample import Batch, Sample
 
 Factors = frozenset[int]
 _ParentLevels = dict[tuple[int, int], Ints]

@@ -11,15 +11,17 @@ from linmod.data.source import AbsentSource, Source
 from linmod.design.design import Design
 from linmod.design.screening import Dropped
 from linmod.fit.nesting import Occupied
-from linmod.fit.sample import Sample
-from linmod.linalg.layout import Layout
-from linmod.linalg.rows import Rows
+from linmod.linalg.factorisation import Factorisation
+from linmod.linalg.least_squares import LeastSquares
 from linmod.linalg.solution import Solution
 from linmod.linalg.triangle import norms
+from linmod.sample.sample import Sample
 
 
 @dataclass(frozen=True, eq=False)
 class Fit:
+    """A sample, its least squares solution, and the statistics of the whole."""
+
     sample: Sample
     solution: Solution
     dropped: Dropped
@@ -33,16 +35,25 @@ class Fit:
         return self.sample.design
 
     @property
+    def qr(self) -> Factorisation:
+        return self.solution.qr
+
+    @property
+    def least_squares(self) -> LeastSquares:
+        """The fit without its rows: what a function may refer to if it is mapped over the sample."""
+        return LeastSquares(self.sample.layout, self.solution, self.sigma)
+
+    @property
     def nobs(self) -> int:
         return self.sample.nobs
 
     @property
     def df_resid(self) -> int:
-        return self.sample.nobs - self.solution.rank
+        return self.sample.nobs - self.sample.projection.rank - self.qr.rank
 
     @property
     def df_model(self) -> int:
-        return self.solution.rank - self.solution.spans_constant
+        return self.qr.rank - self.qr.spans_constant
 
     @cached_property
     def ss_resid(self) -> float:
@@ -59,11 +70,11 @@ class Fit:
     def model_norm(self) -> float:
         """The length of the fitted values, about their mean if the columns span a constant."""
         solution = self.solution
-        effects = solution.triangle.factor[solution.kept, -1]
-        if solution.has_intercept:
+        effects = solution.shifted_effects
+        if solution.qr.roles.has_intercept:
             effects = effects[1:]
-        elif solution.spans_constant:
-            constant = solution.coordinates[:, solution.count]
+        elif solution.qr.spans_constant:
+            constant = solution.qr.coordinates[:, solution.qr.roles.design_width]
             effects = effects - constant * (constant @ effects / (constant @ constant))
         return math.hypot(*effects.tolist())
 
@@ -92,12 +103,12 @@ class Fit:
     def column_moments(self) -> tuple[Floats, Floats]:
         """The weighted mean and standard deviation of each of the triangle's columns."""
         factor, constant = (
-            self.solution.triangle.factor,
-            self.solution.triangle.factor[:, self.solution.constant_column],
+            self.qr.triangle.factor,
+            self.qr.triangle.factor[:, self.qr.roles.constant],
         )
         means = constant @ factor / (constant @ constant)
-        spreads = norms(factor - np.outer(constant, means)) / math.sqrt(constant @ constant)
-        return means + self.solution.shift, spreads * math.sqrt(self.nobs / max(1, self.nobs - 1))
+        deviations = norms(factor - np.outer(constant, means)) / math.sqrt(constant @ constant)
+        return means + self.qr.shift, deviations * math.sqrt(self.nobs / max(1, self.nobs - 1))
 
     @cached_property
     def is_constant(self) -> bool:
@@ -126,7 +137,7 @@ class Fit:
         return replace(self, sample=replace(self.sample, source=source))
 
     def without_rows(self) -> "Fit":
-        return self.with_source(AbsentSource(list(self.design.recipe.needs.columns)))
+        return self.with_source(AbsentSource(list(self.sample.plan.columns)))
 
     def loglik(self, ss_resid: float | None = None) -> float:
         variance = (self.ss_resid if ss_resid is None else ss_resid) / self.nobs
@@ -136,12 +147,5 @@ class Fit:
 
     def criterion(self, penalty: float, rank: int | None = None, ss_resid: float | None = None) -> float:
         """AIC or BIC, of this fit or of a submodel. As in R, the error variance counts as a parameter."""
-        return -2 * self.loglik(ss_resid) + penalty * (1 + (self.solution.rank if rank is None else rank))
-
-
-def residuals(layout: Layout, solution: Solution, rows: Rows) -> Floats:
-    return layout.times_vector(rows, solution.padded(-solution.shifted_coef, 1.0), solution.shift)
-
-
-def linear_predictor(layout: Layout, solution: Solution, rows: Rows) -> Floats:
-    return layout.times_vector(rows, solution.padded(solution.shifted_coef), solution.shift) + solution.shift[-1]
+        parameters = 1 + self.sample.projection.rank + (self.qr.rank if rank is None else rank)
+        return -2 * self.loglik(ss_resid) + penalty * parameters

@@ -12,8 +12,8 @@ from scipy.linalg import eigh, eigvalsh
 from linmod.arrays import Floats
 from linmod.display.numbers import percent
 from linmod.errors import listing
-from linmod.fit import Fit
-from linmod.inference.covariance import Covariance
+from linmod.fit.result import Fit
+from linmod.inference.covariances.covariance import Covariance
 from linmod.inference.distributions import f_distribution, t_critical, two_sided_p
 from linmod.inference.result import TestResult
 from linmod.linalg.layout import multiply
@@ -38,9 +38,9 @@ class Linear(NamedTuple):
 
 def linear(solution: Solution, weights: Floats, constant: Any = 0.0) -> Linear:
     """Functions given by rows of weights on the triangle's shifted columns, plus a constant."""
-    kept = weights[:, solution.kept]
-    estimate = kept @ solution.shifted_coef + weights[:, 0] * solution.shift[-1] + constant
-    return Linear(estimate, multiply(kept, solution.inverse), weights[:, solution.aliased])
+    kept = weights[:, solution.qr.kept]
+    estimate = kept @ solution.shifted_coef + weights[:, 0] * solution.response_shift + constant
+    return Linear(estimate, multiply(kept, solution.qr.inverse), weights[:, solution.qr.aliased])
 
 
 class Wald(NamedTuple):
@@ -74,8 +74,8 @@ class Inference:
         if meat is None or not self.covariance.one_way_meats or eigvalsh(meat)[0] > _NO_VARIANCE**2:
             return ""
         solution = self.fit.solution
-        is_replaced = _variance_ratios(_unit_rows(solution.coef_directions), meat) < _NO_VARIANCE**2
-        names = self.fit.design.coding.names[solution.kept[is_replaced]].tolist()
+        is_replaced = _variance_ratios(_unit_rows(solution.qr.coef_directions), meat) < _NO_VARIANCE**2
+        names = self.fit.design.coding.names[solution.qr.kept[is_replaced]].tolist()
         among = f", as for {listing(names)}," if names else ""
         return f"Where a two-way variance is not positive{among} the larger one-way variance is used."
 
@@ -83,7 +83,7 @@ class Inference:
         return f"lower and upper bound a {percent(level)} confidence interval. {self.note}".rstrip()
 
     def stderr(self, directions: Floats) -> Floats:
-        lengths, meat, blind = norms(directions, 1), self.covariance.meat, self.covariance.blind
+        lengths, meat, leverage_one = norms(directions, 1), self.covariance.meat, self.covariance.leverage_one
         if meat is None:
             return self.scale * lengths
         units = _unit_rows(directions)
@@ -93,8 +93,8 @@ class Inference:
             ratios = np.where(ratios < _NO_VARIANCE**2, one_way, ratios)
         inflation = np.sqrt(ratios.clip(0))
         inflation[(inflation < _NO_VARIANCE) & (lengths > 0)] = np.nan
-        if blind is not None:
-            inflation[norms(multiply(units, blind.T), 1) > 1e-7] = np.nan
+        if leverage_one is not None:
+            inflation[norms(multiply(units, leverage_one.T), 1) > 1e-7] = np.nan
         return self.scale * lengths * inflation
 
     def df(self, directions: Floats) -> Any:
@@ -104,19 +104,19 @@ class Inference:
     def by_column(self, kept_values: Floats) -> Floats:
         """Values for the kept columns, with NaN for the aliased ones."""
         solution = self.fit.solution
-        if solution.rank == solution.count:
+        if solution.qr.rank == solution.qr.roles.design_width:
             return kept_values.copy()
-        values = np.full(solution.count, np.nan)
-        values[solution.kept] = kept_values
+        values = np.full(solution.qr.roles.design_width, np.nan)
+        values[solution.qr.kept] = kept_values
         return values
 
     @cached_property
     def coef_stderr(self) -> Floats:
-        return self.by_column(self.stderr(self.fit.solution.coef_directions))
+        return self.by_column(self.stderr(self.fit.qr.coef_directions))
 
     @cached_property
     def coef_df(self) -> Any:
-        df = self.df(self.fit.solution.coef_directions)
+        df = self.df(self.fit.qr.coef_directions)
         return self.by_column(df) if np.ndim(df) else df
 
     def coef_columns(self, level: float) -> dict[str, Floats]:
@@ -124,10 +124,10 @@ class Inference:
 
     def coef_covariance(self) -> Floats:
         solution, meat = self.fit.solution, self.covariance.meat
-        directions = solution.coef_directions * self.scale
-        covariance = np.full((solution.count, solution.count), np.nan)
+        directions = solution.qr.coef_directions * self.scale
+        covariance = np.full((solution.qr.roles.design_width, solution.qr.roles.design_width), np.nan)
         inner = multiply(directions if meat is None else multiply(directions, meat), directions.T)
-        covariance[np.ix_(solution.kept, solution.kept)] = (inner + inner.T) / 2
+        covariance[np.ix_(solution.qr.kept, solution.qr.kept)] = (inner + inner.T) / 2
         if self.covariance.one_way_meats:
             np.fill_diagonal(covariance, np.square(self.coef_stderr))
         unknown = np.isnan(self.coef_stderr)
@@ -138,16 +138,16 @@ class Inference:
         """Estimates, standard errors and degrees of freedom; NaN for what the fit cannot estimate."""
         estimate, stderr = functions.estimate.copy(), self.stderr(functions.directions)
         if functions.aliased_values.size:
-            unknown = ~self.fit.solution.is_estimable(functions.directions, functions.aliased_values)
+            unknown = ~self.fit.qr.is_estimable(functions.directions, functions.aliased_values)
             estimate[unknown], stderr[unknown] = np.nan, np.nan
         return estimate, stderr, self.df(functions.directions)
 
     def wald(self, basis: Floats, values: Floats | None = None) -> Wald:
         """The F test that the coordinates on an orthonormal basis are zero: those of Qᵀy, unless others are given."""
         values = basis.T @ self.fit.solution.effects if values is None else values
-        count, meat, blind = basis.shape[1], self.covariance.meat, self.covariance.blind
+        count, meat, leverage_one = basis.shape[1], self.covariance.meat, self.covariance.leverage_one
         # In a perfect fit σ can be smaller than the rounding error in the effects, which is no evidence of anything.
-        rounding = 1e-15 * self.fit.solution.column_norms[-1]
+        rounding = 1e-15 * self.fit.solution.shifted_response_norm
         with np.errstate(all="ignore"):
             sum_sq, scaled = float(values @ values), values / np.maximum(self.scale, rounding)
             statistic = float(scaled @ scaled) / count if count else math.nan
@@ -156,7 +156,7 @@ class Inference:
                 if math.isnan(statistic) and self.covariance.one_way_meats:
                     # The smaller statistic is that of the larger variance, as for a single restriction.
                     statistic = float(np.min([_robust_f(scaled, basis, own) for own in self.covariance.one_way_meats]))
-                if blind is not None and np.abs(blind @ basis).max() >= 1e-7:
+                if leverage_one is not None and np.abs(leverage_one @ basis).max() >= 1e-7:
                     statistic = math.nan
         df_resid = self.covariance.df
         if count == 1 and self.covariance.df_of is not None:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -16,10 +16,10 @@ from linmod.linalg.rows import Rows, cell_index
 _SPARSE_BELOW = 1 / 12
 
 
-class Piece(NamedTuple):
+class IndicatorBlock(NamedTuple):
     """One source column, sent to a different column for each combination of some factors' levels."""
 
-    source: int
+    input_column: int
     factors: tuple[int, ...]
     targets: Ints
     """The column for each cell, or -1 for none (a baseline)."""
@@ -32,101 +32,104 @@ class Layout:
     Treatment coding needs no `recode`. Other contrasts are indicators in S, times their coding matrix in `recode`.
     """
 
-    span: int
+    indicator_width: int
     """The number of columns of S."""
     plain: tuple[tuple[int, int], ...]
     """(source, column of S) for columns that no factor touches."""
-    pieces: tuple[Piece, ...] = ()
+    indicator_blocks: tuple[IndicatorBlock, ...] = ()
     sizes: tuple[int, ...] = ()
-    movable: tuple[int, ...] = ()
+    shiftable: tuple[int, ...] = ()
     """Sources that may be shifted: they feed only a plain column, and column 0 is the constant."""
     recode: sparse.csr_array | None = None
-    groupings: dict[tuple[int, ...], Any] = field(default_factory=dict, repr=False)
-    """The regroupings of this layout worked out so far."""
 
     @property
     def width(self) -> int:
-        return self.span if self.recode is None else self.recode.shape[1]
+        return self.indicator_width if self.recode is None else self.recode.shape[1]
 
     @cached_property
-    def source_count(self) -> int:
-        return 1 + max([source for source, _ in self.plain] + [piece.source for piece in self.pieces])
+    def input_count(self) -> int:
+        return 1 + max(
+            [input_column for input_column, _ in self.plain]
+            + [indicators.input_column for indicators in self.indicator_blocks]
+        )
 
     @cached_property
     def _plain_positions(self) -> tuple[Ints, Ints]:
-        sources, columns = np.array(self.plain).T
-        return sources, columns if self.recode is None else self.recode.indices[self.recode.indptr[columns]]
+        inputs, columns = np.array(self.plain).T
+        return inputs, columns if self.recode is None else self.recode.indices[self.recode.indptr[columns]]
 
-    def column_shift(self, source_shift: Floats) -> Floats:
-        sources, columns = self._plain_positions
+    def column_shift(self, input_shift: Floats) -> Floats:
+        inputs, columns = self._plain_positions
         shift = np.zeros(self.width)
-        shift[columns] = source_shift[sources]
+        shift[columns] = input_shift[inputs]
         return shift
 
-    def source_shift(self, column_shift: Floats) -> Floats:
-        sources, columns = self._plain_positions
-        shift = np.zeros(self.source_count)
-        shift[sources] = column_shift[columns]
+    def input_shift(self, column_shift: Floats) -> Floats:
+        inputs, columns = self._plain_positions
+        shift = np.zeros(self.input_count)
+        shift[inputs] = column_shift[columns]
         return shift
 
-    def targets(self, piece: Piece, codes: Sequence[Ints]) -> Ints:
-        single = len(piece.factors) == 1
-        return piece.targets.take(codes[piece.factors[0]] if single else cell_index(codes, self.sizes, piece.factors))
+    def targets(self, indicators: IndicatorBlock, codes: Sequence[Ints]) -> Ints:
+        single = len(indicators.factors) == 1
+        return indicators.targets.take(
+            codes[indicators.factors[0]] if single else cell_index(codes, self.sizes, indicators.factors)
+        )
 
-    def scatter(self, rows: Rows, source_shift: Floats | None = None, order: Ints | None = None) -> Floats:
+    def scatter(self, rows: Rows, input_shift: Floats | None = None, order: Ints | None = None) -> Floats:
         """S, unweighted and column-major, with its rows in the given order."""
         count, columns, codes = len(rows), rows.columns, rows.codes
         # The extra last column receives the baselines, whose target is -1.
-        out = (np.zeros if self.pieces else np.empty)((self.span + 1, count))
-        shifts = [0.0] * self.source_count if source_shift is None else source_shift.tolist()
-        for source, column in self.plain:
-            values = columns[source]
+        out = (np.zeros if self.indicator_blocks else np.empty)((self.indicator_width + 1, count))
+        shifts = [0.0] * self.input_count if input_shift is None else input_shift.tolist()
+        for input_column, column in self.plain:
+            values = columns[input_column]
             if order is not None and values.strides != (0,):
                 values = values.take(order, out=out[column], mode="wrap")  # the fastest mode
-                if not shifts[source]:
+                if not shifts[input_column]:
                     continue
-            np.subtract(values, shifts[source], out[column])
-        if self.pieces:
+            np.subtract(values, shifts[input_column], out[column])
+        if self.indicator_blocks:
             flat, positions = out.reshape(-1), np.arange(count)
             codes = codes if order is None else [code.take(order) for code in codes]
-            for piece in self.pieces:
-                values = columns[piece.source] if order is None else columns[piece.source][order]
-                flat[self.targets(piece, codes) * count + positions] = values
+            for indicators in self.indicator_blocks:
+                values = columns[indicators.input_column] if order is None else columns[indicators.input_column][order]
+                flat[self.targets(indicators, codes) * count + positions] = values
         return out[:-1].T
 
     def matrix(self, rows: Rows, shift: Floats | None = None) -> Floats:
         """The dense matrix, less `shift` in each column."""
-        scattered = self.scatter(rows, None if shift is None else self.source_shift(shift))
+        scattered = self.scatter(rows, None if shift is None else self.input_shift(shift))
         return scattered if self.recode is None else scattered @ self.recode
 
     def entries(self, rows: Rows, shift: Floats | None = None) -> Iterator[tuple[Floats, int | Ints]]:
         """The nonzeros of S: a vector of values, and the column (or each row's column) where they stand."""
-        shifts = None if shift is None else self.source_shift(shift)
-        for source, column in self.plain:
-            values = rows.columns[source]
-            yield (values - shifts[source] if shifts is not None and shifts[source] else values), column
-        for piece in self.pieces:
-            yield rows.columns[piece.source], self.targets(piece, rows.codes)
+        shifts = None if shift is None else self.input_shift(shift)
+        for input_column, column in self.plain:
+            values = rows.columns[input_column]
+            yield (values - shifts[input_column] if shifts is not None and shifts[input_column] else values), column
+        for indicators in self.indicator_blocks:
+            yield rows.columns[indicators.input_column], self.targets(indicators, rows.codes)
 
-    def spread(self, coefficients: Floats) -> Floats:
+    def on_indicators(self, coefficients: Floats) -> Floats:
         """Coefficients on S's columns with the same product, and a last zero for the baselines."""
         on_span = coefficients if self.recode is None else self.recode @ coefficients
         return np.concatenate([on_span, np.zeros((1, *on_span.shape[1:]))])
 
     def times_vector(self, rows: Rows, coefficients: Floats, shift: Floats | None = None) -> Floats:
         """X·b without forming X."""
-        spread, products = self.spread(coefficients), []
+        on_indicators, products = self.on_indicators(coefficients), []
         for block in rows.slices(32768):
             total = np.zeros(len(block))
             for values, columns in self.entries(block, shift):
-                if not isinstance(columns, int) or spread[columns]:
-                    total += values * spread[columns]
+                if not isinstance(columns, int) or on_indicators[columns]:
+                    total += values * on_indicators[columns]
             products.append(total)
         return np.concatenate(products)
 
     @property
     def is_sparse(self) -> bool:
-        return len(self.plain) + len(self.pieces) < _SPARSE_BELOW * self.span
+        return len(self.plain) + len(self.indicator_blocks) < _SPARSE_BELOW * self.indicator_width
 
     def sparse_matrix(self, rows: Rows, shift: Floats | None = None) -> sparse.csr_array:
         pairs = list(self.entries(rows, shift))
@@ -135,7 +138,7 @@ class Layout:
         values[columns < 0] = 0
         starts = np.arange(len(rows) + 1, dtype=np.int32) * len(pairs)
         matrix = sparse.csr_array(
-            (values.ravel(), columns.clip(0).ravel().astype(np.int32), starts), shape=(len(rows), self.span)
+            (values.ravel(), columns.clip(0).ravel().astype(np.int32), starts), shape=(len(rows), self.indicator_width)
         )
         return matrix if self.recode is None else matrix @ self.recode
 
@@ -143,14 +146,14 @@ class Layout:
         """X·B, by whichever of the dense and sparse products is cheaper."""
         return multiply(self.sparse_matrix(rows, shift) if self.is_sparse else self.matrix(rows, shift), matrix)
 
-    def squared_lengths(self, rows: Rows, matrix: Floats, shift: Floats, condition: float) -> Floats:
+    def squared_lengths(self, rows: Rows, matrix: Floats, shift: Floats, max_root_vif: float) -> Floats:
         """‖x·B‖² for each row. Looking entries up in B·Bᵀ is cheaper for sparse rows, but squares B's condition."""
-        entries = len(self.plain) + len(self.pieces)
-        if entries * entries > self.span or len(rows) < self.span or condition > 300:
+        entries = len(self.plain) + len(self.indicator_blocks)
+        if entries * entries > self.indicator_width or len(rows) < self.indicator_width or max_root_vif > 300:
             products = (self.times(block, matrix, shift) for block in rows.blocks(self.width))
             return np.concatenate([np.einsum("ij,ij->i", product, product) for product in products])
-        spread = self.spread(matrix)
-        gram, lengths = multiply(spread, spread.T), []
+        on_indicators = self.on_indicators(matrix)
+        gram, lengths = multiply(on_indicators, on_indicators.T), []
         for block in rows.slices(32768):
             pairs, total = list(self.entries(block, shift)), np.zeros(len(block))
             for first, (values, columns) in enumerate(pairs):
@@ -162,10 +165,13 @@ class Layout:
 
     def group_sums(self, rows: Rows, scale: Floats, groups: Ints, count: int, shift: Floats | None = None) -> Any:
         """For each group, the sum of scale·x over its rows: a dense or sparse matrix of `count` rows."""
-        if self.is_sparse or count * self.span > len(rows) * (len(self.plain) + len(self.pieces)) + 2**16:
+        if (
+            self.is_sparse
+            or count * self.indicator_width > len(rows) * (len(self.plain) + len(self.indicator_blocks)) + 2**16
+        ):
             members = sparse.csc_array((scale, groups, np.arange(len(rows) + 1)), shape=(count, len(rows)))
             return sparse.csr_array(members) @ self.sparse_matrix(rows, shift)
-        sums = np.zeros((self.span + 1, count))
+        sums = np.zeros((self.indicator_width + 1, count))
         for values, columns in self.entries(rows, shift):
             if isinstance(columns, int):
                 sums[columns] = np.bincount(groups, values * scale, count)
@@ -175,33 +181,37 @@ class Layout:
 
     def probes(self) -> Rows:
         """Artificial rows on which the columns are as independent as any data could make them."""
-        pieces = [Piece(source, (), np.zeros(1, np.intp)) for source, _ in self.plain] + list(self.pieces)
-        starts = np.cumsum([0] + [len(piece.targets) for piece in pieces])
-        columns, codes = np.zeros((self.source_count, starts[-1])), np.zeros((len(self.sizes), starts[-1]), np.intp)
-        for piece, start, stop in zip(pieces, starts, starts[1:]):
-            columns[piece.source, start:stop] = 1
-            shape = [self.sizes[factor] for factor in piece.factors]
-            codes[list(piece.factors), start:stop] = np.indices(shape).reshape(len(shape), math.prod(shape))
+        indicator_blocks = [
+            IndicatorBlock(input_column, (), np.zeros(1, np.intp)) for input_column, _ in self.plain
+        ] + list(self.indicator_blocks)
+        starts = np.cumsum([0] + [len(indicators.targets) for indicators in indicator_blocks])
+        columns, codes = np.zeros((self.input_count, starts[-1])), np.zeros((len(self.sizes), starts[-1]), np.intp)
+        for indicators, start, stop in zip(indicator_blocks, starts, starts[1:]):
+            columns[indicators.input_column, start:stop] = 1
+            shape = [self.sizes[factor] for factor in indicators.factors]
+            codes[list(indicators.factors), start:stop] = np.indices(shape).reshape(len(shape), math.prod(shape))
         return Rows(columns, list(codes))
 
-    def with_sources(self, count: int, trailing: int) -> "Layout":
+    def with_inputs(self, count: int, trailing: int) -> "Layout":
         """This layout with `count` new sources as plain columns, placed before its last `trailing` columns."""
-        cut, first = self.span - trailing, self.source_count
-        plain = [(source, column + count * (column >= cut)) for source, column in self.plain]
+        cut, first = self.indicator_width - trailing, self.input_count
+        plain = [(input_column, column + count * (column >= cut)) for input_column, column in self.plain]
         plain += [(first + extra, cut + extra) for extra in range(count)]
         recode = self.recode
         if recode is not None:
             blocks = [recode[:cut, : self.width - trailing], sparse.eye_array(count + trailing)]
             recode = sparse.csr_array(sparse.block_diag(blocks))
-        return Layout(self.span + count, tuple(plain), self.pieces, self.sizes, self.movable, recode)
+        return Layout(
+            self.indicator_width + count, tuple(plain), self.indicator_blocks, self.sizes, self.shiftable, recode
+        )
 
 
 def dense(matrix: Any) -> Floats:
     return matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
 
 
-def identity_layout(width: int, movable: tuple[int, ...] = ()) -> Layout:
-    return Layout(width, tuple((column, column) for column in range(width)), movable=movable)
+def identity_layout(width: int, shiftable: tuple[int, ...] = ()) -> Layout:
+    return Layout(width, tuple((column, column) for column in range(width)), shiftable=shiftable)
 
 
 def multiply(left: Any, right: Floats) -> Floats:

@@ -9,10 +9,10 @@ from linmod.arrays import Floats
 
 
 class Recurrence(NamedTuple):
-    """The three-term recurrence, in x − centre, of polynomials orthonormal over points of total weight `mass`."""
+    """The three-term recurrence, in x − centre, of polynomials orthonormal over points of total weight `weight`."""
 
     centre: float
-    mass: float
+    weight: float
     diagonal: Floats
     off_diagonal: Floats
 
@@ -20,7 +20,7 @@ class Recurrence(NamedTuple):
         """One column for each degree from 1."""
         centred = x - self.centre
         values = np.empty((len(self.diagonal), len(x)))
-        values[0] = self.mass**-0.5
+        values[0] = self.weight**-0.5
         for degree, length in enumerate(self.off_diagonal):
             following = (centred - self.diagonal[degree]) * values[degree]
             if degree:
@@ -31,14 +31,14 @@ class Recurrence(NamedTuple):
     def quadrature(self) -> tuple[Floats, Floats]:
         """A few points and weights with the same moments as the original points (Golub and Welsch)."""
         points, vectors = eigh_tridiagonal(self.diagonal, self.off_diagonal)
-        return points, self.mass * vectors[0] ** 2
+        return points, self.weight * vectors[0] ** 2
 
 
 def lanczos(points: Floats, weights: Floats, degree: int, centre: float) -> tuple[Recurrence, Floats]:
     """The recurrence for points already less `centre`, and √w times its values. It stops early if points run out."""
-    mass = float(weights.sum())
+    weight = float(weights.sum())
     basis = np.empty((min(degree + 1, len(points)), len(points)))
-    basis[0] = np.sqrt(weights / mass)
+    basis[0] = np.sqrt(weights / weight)
     diagonal, off_diagonal, extent = [], list[float](), np.abs(points).max()
     for step in range(len(basis)):
         vector, known = points * basis[step], basis[: step + 1]
@@ -52,7 +52,7 @@ def lanczos(points: Floats, weights: Floats, degree: int, centre: float) -> tupl
             break
         off_diagonal.append(length)
         basis[step + 1] = vector / length
-    return Recurrence(centre, mass, np.array(diagonal), np.array(off_diagonal)), basis[: len(diagonal)].T
+    return Recurrence(centre, weight, np.array(diagonal), np.array(off_diagonal)), basis[: len(diagonal)].T
 
 
 def merge_recurrences(first: Recurrence, second: Recurrence, degree: int) -> Recurrence:

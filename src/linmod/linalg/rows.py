@@ -1,8 +1,7 @@
 """Rows of data in the compact form from which any design column can be made."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -19,24 +18,39 @@ def ones(length: int) -> Floats:
 
 @dataclass(frozen=True, slots=True)
 class Rows:
-    """Numeric source columns, the first of them the constant, and each factor's level codes.
+    """Some rows of a model: its numeric input columns, each factor's level codes, and any weights.
 
-    Condensed rows are orthogonal combinations of rows that share their levels, so they stand for the originals in
-    any least squares problem. They carry their weights within them, and `shift` is already taken off their columns.
+    The inputs are the constant, then the numeric variables and their products, then the response. A `Layout` says how
+    the design's columns are made from them. An auxiliary regression may add inputs after the response.
     """
 
-    columns: Any
-    """A list of vectors, or a matrix with one source column in each of its rows."""
+    columns: Sequence[Floats] | Floats
+    """A list of vectors, or a matrix with one input column in each of its rows."""
     codes: Sequence[Ints] = ()
     weights: Floats | None = None
-    shift: Floats | None = None
 
     def __len__(self) -> int:
         return len(self.columns[0])
 
     def __getitem__(self, index: slice | Ints) -> "Rows":
         weights = None if self.weights is None else self.weights[index]
-        return Rows([c[index] for c in self.columns], [c[index] for c in self.codes], weights, self.shift)
+        return Rows([column[index] for column in self.columns], [codes[index] for codes in self.codes], weights)
+
+    @property
+    def constant(self) -> Floats:
+        return self.columns[0]
+
+    @property
+    def response(self) -> Floats:
+        """The response less any offset, of rows that have no added inputs."""
+        return self.columns[-1]
+
+    def with_response(self, response: Floats) -> "Rows":
+        return Rows([*self.columns[:-1], response], self.codes, self.weights)
+
+    def with_inputs(self, added: Iterable[Floats]) -> "Rows":
+        """The rows for a layout made by `Layout.with_inputs`."""
+        return Rows([*self.columns, *added], self.codes, self.weights)
 
     def slices(self, height: int) -> Iterator["Rows"]:
         if len(self) <= height:
@@ -62,16 +76,44 @@ def block_height(width: int) -> int:
 
 
 def join_rows(parts: Sequence[Rows]) -> Rows:
-    """Stack rows. Condensed rows are moved to the first part's shift."""
     first = parts[0]
     if len(parts) == 1:
         return first
-    codes = [np.concatenate(pieces) for pieces in zip(*(part.codes for part in parts))]
-    if first.shift is None:
-        weights = None if first.weights is None else np.concatenate([np.asarray(part.weights) for part in parts])
-        return Rows([np.concatenate(pieces) for pieces in zip(*(part.columns for part in parts))], codes, weights)
-    moved = [part.columns + np.outer(np.asarray(part.shift) - first.shift, part.columns[0]) for part in parts]
-    return Rows(np.hstack(moved), codes, None, first.shift)
+    columns = [np.concatenate(column) for column in zip(*(part.columns for part in parts))]
+    weights = None if first.weights is None else np.concatenate([np.asarray(part.weights) for part in parts])
+    return Rows(columns, _joined_codes(parts), weights)
+
+
+def _joined_codes(parts: Sequence[Rows]) -> list[Ints]:
+    return [np.concatenate(codes) for codes in zip(*(part.codes for part in parts))]
+
+
+@dataclass(frozen=True, slots=True)
+class CondensedRows:
+    """A few rows that stand for many in any least squares problem, because they have the same cross products.
+
+    Each is an orthogonal combination of weighted rows that share their levels. So they have no weights of their own,
+    and their "constant" is no longer 1.
+    """
+
+    rows: Rows
+    shift: Floats
+    """What was taken off each column before the rows were combined."""
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def with_codes(self, codes: Sequence[Ints]) -> "CondensedRows":
+        return CondensedRows(Rows(self.rows.columns, codes), self.shift)
+
+
+def join_condensed(parts: Sequence[CondensedRows]) -> CondensedRows:
+    """Stack condensed rows, all moved to the first part's shift."""
+    first = parts[0]
+    if len(parts) == 1:
+        return first
+    moved = [np.asarray(part.rows.columns) + np.outer(part.shift - first.shift, part.rows.constant) for part in parts]
+    return CondensedRows(Rows(np.hstack(moved), _joined_codes([part.rows for part in parts])), first.shift)
 
 
 def cell_index(codes: Sequence[Ints], sizes: Sequence[int], factors: Sequence[int], dtype: type = np.intp) -> Ints:

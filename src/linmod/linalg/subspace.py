@@ -1,24 +1,24 @@
-"""Submodels of a solution, as subspaces of its directions. None of this reads a row."""
+"""Submodels of a factorisation, as subspaces of its directions. None of this reads a row."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import qr, svd
+import scipy.linalg
 
 from linmod.arrays import Bools, Floats, Ints
+from linmod.linalg.factorisation import Factorisation, factorise
 from linmod.linalg.rank import TOLERANCE, uncentred_norms
-from linmod.linalg.solution import Solution, solve
 from linmod.linalg.triangle import Triangle, householder, norms
 
 _ORTHOGONAL = 1e-9
 """A cosine below this is rounding error, in a design that is not ill conditioned."""
 _ERROR_PER_CONDITION = 1e-14
-"""In an ill-conditioned design, the error in a direction grows in proportion to `Solution.condition`."""
+"""In an ill-conditioned design, the error in a direction grows in proportion to `Factorisation.max_root_vif`."""
 
 
 class Submodel(NamedTuple):
-    solution: Solution
+    qr: Factorisation
     rotation: Floats
     """The submodel's Q, in the directions of the model that it came from."""
 
@@ -29,7 +29,7 @@ def orthonormal(columns: Floats) -> Floats:
         return columns
     # Zero rows stay exactly zero: the first coordinate meets the response's mean, which can be huge.
     order = np.argsort(~columns.any(axis=1), kind="stable")
-    return qr(columns[order], mode="economic")[0][order.argsort()]
+    return scipy.linalg.qr(columns[order], mode="economic")[0][order.argsort()]
 
 
 def outside(basis: Floats, vectors: Floats, errors: Floats | None = None) -> Floats:
@@ -38,60 +38,60 @@ def outside(basis: Floats, vectors: Floats, errors: Floats | None = None) -> Flo
     if not basis.size or not lengths.any():
         return basis
     errors = _ORTHOGONAL * lengths if errors is None else errors
-    left, values, _ = svd(basis.T @ (vectors[:, lengths > 0] / errors[lengths > 0]))
+    left, values, _ = scipy.linalg.svd(basis.T @ (vectors[:, lengths > 0] / errors[lengths > 0]))
     return basis @ left[:, np.count_nonzero(values > 1) :]
 
 
-def _alias_errors(solution: Solution) -> Floats:
+def _alias_errors(qr: Factorisation) -> Floats:
     """How far each aliased column's coordinates may be from those of the exact combination that it stands for."""
-    tolerance = max(_ORTHOGONAL, _ERROR_PER_CONDITION * solution.condition)
-    return tolerance * solution.column_norms[solution.aliased] + solution.alias_rounding
+    tolerance = max(_ORTHOGONAL, _ERROR_PER_CONDITION * qr.max_root_vif)
+    return tolerance * qr.column_norms[qr.aliased] + qr.alias_rounding
 
 
-def lost_without(solution: Solution, dropped: Sequence[int] | Ints) -> Floats:
+def lost_without(qr: Factorisation, dropped: Sequence[int] | Ints) -> Floats:
     """An orthonormal basis of what the model can no longer fit once these columns go.
 
     Row j of R⁻¹ is orthogonal to every kept column but j. Aliased columns that stay can take over part of that.
     """
-    is_dropped = np.zeros(solution.count, bool)
+    is_dropped = np.zeros(qr.roles.design_width, bool)
     is_dropped[list(dropped)] = True
-    basis = orthonormal(solution.coef_directions[is_dropped[solution.kept]].T)
-    stays = ~is_dropped[solution.aliased]
+    basis = orthonormal(qr.coef_directions[is_dropped[qr.kept]].T)
+    stays = ~is_dropped[qr.aliased]
     if not stays.any():
         return basis
-    return outside(basis, solution.coordinates[:, solution.aliased[stays]], _alias_errors(solution)[stays])
+    return outside(basis, qr.coordinates[:, qr.aliased[stays]], _alias_errors(qr)[stays])
 
 
-def dependence(solution: Solution) -> Bools:
+def dependence(qr: Factorisation) -> Bools:
     """For each kept column (a row) and each aliased one, whether the aliased column needs the kept one.
 
     The weight on a kept column, over the length of its row of R⁻¹, is the length of what no other column can supply.
     """
-    weights, sizes = np.abs(solution.alias_weights), uncentred_norms(*solution.triangle)
-    errors = _alias_errors(solution) + TOLERANCE * (sizes[solution.aliased] + sizes[solution.kept] @ weights)
-    return weights / norms(solution.inverse, 1)[:, None] > errors
+    weights, sizes = np.abs(qr.alias_weights), uncentred_norms(*qr.triangle)
+    errors = _alias_errors(qr) + TOLERANCE * (sizes[qr.aliased] + sizes[qr.kept] @ weights)
+    return weights / norms(qr.inverse, 1)[:, None] > errors
 
 
-def submodel(solution: Solution, weights: Floats) -> Submodel:
-    """The solution on the columns X·weights."""
-    count, width = weights.shape[1], weights.shape[1] + len(solution.shift) - solution.count
-    mixing = np.zeros((len(solution.shift), width))
-    mixing[: solution.count, :count], mixing[solution.count :, count:] = weights, np.eye(width - count)
+def submodel(qr: Factorisation, weights: Floats) -> Submodel:
+    """The factorisation of the columns X·weights."""
+    count, width = weights.shape[1], weights.shape[1] + len(qr.shift) - qr.roles.design_width
+    mixing = np.zeros((len(qr.shift), width))
+    mixing[: qr.roles.design_width, :count], mixing[qr.roles.design_width :, count:] = weights, np.eye(width - count)
     # A column that cancels to rounding error, such as an empty cell's, is zero.
-    whole = solution.triangle.unshifted()
+    whole = qr.triangle.unshifted()
     mixing[:, :count] *= (norms(whole @ mixing) > TOLERANCE * (norms(whole) @ np.abs(mixing)))[:count]
-    factor = householder(solution.triangle.factor @ mixing)
-    rounding = None if solution.rounding is None else solution.rounding @ mixing
-    smaller = solve(Triangle(factor, solution.shift @ mixing), count, rounding=rounding)
-    columns = solution.coordinates @ mixing[:, smaller.kept]
+    factor = householder(qr.triangle.factor @ mixing)
+    rounding = None if qr.rounding is None else qr.rounding @ mixing
+    smaller = factorise(Triangle(factor, qr.shift @ mixing), qr.roles.with_design_width(count), rounding=rounding)
+    columns = qr.coordinates @ mixing[:, smaller.kept]
     rotation = orthonormal(columns)
     return Submodel(smaller, rotation * np.sign(np.einsum("ij,ij->j", rotation, columns) * smaller.inverse.diagonal()))
 
 
-def is_spanned_without(solution: Solution, weights: Floats, dropped: Sequence[int] | Ints) -> bool:
+def is_spanned_without(qr: Factorisation, weights: Floats, dropped: Sequence[int] | Ints) -> bool:
     """Whether the columns X·weights can all still be fitted once the dropped columns go."""
-    columns = solution.triangle.unshifted()[solution.kept, : solution.count] @ weights
-    errors = max(_ORTHOGONAL, _ERROR_PER_CONDITION * solution.condition) * norms(columns)
-    if solution.rounding is not None:
-        errors += solution.alias_rounding @ np.abs(weights[solution.aliased])
-    return bool((norms(lost_without(solution, dropped).T @ columns) <= errors).all())
+    columns = qr.triangle.unshifted()[qr.kept, : qr.roles.design_width] @ weights
+    errors = max(_ORTHOGONAL, _ERROR_PER_CONDITION * qr.max_root_vif) * norms(columns)
+    if qr.rounding is not None:
+        errors += qr.alias_rounding @ np.abs(weights[qr.aliased])
+    return bool((norms(lost_without(qr, dropped).T @ columns) <= errors).all())

@@ -91,8 +91,8 @@ def factor_segments(matrix: Floats, cuts: Sequence[int] = ()) -> tuple[Floats, I
     return stacked, bounds[:-1].repeat(lengths), ranks
 
 
-def weighted_panel(layout: Layout, rows: Rows, source_shift: Floats | None, order: Ints | None = None) -> Floats:
-    panel = layout.scatter(rows, source_shift, order)
+def weighted_panel(layout: Layout, rows: Rows, input_shift: Floats | None, order: Ints | None = None) -> Floats:
+    panel = layout.scatter(rows, input_shift, order)
     if rows.weights is not None:
         panel *= np.sqrt(rows.weights if order is None else rows.weights.take(order))[:, None]
     return panel
@@ -102,42 +102,42 @@ def _panel_height(width: int) -> int:
     return max(PANEL * max(1, 32 // width), 4 * width)
 
 
-def factor_rows(layout: Layout, rows: Rows, source_shift: Floats | None) -> Floats:
+def factor_rows(layout: Layout, rows: Rows, input_shift: Floats | None) -> Floats:
     """The R factor of the layout's S over these rows."""
-    least = max(PANEL, 4 * layout.span)
-    if layout.span >= _PRECONDITION_FROM_WIDTH and len(rows) >= _PRECONDITION_FROM_PANELS * least:
+    least = max(PANEL, 4 * layout.indicator_width)
+    if layout.indicator_width >= _PRECONDITION_FROM_WIDTH and len(rows) >= _PRECONDITION_FROM_PANELS * least:
         # Indicators need a larger sample, or a rare level will be missing from it.
-        sample_size = least if layout.pieces else max(1024, 6 * layout.span)
-        factor = _preconditioned_cholesky(layout, rows, source_shift, sample_size)
+        sample_size = least if layout.indicator_blocks else max(1024, 6 * layout.indicator_width)
+        factor = _preconditioned_cholesky(layout, rows, input_shift, sample_size)
         if factor is not None:
             return factor
-    height = _panel_height(layout.span)
+    height = _panel_height(layout.indicator_width)
     if len(rows) <= height:
-        return householder(weighted_panel(layout, rows, source_shift))
+        return householder(weighted_panel(layout, rows, input_shift))
     pending: list[Floats] = []
     for panel in rows.slices(height):
-        if len(pending) * layout.span >= height:
+        if len(pending) * layout.indicator_width >= height:
             pending = [householder(np.vstack(pending))]
-        pending.append(householder(weighted_panel(layout, panel, source_shift)))
+        pending.append(householder(weighted_panel(layout, panel, input_shift)))
     return householder(np.vstack(pending))
 
 
-def _preconditioned_cholesky(layout: Layout, rows: Rows, source_shift: Floats | None, size: int) -> Floats | None:
+def _preconditioned_cholesky(layout: Layout, rows: Rows, input_shift: Floats | None, size: int) -> Floats | None:
     """Cholesky QR of S·P⁻¹, where P is the Householder triangle of a sample of `size` rows.
 
     S·P⁻¹ is then nearly orthogonal, so its Gram matrix loses no digits. That is checked, and None means it failed.
     """
     sample = np.random.default_rng(0).integers(len(rows), size=size)
     sample.sort()
-    guide = householder(weighted_panel(layout, rows[sample], source_shift))
+    guide = householder(weighted_panel(layout, rows[sample], input_shift))
     if not (np.abs(guide.diagonal()) > 1e-9 * norms(guide)).all():
         return None
     inverse = lapack.dtrtri(guide)[0]
     # Multiplying by the inverse is faster than solving, and as stable where the guide is well conditioned.
     invertible = (norms(inverse, 1) * norms(guide)).max() <= 30
     gram = np.zeros(guide.shape, order="F")
-    for part in rows.slices(_panel_height(layout.span)):
-        panel = weighted_panel(layout, part, source_shift)
+    for part in rows.slices(_panel_height(layout.indicator_width)):
+        panel = weighted_panel(layout, part, input_shift)
         if invertible:
             panel = blas.dtrmm(1.0, inverse, panel, side=1, overwrite_b=True)
         else:
@@ -146,5 +146,5 @@ def _preconditioned_cholesky(layout: Layout, rows: Rows, source_shift: Floats | 
     upper, failed = lapack.dpotrf(gram)
     if failed or not np.isfinite(upper).all():
         return None
-    spread = lapack.dsyev(gram, compute_v=False)[0]
-    return multiply(upper, guide) if spread[-1] <= _MAX_GRAM_CONDITION * spread[0] else None
+    eigenvalues = lapack.dsyev(gram, compute_v=False)[0]
+    return multiply(upper, guide) if eigenvalues[-1] <= _MAX_GRAM_CONDITION * eigenvalues[0] else None

@@ -113,9 +113,7 @@ def _notes(
 ) -> list[str]:
     kinds = [model.covariance.description for model in models]
     errors = kinds[0] if len(set(kinds)) == 1 else "; ".join(f"{name} {kind}" for name, kind in zip(names, kinds))
-    uncentred = [
-        name for name, model in zip(names, models) if shows_r_squared and not model.fit.solution.spans_constant
-    ]
+    uncentred = [name for name, model in zip(names, models) if shows_r_squared and not model.fit.qr.spans_constant]
     notes = [f"Standard errors in parentheses: {errors}.", numbers.star_legend(marks)]
     notes += [f"{name}: {model.two_way_note}" for name, model in zip(names, models) if model.two_way_note]
     return list(filter(None, notes)) + [f"R² is uncentred in {', '.join(uncentred)}."] * bool(uncentred)

@@ -13,10 +13,10 @@ from linmod.diagnostics.influence import measurer
 from linmod.display.canvas import COLOURS, axes_or_new, literal, new_figure
 from linmod.display.numbers import percent
 from linmod.errors import LinmodError
-from linmod.fit import Batch, Fit, residuals
+from linmod.fit.result import Fit
 from linmod.inference.inference import Inference
-from linmod.linalg.rows import Rows
 from linmod.report.thinning import MOST_POINTS, point_style, thin
+from linmod.sample.sample import Batch
 
 _LABELLED = 3
 _MOST_COEFFICIENTS = 60
@@ -26,11 +26,11 @@ _GUIDE = {"color": "#777777", "linestyle": ":", "linewidth": 1}
 def plot_diagnostics(fit: Fit) -> Any:
     if not fit.is_testable:
         raise LinmodError(fit.untestable_reason)
-    layout, solution, measure = fit.sample.layout, fit.solution, measurer(fit)
+    least_squares, measure = fit.least_squares, measurer(fit)
 
     def values(batch: Batch) -> Floats:
-        residual = residuals(layout, solution, batch.rows)
-        hat, standardized, _, cooks_d, _ = measure(batch.rows).T
+        residual = least_squares.residuals(batch.rows)
+        hat, standardized, _, cooks_d, _ = measure(batch).T
         return np.array(
             [np.asarray(batch.observed.response) - residual, batch.rows.weigh(residual), standardized, hat, cooks_d]
         ).T
@@ -39,7 +39,7 @@ def plot_diagnostics(fit: Fit) -> Any:
     fitted, residual, standardized, hat, cooks_d = points.values.T
     figure = new_figure(figsize=(9, 7))
     (first, second), (third, fourth) = figure.subplots(2, 2)
-    weighted = "Weighted residual" if fit.design.recipe.weights is not None else "Residual"
+    weighted = "Weighted residual" if fit.sample.row_filter.weights is not None else "Residual"
     quantiles = _normal_quantiles(fit, measure, standardized)
     panels = [
         (first, fitted, residual, residual, "Residuals against fitted", "Fitted value", weighted),
@@ -71,7 +71,7 @@ def plot_diagnostics(fit: Fit) -> Any:
     fourth.set(xlim=(0, fourth.get_xlim()[1]), ylim=fourth.get_ylim())
     grid = np.linspace(1e-9, min(fourth.get_xlim()[1], 1), 200)
     for distance, dashes in ((0.5, ":"), (1, "--")):
-        bound = np.sqrt(distance * solution.rank * (1 - grid) / grid)
+        bound = np.sqrt(distance * fit.qr.rank * (1 - grid) / grid)
         if bound[-1] < np.abs(fourth.get_ylim()).max():
             fourth.plot(
                 [*grid, np.nan, *grid],
@@ -85,13 +85,13 @@ def plot_diagnostics(fit: Fit) -> Any:
     return figure
 
 
-def _normal_quantiles(fit: Fit, measure: Callable[[Rows], Floats], standardized: Floats) -> Floats:
+def _normal_quantiles(fit: Fit, measure: Callable[[Batch], Floats], standardized: Floats) -> Floats:
     """The normal quantiles of the points' ranks among all the rows, of which they may be only a sample."""
     order = np.argsort(standardized)[: np.count_nonzero(~np.isnan(standardized))]
     ranks, total = np.arange(len(order)) + 0.5, len(order)
     if len(standardized) < fit.nobs:
         bounds = np.append(standardized[order], np.inf)
-        counts = fit.sample.reduce_rows(lambda rows: np.sort(measure(rows)[:, 1]).searchsorted(bounds), add)
+        counts = fit.sample.reduce(lambda batch: np.sort(measure(batch)[:, 1]).searchsorted(bounds), add)
         ranks, total = np.minimum(counts[:-1] + 0.5, counts[-1] - 0.5), counts[-1]
     quantiles = np.full(len(standardized), np.nan)
     quantiles[order] = special.ndtri(ranks / total)
@@ -110,7 +110,7 @@ def _smooth(x: Floats, y: Floats) -> tuple[Floats, Floats]:
 
 def plot_coefficients(inference: Inference, level: float, intercept: bool, ax: Any) -> Any:
     fit, columns = inference.fit, inference.coef_columns(level)
-    shown = fit.solution.kept[int(fit.solution.has_intercept and not intercept and fit.solution.rank > 1) :]
+    shown = fit.qr.kept[int(fit.qr.roles.has_intercept and not intercept and fit.qr.rank > 1) :]
     if not len(shown):
         raise LinmodError("Every column is aliased, so there is no coefficient to plot. Check the data.")
     estimate, lower, upper = (columns[name][shown] for name in ("estimate", "lower", "upper"))

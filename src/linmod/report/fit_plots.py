@@ -14,8 +14,8 @@ from linmod.display.numbers import percent
 from linmod.errors import LinmodError, check_choice
 from linmod.expression.values import floats
 from linmod.inference.distributions import check_level
+from linmod.inference.effects.settings import At, Names, describe_setting
 from linmod.inference.inference import Inference
-from linmod.inference.settings import At, Names, describe_setting
 from linmod.report.scene import Scene, set_scene
 from linmod.report.thinning import MOST_POINTS, point_style
 
@@ -36,7 +36,7 @@ def plot_fit(inference: Inference, x: Names, by: Names, interval: str | None, at
     check_choice("interval", interval, _INTERVALS)
     check_level(level)
     fit, kinds = inference.fit, _INTERVALS[interval]
-    if "prediction" in kinds and fit.design.recipe.weights is not None:
+    if "prediction" in kinds and fit.sample.row_filter.weights is not None:
         raise LinmodError("A weighted fit has no one prediction band. Use interval='confidence', or predict(weights=).")
     scene = set_scene(inference, x, by, at)
     if len(scene.group_labels()) > _MOST_LINES:

@@ -11,11 +11,9 @@ from linmod.design.design import Design
 from linmod.design.levels import Factor
 from linmod.errors import LinmodError
 from linmod.expression.values import floats
-from linmod.fit import Batch
 from linmod.formula.syntax import Node
-from linmod.inference.inference import Inference
-from linmod.inference.prediction import Predictor
-from linmod.inference.settings import (
+from linmod.inference.effects.prediction import Predictor
+from linmod.inference.effects.settings import (
     At,
     Names,
     Profile,
@@ -27,7 +25,9 @@ from linmod.inference.settings import (
     read_settings,
     variable_names,
 )
+from linmod.inference.inference import Inference
 from linmod.report.thinning import thin
+from linmod.sample.sample import Batch
 
 _MOST_CHOSEN_LINES = 8
 
@@ -88,7 +88,7 @@ def set_scene(inference: Inference, x: Names, by: Names, at: At) -> Scene:
     across, groups = variable_names(design, x), variable_names(design, by)
     free = [name for name in profiles if name not in groups and name not in fixed] or list(profiles)
     across = across or [_choose_across(design, profiles, free)]
-    if len(across) > 2 or set(across) & set(groups) or (len(across) == 2 and any(profiles[n].seen for n in across)):
+    if len(across) > 2 or set(across) & set(groups) or (len(across) == 2 and any(profiles[n].tally for n in across)):
         raise LinmodError("x is one variable, or two numeric ones for a surface; by names other variables.")
     groups += [name for name, values in fixed.items() if len(values) > 1 and name not in across + groups]
     if by is None and not groups and len(across) == 1:
@@ -101,7 +101,7 @@ def set_scene(inference: Inference, x: Names, by: Names, at: At) -> Scene:
 
 def _partners(design: Design, name: str) -> set[str]:
     """The raw variables that share a term with this one."""
-    formula, env = design.formula, design.recipe.env
+    formula, env = design.formula, design.env
     terms = [set(env.columns_in(*(formula.variables[v] for v in term))) for term in formula.terms]
     return {other for term in terms if name in term for other in term} - {name}
 
@@ -124,7 +124,7 @@ def _choose_group(design: Design, profiles: dict[str, Profile], across: str, fre
 
 
 def _only_in_logarithms(design: Design, name: str) -> bool:
-    env = design.recipe.env
+    env = design.env
 
     def is_plain_logarithm(node: Node) -> bool:
         function = env.builtin(node)
@@ -155,5 +155,5 @@ def _group_values(found: Profile) -> Column:
 def _typical(found: Profile) -> Column:
     if found.moments is not None:
         return found.column_type.from_floats(np.array([found.moments.mean]))
-    assert found.seen is not None
-    return found.grid[np.array([found.levels.index(found.seen.levels[found.seen.mass.argmax()])])]
+    assert found.tally is not None
+    return found.grid[np.array([found.levels.index(found.tally.levels[found.tally.weight.argmax()])])]

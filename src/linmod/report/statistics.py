@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from linmod.inference.anova import overall_wald
 from linmod.inference.inference import Inference
+from linmod.inference.tests.anova import overall_wald
 
 
 class Statistic(NamedTuple):

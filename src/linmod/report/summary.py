@@ -6,7 +6,6 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from linmod.data.source import RowsAbsentError
-from linmod.design.learning import is_array_option
 from linmod.diagnostics.serial import durbin_watson_statistic
 from linmod.display import numbers
 from linmod.display.document import Document, Grid
@@ -14,11 +13,12 @@ from linmod.display.markup import Shown
 from linmod.display.numbers import significant
 from linmod.display.text import WIDTH, pad, printable, width_of
 from linmod.errors import check_choice, counted
-from linmod.fit import Fit
 from linmod.fit.aliasing import Aliasing
-from linmod.inference.anova import overall_test
+from linmod.fit.result import Fit
 from linmod.inference.distributions import check_level
 from linmod.inference.inference import Inference
+from linmod.inference.tests.anova import overall_test
+from linmod.sample.binding import is_array_option
 
 _MOST_COEFFICIENTS = 60
 _MOST_NAMES = 10
@@ -73,18 +73,18 @@ def _eviews_style(inference: Inference, level: float) -> _Layout:
         for name, b, se, t, p, *_ in zip(fit.design.coding.names, *columns.values())
     ]
     grid = Grid(["Variable", "Coefficient", "Std. Error", "t-Statistic", "Prob."], rows, "ldddr")
-    durbin_watson, test, (means, spreads) = math.nan, overall_test(inference), fit.column_moments()
+    durbin_watson, test, (means, deviations) = math.nan, overall_test(inference), fit.column_moments()
     if fit.sigma > 0:
         with suppress(RowsAbsentError):
             durbin_watson = durbin_watson_statistic(fit)
 
     def per_row(penalty: float) -> float:
-        return (-2 * fit.loglik() + penalty * fit.solution.rank) / fit.nobs
+        return (-2 * fit.loglik() + penalty * fit.qr.rank) / fit.nobs
 
-    weighted = "" if fit.design.recipe.weights is None else "Weighted "
+    weighted = "" if fit.sample.row_filter.weights is None else "Weighted "
     pairs = [
         (f"R-squared{_uncentred(fit)}", fit.r_squared, f"{weighted}Mean dependent var", means[-1]),
-        ("Adjusted R-squared", fit.adj_r_squared, f"{weighted}S.D. dependent var", spreads[-1]),
+        ("Adjusted R-squared", fit.adj_r_squared, f"{weighted}S.D. dependent var", deviations[-1]),
         ("S.E. of regression", fit.sigma, "Akaike info criterion", per_row(2)),
         ("Sum squared resid", fit.ss_resid, "Schwarz criterion", per_row(math.log(fit.nobs))),
         ("Log likelihood", fit.loglik(), "Hannan-Quinn criter.", per_row(2 * math.log(math.log(max(2, fit.nobs))))),
@@ -99,7 +99,7 @@ def _eviews_style(inference: Inference, level: float) -> _Layout:
 
 
 def _uncentred(fit: Fit) -> str:
-    return "" if fit.solution.spans_constant else " (uncentred)"
+    return "" if fit.qr.spans_constant else " (uncentred)"
 
 
 def _or_undefined(value: float) -> str:
@@ -112,9 +112,12 @@ def _one_line(fit: Fit) -> str:
 
 
 def _rows_used(fit: Fit) -> list[str]:
-    recipe, dropped = fit.design.recipe, fit.dropped
+    row_filter, dropped = fit.sample.row_filter, fit.dropped
     used = counted(fit.nobs, "observation")
-    for word, node, array in (("where", recipe.subset, "in a subset"), ("weighted by", recipe.weights, "weighted")):
+    for word, node, array in (
+        ("where", row_filter.subset, "in a subset"),
+        ("weighted by", row_filter.weights, "weighted"),
+    ):
         used += "" if node is None else f", {array}" if is_array_option(node) else f", {word} {node.text}"
     lines = [used]
     if dropped.incomplete:
@@ -127,9 +130,9 @@ def _caveats(inference: Inference) -> list[str]:
     notes = _collinearity_notes(fit)
     if inference.two_way_note:
         notes.append(inference.two_way_note)
-    if inference.covariance.blind is not None:
+    if inference.covariance.leverage_one is not None:
         notes.append(
-            f"Leverage is 1 in {counted(len(inference.covariance.blind), 'row')}, so the errors it affects are blank."
+            f"Leverage is 1 in {counted(len(inference.covariance.leverage_one), 'row')}, so the errors it affects are blank."
         )
     if fit.is_testable and fit.is_perfect:
         notes.append("The fit is perfect to rounding error, so its tests mean little.")
@@ -140,9 +143,9 @@ def _caveats(inference: Inference) -> list[str]:
 
 def _collinearity_notes(fit: Fit) -> list[str]:
     names, labels, notes = fit.design.coding.names, fit.design.formula.term_labels, []
-    if aliased := names[fit.solution.aliased].tolist():
+    if aliased := names[fit.qr.aliased].tolist():
         notes.append(f"Aliased (a combination of other columns, so not estimated): {_first_few(aliased)}")
-        aliasing = Aliasing(fit.design, fit.solution)
+        aliasing = Aliasing(fit.design, fit.solution.qr)
         for term in aliasing.wholly_aliased[:_MOST_NAMES]:
             if explaining := [labels[other] for other in aliasing.explaining(term)]:
                 notes.append(f"{labels[term]} has no coefficient: it is wholly explained by {_first_few(explaining)}.")
@@ -152,7 +155,7 @@ def _collinearity_notes(fit: Fit) -> list[str]:
                     f"{labels[term]} is partly explained by {_first_few(explaining)}, "
                     "so the meaning of their coefficients depends on which columns are aliased."
                 )
-    if nearly := names[fit.solution.nearly_aliased].tolist():
+    if nearly := names[fit.qr.nearly_aliased].tolist():
         notes.append(
             f"Collinear with earlier columns to 7 digits, but kept: {_first_few(nearly)}. "
             "If the difference is only rounding in the data, drop the column; otherwise centring may help."
@@ -173,7 +176,7 @@ def _abridge(fit: Fit, grid: Grid) -> Grid:
     def gap(count: int) -> list[str]:
         return [f"… {count:,} more: tidy()", *[""] * (len(grid.aligns) - 1)]
 
-    rows = list(grid.rows[: fit.solution.has_intercept])
+    rows = list(grid.rows[: fit.qr.roles.has_intercept])
     for columns in fit.design.coding.term_columns:
         own = list(grid.rows[columns.start : columns.stop])
         rows += own if len(own) <= 10 else [*own[:5], gap(len(own) - 5)]
@@ -205,7 +208,7 @@ class Equation(str):
 def equation(inference: Inference, digits: int) -> Equation:
     check_choice("digits", digits, range(1, 18))
     fit, formula = inference.fit, inference.fit.design.formula
-    names, stderr = fit.design.coding.names[fit.solution.kept], inference.coef_stderr[fit.solution.kept]
+    names, stderr = fit.design.coding.names[fit.qr.kept], inference.coef_stderr[fit.qr.kept]
     pieces: list[tuple[str, str]] = []
     for name, estimate, error in zip(names, fit.solution.coef.tolist(), stderr.tolist()):
         sign = ("- " if estimate < 0 else "+ ") if pieces else "-" * (estimate < 0)

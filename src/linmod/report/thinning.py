@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from linmod.arrays import Bools, Floats, Ints
-from linmod.fit import Batch, Sample
+from linmod.sample.sample import Batch, Sample
 
 MOST_POINTS = 4000
 _EXTREMES = 40

@@ -13,6 +13,8 @@ from linmod.linalg.triangle import norms
 
 FORMAT = "linmod model"
 VERSION = 2
+LEARNED_SECTIONS = {"subset": "subset", "weights": "weights", "model": "model", "required": "model", "side": "model"}
+"""Where each part of a recipe keeps what it learned. Parts that learn from the same rows share a section."""
 _IMPOSSIBLE = 1e30
 _TAGS: dict[str, Callable[[Any], Any]] = {
     "float": float,
@@ -64,16 +66,16 @@ def decode(value: Any) -> Any:
 
 def is_sound(solution: Solution) -> bool:
     """False for numbers that the rank rule could not have let through, or that would overflow later."""
-    kept, lengths = solution.kept, solution.column_norms
+    kept, lengths = solution.qr.kept, solution.qr.column_norms
     with np.errstate(all="ignore"):
-        uncentred = lengths + np.abs(solution.shift * solution.triangle.factor[0, 0])
-        inflation = norms(solution.inverse, 1) * uncentred[kept]
-        constant = solution.coordinates[:, solution.constant_column]
+        uncentred = lengths + np.abs(solution.qr.shift * solution.qr.triangle.factor[0, 0])
+        inflation = norms(solution.qr.inverse, 1) * uncentred[kept]
+        constant = solution.qr.coordinates[:, solution.qr.roles.constant]
         return bool(
             np.isfinite([*uncentred, solution.intercept]).all()
             and ((inflation > 1 / _IMPOSSIBLE) & (inflation < _IMPOSSIBLE)).all()
             and (np.abs(solution.shifted_coef) / _IMPOSSIBLE * lengths[kept] <= uncentred[-1]).all()
-            and (solution.has_intercept or not solution.spans_constant or 0 < constant @ constant < np.inf)
-            and not solution.triangle.factor[solution.aliased].any()
+            and (solution.qr.roles.has_intercept or not solution.qr.spans_constant or 0 < constant @ constant < np.inf)
+            and not solution.qr.triangle.factor[solution.qr.aliased].any()
             and solution.residual_norm / _IMPOSSIBLE <= uncentred[-1]
         )

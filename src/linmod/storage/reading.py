@@ -15,24 +15,28 @@ from linmod.data.column_types import ColumnType, Kind
 from linmod.data.labels import Level
 from linmod.data.source import AbsentSource
 from linmod.design.design import Design
-from linmod.design.learning import RowOptions, bind_recipe, learners
 from linmod.design.levels import Factor
 from linmod.design.products import FACTOR, MAX_COLUMNS, VECTOR
-from linmod.design.recipe import SCOPES, Recipe
 from linmod.design.screening import Dropped, RowList
 from linmod.errors import DataError, LinmodError, check_choice, listing
+from linmod.expression.bound import Expressions
 from linmod.expression.functions.factors import CONTRASTS
-from linmod.fit import Fit, Sample
 from linmod.fit.nesting import Occupied
+from linmod.fit.result import Fit
 from linmod.formula.groups import GroupTerm
 from linmod.formula.parser import parse_expression
 from linmod.formula.syntax import Call, Node
 from linmod.formula.terms import parse_formula
-from linmod.inference.covariance import CLUSTERED, Covariance, choose_covariance
+from linmod.inference.covariances.choice import CLUSTERED, choose_covariance
+from linmod.inference.covariances.covariance import Covariance
 from linmod.inference.inference import Inference
+from linmod.linalg.factorisation import Factorisation
 from linmod.linalg.solution import Solution
 from linmod.linalg.triangle import Triangle, norms
-from linmod.storage.format import FORMAT, VERSION, decode, digest, is_sound, starts_like_a_model
+from linmod.sample.binding import RowOptions, bind_recipe
+from linmod.sample.recipe import Recipe
+from linmod.sample.sample import Sample
+from linmod.storage.format import FORMAT, LEARNED_SECTIONS, VERSION, decode, digest, is_sound, starts_like_a_model
 from linmod.storage.migration import from_version_1
 
 _Section = dict[str, Any]
@@ -77,8 +81,9 @@ class _UnusableError(LinmodError):
 
 
 def _restore(model: dict[str, _Section], env: Mapping[str, Any]) -> Loaded:
-    design = _design(model["design"], _recipe(model["expressions"], env))
-    fit = _fit(model["sample"], design, _solution(model["solution"], design))
+    recipe = _recipe(model["expressions"], env)
+    design = _design(model["design"], recipe)
+    fit = _fit(model["sample"], recipe, design, _solution(model["solution"], design))
     check_choice("missing", model["sample"]["on_missing"], ("drop", "raise"))
     return Loaded(Inference(fit, _covariance(model["covariance"], fit)), model["sample"]["on_missing"])
 
@@ -95,16 +100,17 @@ def _recipe(saved: _Section, env: Mapping[str, Any]) -> Recipe:
     values = dict(saved["constants"]) | {name: env[name] for name in saved["functions"]}
     formula = parse_formula(saved["formula"], _checked(saved["dot"], str))
     options = RowOptions(weights, subset, clusters, values, required)
-    recipe, _, _ = bind_recipe(formula, AbsentSource(_checked(saved["columns"], str)), options)
-    for scope in SCOPES:
-        for call, learner in learners(recipe, scope).items():
-            recipe.learned[scope][call.key] = learner.state.restore(saved["learned"][scope][call.key])
+    recipe = bind_recipe(formula, AbsentSource(_checked(saved["columns"], str)), options).recipe
     types = {_one(name, str): _column_type(*rest) for name, *rest in saved["types"]}
-    return replace(
-        recipe,
-        env=replace(recipe.env, column_types=types, is_untyped=_one(saved["untyped"], bool)),
-        whole_column_calls=frozenset(_checked(saved["whole_column_calls"], str)),
-    )
+    typed = replace(recipe.env, column_types=types, is_untyped=_one(saved["untyped"], bool))
+    whole_column_calls = frozenset(_checked(saved["whole_column_calls"], str))
+
+    def restored(name: str, part: Expressions) -> Expressions:
+        states = saved["learned"][LEARNED_SECTIONS[name]]
+        learned = {call.key: learner.state.restore(states[call.key]) for call, learner in part.learners().items()}
+        return Expressions(part.roots, typed, learned, whole_column_calls)
+
+    return recipe.with_parts(restored)
 
 
 def _column_type(kind: Kind, zone: str | None, period: str | None, scale: Any, value_labels: Any) -> ColumnType:
@@ -138,7 +144,7 @@ def _design(saved: _Section, recipe: Recipe) -> Design:
         or not all(f.contrast in CONTRASTS and len(set(f.labels)) == len(f.levels) > 1 for f in factors)
     ):
         raise ValueError("its variables do not fit its formula")
-    design = Design.of(recipe, widths, factors)
+    design = Design.of(recipe.formula, recipe.variables, widths, factors)
     if design.coding.names.tolist() != saved["names"]:
         raise ValueError("its column names do not fit its formula")
     return design
@@ -148,7 +154,7 @@ def _can_have_width(node: Node, width: int, recipe: Recipe) -> bool:
     node = recipe.env.unwrapped(node)
     if isinstance(node, Call) and node.function in recipe.env.functions:
         return FACTOR <= width <= MAX_COLUMNS
-    state = recipe.learned["model"].get(node.key)
+    state = recipe.variables.learned.get(node.key)
     return width == state.width if state and state.width else width in (FACTOR, VECTOR)
 
 
@@ -157,29 +163,28 @@ def _solution(saved: _Section, design: Design) -> Solution:
     kept = np.array(_checked(saved["kept"], int), np.intp)
     if kept.tolist() != sorted(set(kept.tolist()) & set(range(count))):
         raise ValueError("its kept columns do not fit its design")
-    solution = Solution(
+    qr = Factorisation(
         Triangle(_square(saved["triangle"], width), _array(saved["shift"], width)),
+        design.roles,
         kept,
         _one(saved["spans_constant"], bool),
         _square(saved["inverse"], len(kept)),
-        _array(saved["shifted_coef"], len(kept)),
-        float(saved["intercept"]),
-        abs(float(saved["residual_norm"])),
-        count,
         None if saved["rounding"] is None else _square(saved["rounding"], width),
     )
-    is_triangular = not any(np.tril(part, -1).any() for part in (solution.inverse, solution.coordinates[:, kept]))
+    coef, residual_norm = _array(saved["shifted_coef"], len(kept)), abs(float(saved["residual_norm"]))
+    solution = Solution(qr, qr.roles.first_response, coef, float(saved["intercept"]), residual_norm)
+    is_triangular = not any(np.tril(part, -1).any() for part in (solution.qr.inverse, solution.qr.coordinates[:, kept]))
     if not is_triangular or not is_sound(solution):
         raise ValueError("its solution does not fit its triangle")
     return solution
 
 
-def _fit(saved: _Section, design: Design, solution: Solution) -> Fit:
-    if _one(saved["nobs"], int) < max(1, solution.rank):
+def _fit(saved: _Section, recipe: Recipe, design: Design, solution: Solution) -> Fit:
+    if _one(saved["nobs"], int) < max(1, solution.qr.rank):
         raise ValueError("it has fewer rows than coefficients")
     causes = {_one(name, str): RowList(_one(size, int)) for name, size in saved["missing"]}
     dropped = Dropped(_one(saved["incomplete"], int), causes, _one(saved["weightless"], int))
-    sample = Sample(AbsentSource(list(design.recipe.needs.columns)), design, saved["nobs"], design.coding.layout)
+    sample = Sample.of(AbsentSource(list(recipe.plan.columns)), recipe, design, saved["nobs"])
     occupied = tuple(_occupied(table, design) for table in saved["occupied"])
     return Fit(sample, solution, dropped, float(saved["log_weight"]), occupied)
 
@@ -195,8 +200,8 @@ def _occupied(saved: _Section, design: Design) -> Occupied:
 
 
 def _covariance(saved: _Section, fit: Fit) -> Covariance:
-    rank, alone, coef_df = fit.solution.rank, saved["leverage_one"], saved["coef_df"]
-    cluster_count = len(fit.design.recipe.clusters) if saved["kind"] in CLUSTERED else 0
+    rank, alone, coef_df = fit.qr.rank, saved["leverage_one"], saved["coef_df"]
+    cluster_count = len(fit.sample.side_columns.clusters) if saved["kind"] in CLUSTERED else 0
     if len(saved["one_way_meats"]) not in (0, 2):
         raise ValueError("its two-way covariance is incomplete")
     return Covariance(
@@ -205,9 +210,7 @@ def _covariance(saved: _Section, fit: Fit) -> Covariance:
         _one(saved["df"], int),
         None if saved["meat"] is None else _array(saved["meat"], rank, rank),
         None if alone is None else _array(alone, len(alone), rank),
-        None
-        if coef_df is None
-        else _CoefficientDf(fit.solution.coef_directions, np.array(coef_df, float).reshape(rank)),
+        None if coef_df is None else _CoefficientDf(fit.qr.coef_directions, np.array(coef_df, float).reshape(rank)),
         tuple(_array(meat, rank, rank) for meat in saved["one_way_meats"]),
     )
 

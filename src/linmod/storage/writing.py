@@ -10,12 +10,12 @@ from typing import Any
 from linmod.arrays import Floats
 from linmod.data.files.scan import DATA_SUFFIXES
 from linmod.design.design import Design
-from linmod.design.recipe import Recipe
 from linmod.errors import DataError
-from linmod.fit import Fit
+from linmod.fit.result import Fit
 from linmod.inference.inference import Inference
 from linmod.linalg.solution import Solution
-from linmod.storage.format import FORMAT, VERSION, digest, encode, is_sound, starts_like_a_model
+from linmod.sample.recipe import Recipe
+from linmod.storage.format import FORMAT, LEARNED_SECTIONS, VERSION, digest, encode, is_sound, starts_like_a_model
 
 
 def save_model(inference: Inference, missing: str, path: str | os.PathLike[str]) -> None:
@@ -53,7 +53,7 @@ def _holds_data(target: Path, fit: Fit) -> bool:
 def _sections(inference: Inference, missing: str) -> dict[str, Any]:
     fit = inference.fit
     return {
-        "expressions": _expressions(fit.design.recipe),
+        "expressions": _expressions(fit.sample.recipe),
         "design": _design(fit.design),
         "sample": _sample(fit, missing),
         "solution": _solution(fit.solution),
@@ -62,23 +62,24 @@ def _sections(inference: Inference, missing: str) -> dict[str, Any]:
 
 
 def _expressions(recipe: Recipe) -> dict[str, Any]:
-    types = recipe.env.column_types
+    types, row_filter = recipe.env.column_types, recipe.row_filter
+    learned: dict[str, dict[str, object]] = {section: {} for section in LEARNED_SECTIONS.values()}
+    for name, part in recipe.parts.items():
+        learned[LEARNED_SECTIONS[name]] |= {key: state.saved() for key, state in part.learned.items()}
     return {
         "formula": recipe.formula.text,
         "dot": recipe.formula.dot,
-        "weights": recipe.weights and recipe.weights.text,
-        "subset": recipe.subset and recipe.subset.text,
-        "clusters": [[node.text for node in term.variables] for term in recipe.clusters],
-        "required": [node.text for node in recipe.required],
-        "columns": recipe.needs.columns,
+        "weights": row_filter.weights and row_filter.weights.text,
+        "subset": row_filter.subset and row_filter.subset.text,
+        "clusters": [[node.text for node in term.variables] for term in recipe.side_columns.clusters],
+        "required": [node.text for node in row_filter.required.roots],
+        "columns": recipe.plan.columns,
         "types": [[name, own.kind, _zone_name(own.zone), *own[2:]] for name, own in types.items()],
         "untyped": recipe.env.is_untyped,
         "constants": list(recipe.env.constants.items()),
         "functions": list(recipe.env.functions),
-        "whole_column_calls": sorted(recipe.whole_column_calls),
-        "learned": {
-            scope: {key: state.saved() for key, state in states.items()} for scope, states in recipe.learned.items()
-        },
+        "whole_column_calls": sorted(recipe.variables.whole_column_calls),
+        "learned": learned,
     }
 
 
@@ -118,15 +119,15 @@ def _sample(fit: Fit, missing: str) -> dict[str, Any]:
 
 def _solution(solution: Solution) -> dict[str, Any]:
     return {
-        "triangle": _without_leading_zeros(solution.triangle.factor),
-        "shift": solution.shift,
-        "kept": solution.kept,
-        "spans_constant": bool(solution.spans_constant),
-        "inverse": _without_leading_zeros(solution.inverse),
+        "triangle": _without_leading_zeros(solution.qr.triangle.factor),
+        "shift": solution.qr.shift,
+        "kept": solution.qr.kept,
+        "spans_constant": bool(solution.qr.spans_constant),
+        "inverse": _without_leading_zeros(solution.qr.inverse),
         "shifted_coef": solution.shifted_coef,
         "intercept": solution.intercept,
         "residual_norm": solution.residual_norm,
-        "rounding": None if solution.rounding is None else _without_leading_zeros(solution.rounding),
+        "rounding": None if solution.qr.rounding is None else _without_leading_zeros(solution.qr.rounding),
     }
 
 
@@ -139,8 +140,8 @@ def _covariance(inference: Inference) -> dict[str, Any]:
         "df": covariance.df,
         "meat": covariance.meat,
         "one_way_meats": covariance.one_way_meats,
-        "leverage_one": covariance.blind,
-        "coef_df": covariance.df_of and inference.coef_df[inference.fit.solution.kept],
+        "leverage_one": covariance.leverage_one,
+        "coef_df": covariance.df_of and inference.coef_df[inference.fit.qr.kept],
     }
 
 

@@ -21,7 +21,7 @@ from linmod.data.files.schema import Schema, folder_columns
 from linmod.data.files.spool import Spool
 from linmod.data.frames import Frame
 from linmod.data.progress import progress_bar
-from linmod.data.source import Block, Merge, Needs, Source, T, fold, split_frame
+from linmod.data.source import Block, Merge, ReadPlan, Source, T, fold, split_frame
 from linmod.errors import DataError
 
 HELD_BYTES = 64 * 2**20
@@ -43,12 +43,12 @@ class _Part(NamedTuple):
 
 
 class _Held(NamedTuple):
-    needs: Needs
+    plan: ReadPlan
     parts: list[_Part]
 
-    def serves(self, needs: Needs) -> bool:
-        has_all = set(needs.columns) <= set(self.needs.columns) and needs.labelled <= self.needs.labelled
-        return has_all and needs.lookback == self.needs.lookback
+    def serves(self, plan: ReadPlan) -> bool:
+        has_all = set(plan.columns) <= set(self.plan.columns) and plan.labelled <= self.plan.labelled
+        return has_all and plan.lookback == self.plan.lookback
 
 
 class FileSource(Source):
@@ -69,24 +69,24 @@ class FileSource(Source):
         schema = self.schema.matching(wanted)
         return self if schema is self.schema else FileSource(schema)
 
-    def reduce(self, function: Callable[[Block], T], merge: Merge[T], needs: Needs) -> T:
+    def reduce(self, function: Callable[[Block], T], merge: Merge[T], plan: ReadPlan) -> T:
         for file in self.schema.files:
             file.found.check_unchanged(will_be_read=False)
         held = self._held
-        if held is not None and held.serves(needs):
-            return fold(_blocks(held.parts, needs), function, merge)
-        parsed = self._parsed_for(needs)
+        if held is not None and held.serves(plan):
+            return fold(_blocks(held.parts, plan), function, merge)
+        parsed = self._parsed_for(plan)
         length = sum(sum(rows.lengths) for rows in parsed.rows.values())
         length += sum(file.length for file in self.schema.files if isinstance(file, TypedFile))
-        with closing(self._parts(needs, parsed, length)) as parts:
-            if 8 * length * len(needs.columns) > self._allowance:
-                return fold(_blocks(parts, needs), function, merge)
+        with closing(self._parts(plan, parsed, length)) as parts:
+            if 8 * length * len(plan.columns) > self._allowance:
+                return fold(_blocks(parts, plan), function, merge)
             kept: list[_Part] = []
-            result = fold(_blocks(_noting(parts, kept), needs), function, merge)
-        self._held = _Held(needs, kept)
+            result = fold(_blocks(_noting(parts, kept), plan), function, merge)
+        self._held = _Held(plan, kept)
         return result
 
-    def _parsed_for(self, needs: Needs) -> Parsed:
+    def _parsed_for(self, plan: ReadPlan) -> Parsed:
         """Parse those of the text files' columns that no earlier pass has asked for."""
         if all(isinstance(file, TypedFile) for file in self.schema.files):
             return self._parsed
@@ -95,33 +95,33 @@ class FileSource(Source):
                 self._spool, self._parsed = Spool(self._allowance), Parsed({}, {})
             known, rows = self._parsed
             lacking = [
-                self.schema.text_column(name, name in needs.labelled)
-                for name in needs.columns
-                if name not in known or (name in needs.labelled and not known[name].was_checked_as_labels)
+                self.schema.text_column(name, name in plan.labelled)
+                for name in plan.columns
+                if name not in known or (name in plan.labelled and not known[name].was_checked_as_labels)
             ]
             if lacking or not rows:
                 new = parse(self.schema, lacking, self._spool)
                 self._parsed = Parsed(known | new.columns, rows or new.rows)
             return self._parsed
 
-    def _parts(self, needs: Needs, parsed: Parsed, length: int) -> Generator[_Part, None, None]:
+    def _parts(self, plan: ReadPlan, parsed: Parsed, length: int) -> Generator[_Part, None, None]:
         position, before = 0, dict[str, Column]()
-        from_folders = {name: self._folder_column(name, name in needs.labelled) for name in needs.columns}
+        from_folders = {name: self._folder_column(name, name in plan.labelled) for name in plan.columns}
         types = {name: own.cell_type for name, own in parsed.columns.items()}
         types |= {name: found[1] for name, found in from_folders.items() if found is not None}
         constants = {name: found[0] for name, found in from_folders.items() if found is not None}
-        batches = read_ahead(self._batches(needs.columns, parsed, constants))
+        batches = read_ahead(self._batches(plan.columns, parsed, constants))
         with progress_bar(length, "row", "files") as bar, closing(batches):
             for columns, count, totals in batches:
-                skip = min(position, needs.lookback)
+                skip = min(position, plan.lookback)
                 if skip:
                     columns = {name: _joined(before[name], column, name) for name, column in columns.items()}
                 frame = BatchFrame(columns, skip + count, self.schema, types)
                 frame.totals = {skip + row: reason for row, reason in totals.items()}
                 yield _Part(frame, position - skip, skip)
                 position += count
-                if needs.lookback:
-                    before = {name: column[-needs.lookback :] for name, column in columns.items()}
+                if plan.lookback:
+                    before = {name: column[-plan.lookback :] for name, column in columns.items()}
                 bar.update(count)
         if not position:
             raise DataError(f"{self.paths[0]} has a header but no rows of data. Check the export.")
@@ -195,6 +195,6 @@ def _noting(parts: Iterable[_Part], kept: list[_Part]) -> Iterator[_Part]:
         yield part
 
 
-def _blocks(parts: Iterable[_Part], needs: Needs) -> Iterator[Block]:
+def _blocks(parts: Iterable[_Part], plan: ReadPlan) -> Iterator[Block]:
     for number, part in enumerate(parts):
-        yield from split_frame(part.frame, needs, (number,), part.origin, part.skip)
+        yield from split_frame(part.frame, plan, (number,), part.origin, part.skip)

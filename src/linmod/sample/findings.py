@@ -15,11 +15,13 @@ from linmod.data.columns import is_blank
 from linmod.data.date_text import is_date_text
 from linmod.data.labels import Labels, clean_text
 from linmod.data.source import Block, Source
-from linmod.design.recipe import SCOPES, Observed, Recipe
+from linmod.design.variables import Observed
 from linmod.errors import DataError
+from linmod.expression.bound import Expressions
 from linmod.expression.spelling import near_spelling
 from linmod.expression.user_functions import ExampleRow, example_row, treats_blocks_alike, treats_rows_alone
 from linmod.formula.syntax import Call, Chain, Node
+from linmod.sample.recipe import Recipe
 
 _MOST_EXAMPLES = 256
 
@@ -29,7 +31,7 @@ class WantedLabel(NamedTuple):
 
     comparison: Node
     variable: Node
-    scope: str
+    part_name: str
     text: str
 
 
@@ -40,7 +42,7 @@ class Findings(NamedTuple):
     whole_column_calls: frozenset[str] = frozenset()
     """The keys of calls of the user's functions that look at other rows."""
     examples: Mapping[tuple[str, str], tuple[ExampleRow, ...]] = {}
-    """For each scope and key of a call of a user's function, a row from each of some blocks."""
+    """For each part of the recipe and key of a call of a user's function, a row from each of some blocks."""
 
     def merge(self, other: "Findings") -> "Findings":
         types = dict(self.column_types)
@@ -71,7 +73,7 @@ def _common_type(name: str, first: ColumnType, second: ColumnType) -> ColumnType
 
 def examine(recipe: Recipe, block: Block) -> Findings:
     types = {}
-    for name in recipe.needs.columns:
+    for name in recipe.plan.columns:
         column = block.stored(name)
         if not is_blank(column):
             types[name] = type_of(column)
@@ -88,9 +90,9 @@ def examine(recipe: Recipe, block: Block) -> Findings:
 
 def _wanted_labels(recipe: Recipe, block: Block) -> Iterator[tuple[WantedLabel, set[str]]]:
     """Each label that is compared with text, and the labels that this text has in the block."""
-    for scope in SCOPES:
-        evaluator = recipe.evaluator(block, scope)
-        for node in (node for root in recipe.roots(scope) for node in recipe.env.walk(root)):
+    for part_name, part in recipe.parts.items():
+        evaluator = part.evaluator(block)
+        for node in (node for root in part.roots for node in recipe.env.walk(root)):
             if not isinstance(node, Chain) or node.operators not in (("==",), ("!=",), ("%in%",)):
                 continue
             variable, fixed = sorted(node.children, key=lambda side: not recipe.env.columns_in(side))
@@ -101,14 +103,14 @@ def _wanted_labels(recipe: Recipe, block: Block) -> Iterator[tuple[WantedLabel, 
             if texts and isinstance(values := evaluator.value(variable), Labels):
                 labels = set(values.texts)
                 for text in texts:
-                    yield WantedLabel(node, variable, scope, clean_text(text)), labels
+                    yield WantedLabel(node, variable, part_name, clean_text(text)), labels
 
 
 def _whole_column_calls(recipe: Recipe, block: Block) -> frozenset[str]:
     found = set()
-    for scope in SCOPES:
-        evaluator = recipe.evaluator(block, scope)
-        for call in recipe.env.user_calls(*recipe.roots(scope)):
+    for part in recipe.parts.values():
+        evaluator = part.evaluator(block)
+        for call in recipe.env.user_calls(*part.roots):
             arguments = list(evaluator.arguments(call).values())
             if not len(block) or treats_rows_alone(recipe.env.functions[call.function], call, arguments, block):
                 continue
@@ -120,19 +122,19 @@ def _whole_column_calls(recipe: Recipe, block: Block) -> frozenset[str]:
 
 def _examples(recipe: Recipe, block: Block) -> dict[tuple[str, str], tuple[ExampleRow, ...]]:
     examples: dict[tuple[str, str], tuple[ExampleRow, ...]] = {}
-    for scope in SCOPES:
-        evaluator = recipe.evaluator(block, scope)
-        for call in recipe.env.user_calls(*recipe.roots(scope)):
+    for part_name, part in recipe.parts.items():
+        evaluator = part.evaluator(block)
+        for call in recipe.env.user_calls(*part.roots):
             arguments = list(evaluator.arguments(call).values())
             if (row := example_row(recipe.env.functions[call.function], call, arguments, block)) is not None:
-                examples[scope, call.key] = (row,)
+                examples[part_name, call.key] = (row,)
     return examples
 
 
 def _check_across_blocks(recipe: Recipe, findings: Findings) -> None:
-    for scope in SCOPES:
-        for call in recipe.env.user_calls(*recipe.roots(scope)):
-            rows = findings.examples.get((scope, call.key), ())
+    for part_name, part in recipe.parts.items():
+        for call in recipe.env.user_calls(*part.roots):
+            rows = findings.examples.get((part_name, call.key), ())
             if len(rows) > 1 and not treats_blocks_alike(recipe.env.functions[call.function], call, rows):
                 raise _not_row_by_row(call)
 
@@ -151,12 +153,12 @@ def informed_recipe(recipe: Recipe, source: Source, findings: Findings) -> Recip
         with np.errstate(all="ignore"):
             _check_across_blocks(recipe, findings)
     if never_seen := findings.absent_labels - findings.present_labels:
-        slips = source.reduce(partial(_slips, recipe, never_seen), or_, recipe.needs)
+        slips = source.reduce(partial(_slips, recipe, never_seen), or_, recipe.plan)
         for wanted, label in sorted(slips.items(), key=lambda slip: slip[0].text):
             message = f"{wanted.variable.text} is never {wanted.text!r}. Did you mean {label!r}? If not, remove it."
             raise DataError(wanted.comparison.span.annotate(message))
     env = replace(recipe.env, column_types=findings.column_types)
-    return replace(recipe, env=env, whole_column_calls=findings.whole_column_calls)
+    return recipe.with_parts(lambda _, part: Expressions(part.roots, env, part.learned, findings.whole_column_calls))
 
 
 def _slips(recipe: Recipe, absent: frozenset[WantedLabel], block: Block) -> dict[WantedLabel, str]:

@@ -11,13 +11,14 @@ from linmod.arrays import Floats
 from linmod.data.memory import MemorySource
 from linmod.display.table import Table, titled
 from linmod.errors import DataError, LinmodError
-from linmod.fit import Batch, Fit
+from linmod.fit.result import Fit
 from linmod.inference.inference import Inference
 from linmod.linalg.layout import identity_layout
 from linmod.linalg.reduction import reduce_rows
 from linmod.linalg.rows import Rows, block_height
 from linmod.linalg.subspace import orthonormal, outside
 from linmod.linalg.triangle import Triangle, norms
+from linmod.sample.sample import Batch
 
 _OTHER_ROWS = "Fit both to the same complete rows, with the same weights; or use larger.test(...) on the added terms."
 
@@ -32,11 +33,11 @@ class _Inside(NamedTuple):
 def compare_nested(models: Sequence[Inference]) -> Table:
     if len(models) < 2:
         raise LinmodError("anova compares two or more models. For the terms of one model, call model.anova().")
-    ordered = sorted(models, key=lambda model: model.fit.solution.rank)
+    ordered = sorted(models, key=lambda model: model.fit.qr.rank)
     largest = ordered[-1]
     for model in ordered[:-1]:
         _check_comparable(model, largest)
-    rank = largest.fit.solution.rank
+    rank = largest.fit.qr.rank
     spaces = [_locate(model.fit, largest.fit) for model in ordered[:-1]] + [_Inside(np.eye(rank), np.zeros(rank))]
     rows = [(math.nan,) * 4]
     for position, (small, large) in enumerate(zip(spaces, spaces[1:])):
@@ -75,13 +76,13 @@ def _not_nested(small: Fit, large: Fit) -> LinmodError:
 
 def _locate(small: Fit, large: Fit) -> _Inside:
     """By column name where that is enough, and otherwise by one pass over the larger model's rows."""
-    places = large.design.coding.names.get_indexer(small.design.coding.names[small.solution.kept])
+    places = large.design.coding.names.get_indexer(small.design.coding.names[small.qr.kept])
     if (places >= 0).all() and small.design.formula.offsets == large.design.formula.offsets:
-        shared = [*places, large.solution.constant_column, -1]
-        if _same_moments(small, Triangle(large.solution.triangle.factor[:, shared], large.solution.shift[shared]), -2):
-            coordinates = large.solution.triangle.unshifted()[large.solution.kept][:, places]
-            return _Inside(orthonormal(coordinates), np.zeros(large.solution.rank))
-    triangle, rank = _joint_triangle(small, large), large.solution.rank
+        shared = [*places, large.qr.roles.constant, large.solution.column]
+        if _same_moments(small, Triangle(large.qr.triangle.factor[:, shared], large.qr.shift[shared]), -2):
+            coordinates = large.qr.triangle.unshifted()[large.qr.kept][:, places]
+            return _Inside(orthonormal(coordinates), np.zeros(large.qr.rank))
+    triangle, rank = _joint_triangle(small, large), large.qr.rank
     own = np.arange(rank + 1, triangle.factor.shape[1] - 2)
     shared = [*own, 0, -1]
     if not _same_moments(small, Triangle(triangle.factor[:, shared], triangle.shift[shared]), -2):
@@ -89,15 +90,15 @@ def _locate(small: Fit, large: Fit) -> _Inside:
     # The joint triangle starts with the constant; put the larger model's columns first instead.
     factor = triangle.unshifted()
     axes = orthonormal(factor[:, 1 : rank + 1])
-    axes *= np.sign(np.einsum("ij,ij->j", axes, factor[:, 1 : rank + 1]) * large.solution.inverse.diagonal())
+    axes *= np.sign(np.einsum("ij,ij->j", axes, factor[:, 1 : rank + 1]) * large.qr.inverse.diagonal())
     columns = factor[:, [*own, -2]]
     coordinates = axes.T @ columns
-    allowance = max(1e-8, 1e-14 * large.solution.condition) * norms(triangle.factor[1:, [*own, -2]]) + 1e-12 * norms(
+    allowance = max(1e-8, 1e-14 * large.qr.max_root_vif) * norms(triangle.factor[1:, [*own, -2]]) + 1e-12 * norms(
         columns
     )
-    if large.solution.rounding is not None:
+    if large.qr.rounding is not None:
         # The larger model may have aliased one of these columns, as a combination that holds only to float32's digits.
-        allowance += norms(large.solution.rounding[:, large.solution.kept] @ large.solution.inverse @ coordinates)
+        allowance += norms(large.qr.rounding[:, large.qr.kept] @ large.qr.inverse @ coordinates)
     if (norms(columns - axes @ coordinates) > allowance).any():
         raise _not_nested(small, large)
     return _Inside(orthonormal(coordinates[:, :-1]), coordinates[:, -1])
@@ -105,8 +106,8 @@ def _locate(small: Fit, large: Fit) -> _Inside:
 
 def _same_moments(small: Fit, other: Triangle, constant: int) -> bool:
     """Whether the other triangle is also one of the small model's kept columns, constant and response."""
-    own = [*small.solution.kept, small.solution.constant_column, -1]
-    ours, shift = small.solution.triangle.factor[:, own], small.solution.shift[own]
+    own = [*small.qr.kept, small.qr.roles.constant, small.solution.column]
+    ours, shift = small.qr.triangle.factor[:, own], small.qr.shift[own]
     theirs = other.factor + np.outer(other.factor[:, constant], other.shift - shift)
     scales = norms(ours) + 1e-6 * np.abs(shift - other.shift) * norms(ours)[constant] + 1e-300
     return np.allclose((ours / scales).T @ (ours / scales), (theirs / scales).T @ (theirs / scales), rtol=0, atol=1e-9)
@@ -116,29 +117,20 @@ def _joint_triangle(small: Fit, large: Fit) -> Triangle:
     """Of the constant, each model's kept columns (the larger's first), the gap between offsets, and the response."""
     source, sample, attached = large.sample.source, large.sample, small.sample.source.attached
     small, large = small.without_rows(), large.without_rows()
-    width = 3 + large.solution.rank + small.solution.rank
+    width = 3 + large.qr.rank + small.qr.rank
     layout = identity_layout(width, tuple(range(1, width)))
 
     def triangle(batch: Batch) -> Triangle:
-        ours, theirs = small.design.rows(small.design.restate(batch.observed)), batch.rows
-        matrices = [
-            fit.sample.layout.matrix(rows).T[fit.solution.kept] for fit, rows in ((large, theirs), (small, ours))
-        ]
-        columns = [ours.columns[0], *matrices[0], *matrices[1], theirs.columns[-1] - ours.columns[-1], ours.columns[-1]]
+        ours, theirs = small.design.rows(small.design.reevaluate(batch.observed)), batch.rows
+        matrices = [fit.sample.layout.matrix(rows).T[fit.qr.kept] for fit, rows in ((large, theirs), (small, ours))]
+        columns = [ours.constant, *matrices[0], *matrices[1], theirs.response - ours.response, ours.response]
         return reduce_rows(layout, Rows(columns, (), batch.rows.weights))
 
-    needs = large.design.recipe.needs
     if isinstance(source, MemorySource) and all(len(values) == source.frame.length for values in attached.values()):
         source = source.with_attached({**attached, **source.attached})
     if not set(small.design.predictors) <= {*source.names, *source.attached}:
         raise _not_nested(small, large)
-    sample = (
-        replace(sample, source=source)
-        .reading(small.design.predictors)
-        .needing(
-            lookback=max(needs.lookback, small.design.recipe.needs.lookback),
-            whole=needs.whole or small.design.recipe.needs.whole,
-            height=4 * block_height(width),
-        )
-    )
+    sample = replace(sample, source=source).reading(small.design.predictors, small.sample.plan.lookback)
+    plan = sample.plan._replace(whole=sample.plan.whole or small.sample.plan.whole, height=4 * block_height(width))
+    sample = replace(sample, plan=plan)
     return sample.reduce(triangle, Triangle.merge)

@@ -4,36 +4,39 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from operator import add
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from linmod.arrays import Floats
+from linmod.arrays import Bools, Floats
 from linmod.data.opening import open_source
 from linmod.data.source import Block, Source
 from linmod.design.design import Design
-from linmod.design.learning import is_array_option, learners, option_node, with_names_of
-from linmod.design.recipe import Observed
+from linmod.design.variables import Observed
 from linmod.display.numbers import percent
 from linmod.display.table import titled
 from linmod.errors import DataError, LinmodError, check_choice, counted, warn
+from linmod.expression.bound import Expressions
 from linmod.expression.functions.record import Logarithm
 from linmod.expression.names import bind
 from linmod.expression.values import floats
-from linmod.fit import Fit, labelled, linear_predictor, residuals
-from linmod.formula.syntax import Chain, Node
+from linmod.fit.result import Fit
+from linmod.formula.syntax import Chain
+from linmod.inference.covariances.covariance import Choice, Covariance
 from linmod.inference.distributions import check_level, t_critical
 from linmod.inference.inference import Inference
-from linmod.inference.rowwise import directions
 from linmod.linalg.rows import Rows
+from linmod.sample.binding import is_array_option, option_node
+from linmod.sample.row_filter import RowFilter
+from linmod.sample.sample import labelled
 
 _INTERVAL_COLUMNS = ["fit", "stderr", "lower", "upper"]
 
 
 def response_logarithm(design: Design) -> Logarithm | None:
     """The response as log(y + added)/rate; None if it is a plain column."""
-    env = design.recipe.env
+    env = design.env
     node = env.unwrapped(design.formula.response)
     if not node.children:
         return None
@@ -45,7 +48,7 @@ def response_logarithm(design: Design) -> Logarithm | None:
     if isinstance(inside, Chain) and inside.operators[0] in "+-":
         for sign, part in zip(("+", *inside.operators), inside.children):
             if not env.columns_in(part):
-                constant = floats(design.recipe.evaluator(None).value(part))[0]
+                constant = floats(design.expressions.evaluator(None).value(part))[0]
                 added += constant if sign == "+" else -constant
     return Logarithm(function.logarithm.rate, added)
 
@@ -66,11 +69,12 @@ class Predictor:
             return self._predict(rows, observed)
 
     def _predict(self, rows: Rows, observed: Observed) -> Floats:
-        fit = self.inference.fit
-        layout, solution = fit.sample.layout, fit.solution
-        values = linear_predictor(layout, solution, rows) + (0 if observed.offset is None else observed.offset)
-        if solution.aliased.size:
-            values[~np.concatenate([self._estimable(block) for block in rows.blocks(layout.width)])] = np.nan
+        least_squares = self.inference.fit.least_squares
+        values = least_squares.fitted(rows) + (0 if observed.offset is None else observed.offset)
+        if least_squares.qr.aliased.size:
+            values[~np.concatenate([self._estimable(block) for block in rows.blocks(least_squares.layout.width)])] = (
+                np.nan
+            )
         if self.interval is None:
             return self._undo(values, self.smearing)
         stderr, df = self._stderr(rows)
@@ -88,19 +92,19 @@ class Predictor:
 
     def _stderr(self, rows: Rows) -> tuple[Floats, Any]:
         inference = self.inference
-        layout, solution = inference.fit.sample.layout, inference.fit.solution
+        least_squares = inference.fit.least_squares
         if inference.covariance.meat is None:
-            squares = layout.squared_lengths(rows, solution.to_directions, solution.shift, solution.condition)
-            return inference.scale * np.sqrt(squares), inference.covariance.df
-        blocks = (directions(layout, solution, block) for block in rows.blocks(layout.width))
+            return inference.scale * np.sqrt(least_squares.unscaled_variances(rows)), inference.covariance.df
+        blocks = (least_squares.directions(block) for block in rows.blocks(least_squares.layout.width))
         stderr, df = zip(*((inference.stderr(block), inference.df(block)) for block in blocks))
         return np.concatenate(stderr), np.concatenate(df) if np.ndim(df[0]) else df[0]
 
-    def _estimable(self, rows: Rows) -> Any:
-        layout, solution = self.inference.fit.sample.layout, self.inference.fit.solution
-        picked = np.zeros((layout.width, len(solution.aliased)))
-        picked[solution.aliased, np.arange(len(solution.aliased))] = 1
-        return solution.is_estimable(directions(layout, solution, rows), layout.times(rows, picked, solution.shift))
+    def _estimable(self, rows: Rows) -> Bools:
+        least_squares = self.inference.fit.least_squares
+        qr = least_squares.qr
+        picked = np.zeros((qr.roles.width, len(qr.aliased)))
+        picked[qr.aliased, np.arange(len(qr.aliased))] = 1
+        return qr.is_estimable(least_squares.directions(rows), least_squares.layout.times(rows, picked, qr.shift))
 
     def _undo(self, values: Floats, smearing: float) -> Floats:
         if self.logarithm is None:
@@ -113,7 +117,9 @@ def predict(inference: Inference, newdata: Any, interval: str | None, level: flo
     check_choice("scale", scale, ("model", "response"))
     check_level(level)
     fit = inference.fit
-    predictor = Predictor(replace(inference, fit=fit.without_rows()), interval, level)
+    # Without an interval the covariance is not needed, and CR2's grows with the number of clusters.
+    covariance = inference.covariance if interval else Covariance(Choice(), "classical", fit.df_resid)
+    predictor = Predictor(Inference(fit.without_rows(), covariance), interval, level)
     if scale == "response" and (logarithm := response_logarithm(fit.design)):
         predictor = replace(predictor, logarithm=logarithm, smearing=_smearing(fit, logarithm))
     if weights is not None and interval != "prediction":
@@ -137,22 +143,22 @@ def predict(inference: Inference, newdata: Any, interval: str | None, level: flo
 
 
 def _smearing(fit: Fit, logarithm: Logarithm) -> float:
-    layout, solution = fit.sample.layout, fit.solution
+    least_squares = fit.least_squares
     return (
-        fit.sample.reduce_rows(lambda rows: np.exp(logarithm.rate * residuals(layout, solution, rows)).sum(), add)
+        fit.sample.reduce_rows(lambda rows: np.exp(logarithm.rate * least_squares.residuals(rows)).sum(), add)
         / fit.nobs
     )
 
 
 def _open_new(design: Design, newdata: Any) -> Source:
-    return open_source(newdata, lambda: design.predictors, design.recipe.env.column_types, keeps_empty_rows=True)
+    return open_source(newdata, lambda: design.predictors, design.env.column_types, keeps_empty_rows=True)
 
 
 def _predict_new(predictor: Predictor, newdata: Any, weights: Any, columns: str | list[str]) -> Any:
-    design = predictor.inference.fit.design
-    source, node = _open_new(design, newdata), None
+    fit = predictor.inference.fit
+    source, weights_expression = _open_new(fit.design, newdata), None
     if predictor.interval == "prediction" and predictor.weight is None:
-        design, source, node = _weights_for(design, source, weights)
+        weights_expression, source = _weights_for(fit.sample.row_filter, source, weights)
 
     def compute(rows: Rows, observed: Observed) -> Floats:
         values = predictor(rows, observed)
@@ -163,46 +169,60 @@ def _predict_new(predictor: Predictor, newdata: Any, weights: Any, columns: str 
             )
         return values
 
-    return tabulate_new(design, source, compute, columns, node)
+    return _tabulate_new(fit, source, compute, columns, weights_expression)
 
 
-def _weights_for(design: Design, source: Source, weights: Any) -> tuple[Design, Source, Node | None]:
-    recipe = design.recipe
+class _NewWeights(NamedTuple):
+    expression: Expressions | None
+    source: Source
+    """The new data, with the weights attached if they were an array."""
+
+
+def _weights_for(row_filter: RowFilter, source: Source, weights: object) -> _NewWeights:
+    """The new rows' weights: those given, or else the fit's own expression."""
+    fitted = row_filter.weights_expression
     if weights is None:
-        absent = (
-            []
-            if recipe.weights is None
-            else [c for c in recipe.env.columns_in(recipe.weights) if c not in source.names]
-        )
-        if absent:
-            cause = "were an array" if is_array_option(recipe.weights) else f"need the column {absent[0]!r}"
+        if absent := [name for name in fitted.env.columns_in(*fitted.roots) if name not in source.names]:
+            cause = "were an array" if is_array_option(row_filter.weights) else f"need the column {absent[0]!r}"
             raise DataError(
                 f"A prediction interval needs each new row's weight, and the fit's weights {cause}. Pass weights=."
             )
-        return design, source, recipe.weights
+        return _NewWeights(fitted if fitted.roots else None, source)
     node, source = option_node("weights", weights, source)
     assert node is not None
-    extended = with_names_of(replace(recipe, weights=node), bind([node], source, recipe.env.as_given()).env)
-    if any(call.key not in recipe.learned["weights"] for call in learners(extended, "weights")):
+    named = bind([node], source, fitted.env.as_given()).env
+    constants, functions = {**named.constants, **fitted.env.constants}, {**named.functions, **fitted.env.functions}
+    given = replace(fitted, roots=(node,), env=replace(fitted.env, constants=constants, functions=functions))
+    if not given.has_learned_all:
         raise LinmodError("Weights for new rows cannot learn from them, as mean() would. Write the number itself.")
-    return replace(design, recipe=extended), source, node
+    return _NewWeights(given, source)
 
 
-def tabulate_new(design: Design, source: Source, compute: Callable[[Rows, Observed], Floats], columns: str | list[str],
-                 weights: Node | None = None) -> Any:  # fmt: skip
+def _tabulate_new(
+    fit: Fit,
+    source: Source,
+    compute: Callable[[Rows, Observed], Floats],
+    columns: str | list[str],
+    weights: Expressions | None = None,
+) -> Any:
     """One row out for each row of new data, and NaN where it is incomplete."""
-    needed = design.predictors + ([] if weights is None else design.recipe.env.columns_in(weights))
-    design.recipe.check_applies_to_other_values(*([] if weights is None else [weights]))
+    design, needed = fit.design, list(fit.design.predictors)
+    if weights is not None:
+        weights.check_applies_to_other_values(*weights.roots)
+        needed += weights.env.columns_in(*weights.roots)
+    design.expressions.check_applies_to_other_values(*design.right_side)
+    plan = fit.sample.plan._replace(columns=tuple(dict.fromkeys(needed)))
+    plan.check_columns(source)
     shape = () if isinstance(columns, str) else (len(columns),)
 
     def table(block: Block) -> Any:
-        observed, lookback = design.observe_new(block, weights), design.recipe.needs.lookback
+        observed, lookback = design.observe_new(block, weights), plan.lookback
         if block.is_whole and 0 < len(block) <= lookback:
             warn(f"Lags are taken within the new data, so it must start with the {counted(lookback, 'row')} before.")
         values = compute(design.rows(observed), observed) if observed.size else np.zeros((0, *shape))
-        return labelled(observed.spread(values)[block.lead_in :], block.index[block.lead_in :], columns)
+        return labelled(observed.among_all_rows(values)[block.lead_in :], block.index[block.lead_in :], columns)
 
-    return source.tabulate(table, design.needs_of_new(source, needed), lambda: labelled(None, None, columns))
+    return source.tabulate(table, plan, lambda: labelled(None, None, columns))
 
 
 def design_matrix(fit: Fit, newdata: Any) -> Any:
@@ -214,4 +234,4 @@ def design_matrix(fit: Fit, newdata: Any) -> Any:
 
     if newdata is None:
         return fit.sample.tabulate(lambda batch: compute(batch.rows, batch.observed), names)
-    return tabulate_new(design, _open_new(design, newdata), compute, names)
+    return _tabulate_new(fit, _open_new(design, newdata), compute, names)

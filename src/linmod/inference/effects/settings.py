@@ -15,14 +15,15 @@ from linmod.data.labels import CATEGORIES, Labels, Level, label_text
 from linmod.data.source import Block
 from linmod.data.unpacking import from_pandas
 from linmod.design.design import Design
-from linmod.design.levels import Seen, in_order
-from linmod.design.recipe import Observed
+from linmod.design.levels import LevelTally, in_order
+from linmod.design.variables import Observed
 from linmod.display.numbers import significant
 from linmod.errors import DataError, LinmodError, suggestion
 from linmod.expression.statistics import Moments
 from linmod.expression.values import decimals
-from linmod.fit import Batch, Fit
+from linmod.fit.result import Fit
 from linmod.formula.syntax import Name
+from linmod.sample.sample import Batch
 
 Names = str | Sequence[str] | None
 At = Mapping[str, Any] | None
@@ -32,11 +33,11 @@ MAX_GRID = 2_000_000
 
 
 class Profile(NamedTuple):
-    """A raw variable over the fitted rows: numbers have `moments`, and labels `seen`."""
+    """A raw variable over the fitted rows: numbers have `moments`, and labels a `tally`."""
 
     moments: Moments | None
     is_binary: bool
-    seen: Seen | None
+    tally: LevelTally | None
     column_type: ColumnType = NUMBER
 
     def merge(self, other: "Profile") -> "Profile":
@@ -44,14 +45,14 @@ class Profile(NamedTuple):
             moments = self.moments.merge(other.moments)
             ends = {self.moments.lowest, self.moments.highest, other.moments.lowest, other.moments.highest}
             return Profile(moments, self.is_binary and other.is_binary and len(ends) <= 2, None, self.column_type)
-        if self.seen and other.seen:
-            return Profile(None, False, self.seen.merge(other.seen)[0])
-        return self if self.moments or self.seen else other
+        if self.tally and other.tally:
+            return Profile(None, False, self.tally.merge(other.tally)[0])
+        return self if self.moments or self.tally else other
 
     @property
     def levels(self) -> tuple[Level, ...]:
-        assert self.seen is not None
-        return tuple(in_order(self.seen))
+        assert self.tally is not None
+        return tuple(in_order(self.tally))
 
     @property
     def grid(self) -> Column:
@@ -66,7 +67,7 @@ def factor_columns(design: Design) -> dict[str, tuple[Level, ...]]:
     """The levels of each raw column that the model uses directly as a factor."""
     levels = {}
     for node, factor in zip(design.factor_nodes, design.factors):
-        node = design.recipe.env.unwrapped(node, through_factors=True)
+        node = design.env.unwrapped(node, through_factors=True)
         if isinstance(node, Name):
             levels[node.name] = factor.levels
     return levels
@@ -83,18 +84,18 @@ def profile(fit: Fit, names: Sequence[str], as_labels: Sequence[str] = ()) -> di
 
     found = dict(zip(names, fit.sample.reading(names).reduce(summarise, lambda a, b: list(map(Profile.merge, a, b)))))
     for name, levels in known.items():
-        if name in found and (seen := found[name].seen):
-            mass = dict(zip(map(label_text, seen.levels), seen.mass))
+        if name in found and (tally := found[name].tally):
+            weight = dict(zip(map(label_text, tally.levels), tally.weight))
             found[name] = Profile(
-                None, False, Seen(levels, CATEGORIES, np.array([mass[label_text(v)] for v in levels]))
+                None, False, LevelTally(levels, CATEGORIES, np.array([weight[label_text(v)] for v in levels]))
             )
     return found
 
 
 def _profile(column: Column) -> Profile:
     if isinstance(column, Labels):
-        mass = np.bincount(column.codes[column.codes >= 0], minlength=len(column.levels)).astype(float)
-        return Profile(None, False, Seen(column.levels, column.rules, mass))
+        weight = np.bincount(column.codes[column.codes >= 0], minlength=len(column.levels)).astype(float)
+        return Profile(None, False, LevelTally(column.levels, column.rules, weight))
     values = column.as_floats()
     values = values if math.isfinite(values.sum()) else values[np.isfinite(values)]
     if not len(values):
@@ -130,7 +131,7 @@ def read_settings(design: Design, at: At) -> Settings:
             raise DataError(
                 f"The values given for {name} are empty, missing or infinite. Give finite values or levels."
             )
-        fitted = design.recipe.env.column_types.get(name)
+        fitted = design.env.column_types.get(name)
         if fitted is not None and (fitted.shapes_labels or name not in factors):
             column = conform(column, fitted, name)
         settings[name] = column.as_labels() if name in factors else column
@@ -148,14 +149,14 @@ def combinations(settings: Settings, names: Sequence[str]) -> dict[str, Ints]:
 def observe_grid(design: Design, settings: Settings, positions: Mapping[str, Ints]) -> Observed:
     """The design's variables on a grid. A name without positions is at its first setting; lags are at rest."""
     count = max(map(len, positions.values()), default=1)
-    repeats = design.recipe.needs.lookback + 1
+    repeats = design.lookback + 1
     columns = {
         name: values[positions.get(name, np.zeros(count, int)).repeat(repeats)] for name, values in settings.items()
     }
     block = Block(ColumnFrame({}, count * repeats), 0, count * repeats, is_whole=True)
     rows = np.arange(repeats - 1, count * repeats, repeats)
     blank = Observed(block, rows, count, [None] * len(design.widths))
-    return design.restate(blank, columns)
+    return design.reevaluate(blank, columns)
 
 
 def setting_values(column: Column) -> list[Any]:

@@ -12,16 +12,15 @@ from linmod.arrays import Floats
 from linmod.data.labels import Labels
 from linmod.design.design import Design
 from linmod.design.levels import Factor
-from linmod.design.recipe import Observed
 from linmod.design.screening import RowList
+from linmod.design.variables import Observed
 from linmod.display.table import Table, titled
 from linmod.errors import LinmodError
 from linmod.expression.functions.record import Logarithm
 from linmod.expression.values import floats
-from linmod.fit import Batch, Fit, linear_predictor
-from linmod.inference.inference import Inference, linear, tidy_columns
-from linmod.inference.prediction import response_logarithm
-from linmod.inference.settings import (
+from linmod.fit.result import Fit
+from linmod.inference.effects.prediction import response_logarithm
+from linmod.inference.effects.settings import (
     At,
     Names,
     Settings,
@@ -32,8 +31,10 @@ from linmod.inference.settings import (
     settings_index,
     variable_names,
 )
+from linmod.inference.inference import Inference, linear, tidy_columns
 from linmod.linalg.layout import dense
 from linmod.linalg.rows import Rows, cell_index
+from linmod.sample.sample import Batch
 
 
 class _Change(NamedTuple):
@@ -80,12 +81,14 @@ class _NoSlopeError(LinmodError):
 
 
 def _slope_of(fit: Fit, name: str, elasticity: bool, logarithm: Logarithm | None) -> _Changes:
-    design, env = fit.design, fit.design.recipe.env
+    design, env = fit.design, fit.design.env
     numeric = [node for node, is_factor in zip(design.formula.variables, design.is_factor) if not is_factor]
     column_type = env.column_types.get(name)
     if name not in env.columns_in(*numeric, *design.formula.offsets) or (column_type and column_type.kind == "text"):
         raise _NoSlopeError(f"{name} is a factor in this model, so it has no slope. Use effect() or pairwise().")
-    design.recipe.check_applies_to_other_values(*(node for node in design.right_side if name in env.columns_in(node)))
+    design.expressions.check_applies_to_other_values(
+        *(node for node in design.right_side if name in env.columns_in(node))
+    )
     if not elasticity:
         return partial(_slope, design, name)
     if column_type and column_type.kind == "date":
@@ -99,7 +102,7 @@ def _slope(design: Design, name: str, observed: Observed) -> list[_Change]:
         raise _NoSlopeError(f"{name} enters this model only through steps, so it has no slope. Use effect().")
     undefined = ~np.isfinite(sum(rates.rows.columns, rates.offset))
     if undefined.any():
-        rows = RowList.of(observed.block, observed.spread(undefined.astype(float)) == 1)
+        rows = RowList.of(observed.block, observed.among_all_rows(undefined.astype(float)) == 1)
         raise LinmodError(
             f"The prediction has no finite slope in {name} in {rows}: there a function jumps, or is vertical as sqrt "
             "is at 0. Use effect() for a finite change, or choose other values with at=."
@@ -113,7 +116,7 @@ def _elasticity(
     """x·slope·g(fitted), made linear in the coefficients about their estimates."""
     layout, solution, rows = fit.sample.layout, fit.solution, fit.design.rows(observed)
     (slope,), x = slope_of(observed), floats(observed.used(observed.block.column(name)))
-    without_offset = linear_predictor(layout, solution, rows)
+    without_offset = fit.least_squares.fitted(rows)
     fitted = without_offset + (0 if observed.offset is None else observed.offset)
     if logarithm is None:
         g, g_slope = 1 / fitted, -1 / fitted**2
@@ -123,7 +126,7 @@ def _elasticity(
         g_slope = -g * g * logarithm.added / inside
     else:
         return [_scaled(slope, x * logarithm.rate)]
-    bend = x * g_slope * (layout.times_vector(slope.rows, solution.padded(solution.coef)) + slope.constant)
+    bend = x * g_slope * (layout.times_vector(slope.rows, solution.qr.padded(solution.coef)) + slope.constant)
     return [_scaled(slope, x * g), _scaled(_Change(rows, -without_offset), bend)]
 
 
@@ -157,7 +160,7 @@ def effect_table(inference: Inference, change: Mapping[str, Any], by: Names, at:
 
 def _set(design: Design, observed: Observed, settings: Settings, places: Mapping[str, int]) -> Observed:
     columns = {name: settings[name][np.full(len(observed.block), place)] for name, place in places.items()}
-    return design.restate(observed, columns) if columns else observed
+    return design.reevaluate(observed, columns) if columns else observed
 
 
 def _average(
@@ -171,7 +174,7 @@ def _average(
     everything: Settings = {name: Labels(np.arange(len(f.levels)), f.levels) for name, f in groups.items()} | settings
     positions, fixed = combinations(everything, [*settings, *groups]), combinations(settings, list(settings))
     sizes = [len(factor.levels) for factor in groups.values()]
-    count, shift = int(np.prod(sizes)), solution.shift
+    count, shift = int(np.prod(sizes)), solution.qr.shift
 
     def summarise(batch: Batch) -> Floats:
         observed, totals = batch.observed, []
@@ -202,9 +205,11 @@ def _average(
 def standardized_table(inference: Inference, level: float) -> Table:
     """Each coefficient times its column's standard deviation, over the response's."""
     fit = inference.fit
-    spreads, columns = fit.column_moments()[1], inference.coef_columns(level)
-    start = int(fit.solution.has_intercept)
-    ratios = spreads[: fit.solution.count] / (np.nan if fit.is_constant else spreads[-1] or np.nan)
+    deviations, columns = fit.column_moments()[1], inference.coef_columns(level)
+    start = int(fit.qr.roles.has_intercept)
+    ratios = deviations[: fit.qr.roles.design_width] / (
+        np.nan if fit.is_constant else deviations[fit.solution.column] or np.nan
+    )
     scaled = {
         name: (values if name in ("statistic", "p_value") else values * ratios)[start:]
         for name, values in columns.items()

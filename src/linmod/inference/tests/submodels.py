@@ -7,7 +7,7 @@ import numpy as np
 
 from linmod.arrays import Floats
 from linmod.design.compiler import compile_terms
-from linmod.fit import Fit
+from linmod.fit.result import Fit
 from linmod.formula.algebra import Term
 from linmod.formula.terms import Formula
 from linmod.linalg.subspace import lost_without, outside, submodel
@@ -48,9 +48,9 @@ class Submodels:
         design, solution = self.fit.design, self.fit.solution
         if self._has_margins(positions) or self._keeps_coding(positions):
             absent = [column for p in self.all_terms - positions for column in design.coding.term_columns[p]]
-            return lost_without(solution, absent)
+            return lost_without(solution.qr, absent)
         weights, _ = design.express(self._chosen(positions))
-        return outside(np.eye(solution.rank), submodel(solution, weights).rotation)
+        return outside(np.eye(solution.qr.rank), submodel(solution.qr, weights).rotation)
 
     def _chosen(self, positions: Positions) -> tuple[Term, ...]:
         return tuple(self.terms[position] for position in sorted(positions))

@@ -12,8 +12,9 @@ from linmod.errors import LinmodError, check_choice
 from linmod.fit.nesting import Nesting, factor_terms
 from linmod.inference.inference import Inference, Wald
 from linmod.inference.result import TestResult
-from linmod.inference.submodels import Submodels
-from linmod.inference.sum_to_zero import sum_to_zero
+from linmod.inference.tests.submodels import Submodels
+from linmod.inference.tests.sum_to_zero import sum_to_zero
+from linmod.linalg.solution import solve
 from linmod.linalg.subspace import Submodel, lost_without, outside, submodel
 
 _TITLES = {
@@ -32,16 +33,16 @@ class _TermTests(NamedTuple):
 
 def overall_wald(inference: Inference) -> Wald:
     fit, solution = inference.fit, inference.fit.solution
-    basis: Floats = np.eye(solution.rank)
-    if solution.has_intercept:
+    basis: Floats = np.eye(solution.qr.rank)
+    if solution.qr.roles.has_intercept:
         basis = basis[:, 1:]
-    elif solution.spans_constant:
-        basis = outside(basis, solution.coordinates[:, [solution.count]])
+    elif solution.qr.spans_constant:
+        basis = outside(basis, solution.qr.coordinates[:, [solution.qr.roles.design_width]])
     return inference.wald(basis)._replace(sum_sq=fit.ss_model)
 
 
 def overall_test(inference: Inference) -> TestResult:
-    is_centred = inference.fit.solution.spans_constant
+    is_centred = inference.fit.qr.spans_constant
     null = "the model explains no more than a constant" if is_centred else "all coefficients are zero (uncentred)"
     return inference.f_test("Overall F test", null, overall_wald(inference))
 
@@ -83,11 +84,11 @@ def anova_table(inference: Inference, kind: int | str, eta_squared: bool) -> Tab
 
 def _sequential(inference: Inference) -> _TermTests:
     solution = inference.fit.solution
-    if solution.is_sequential:
-        ordered = Submodel(solution, np.eye(solution.rank))
+    if solution.qr.is_sequential:
+        ordered = Submodel(solution.qr, np.eye(solution.qr.rank))
     else:  # a term has given way to a later one, and here it must come first again
-        ordered = submodel(solution, np.eye(solution.count))
-    kept, effects = ordered.solution.kept, ordered.solution.effects
+        ordered = submodel(solution.qr, np.eye(solution.qr.roles.design_width))
+    kept, effects = ordered.qr.kept, solve(ordered.qr).effects
     spans = [slice(*kept.searchsorted([c.start, c.stop])) for c in inference.fit.design.coding.term_columns]
     return _TermTests([inference.wald(ordered.rotation[:, span], effects[span]) for span in spans])
 
@@ -111,18 +112,18 @@ def _complement(basis: Floats, vectors: Floats) -> Floats:
 
 
 def _sum_to_zero(inference: Inference) -> _TermTests:
-    design, solution = inference.fit.design, inference.fit.solution
+    design, coded = inference.fit.design, inference.fit.qr
     nesting = Nesting(factor_terms(design), inference.fit.occupied)
     if design.factors:
         weights, term_columns = sum_to_zero(design, nesting)
-        solution, rotation = submodel(solution, weights)
-        rows = [inference.wald(rotation @ lost_without(solution, columns)) for columns in term_columns]
+        coded, rotation = submodel(coded, weights)
+        rows = [inference.wald(rotation @ lost_without(coded, columns)) for columns in term_columns]
     else:
-        rows = [inference.wald(lost_without(solution, columns)) for columns in design.coding.term_columns]
+        rows = [inference.wald(lost_without(coded, columns)) for columns in design.coding.term_columns]
     formula, notes = design.formula, [nesting.describe([node.text for node in design.factor_nodes])]
     if interacting := {v for term in formula.terms if len(term) > 1 for v in term if not design.is_factor[v]}:
         numbers = ", ".join(formula.variables[v].text for v in sorted(interacting))
         notes.append(f"A term that interacts with a number ({numbers}) is tested where that number is zero.")
-    if solution.aliased.size or not all(row.df for row in rows):
+    if coded.aliased.size or not all(row.df for row in rows):
         notes.append("Some columns are aliased, so each row tests the part of its hypothesis that the data can.")
     return _TermTests(rows, tuple(notes))

@@ -19,9 +19,10 @@ from linmod.design.design import Design
 from linmod.design.levels import Factor
 from linmod.errors import LinmodError
 from linmod.expression.values import floats
-from linmod.fit import Batch, Fit
 from linmod.fit.nesting import Factors, Nesting, find_occupied
-from linmod.inference.settings import MAX_GRID, Settings, combinations, setting_values
+from linmod.fit.result import Fit
+from linmod.inference.effects.settings import MAX_GRID, Settings, combinations, setting_values
+from linmod.sample.sample import Batch
 
 _NO_LEVEL = -1
 """The position of a nested factor in a cell of its parents that has no rows."""
@@ -128,7 +129,7 @@ def _terms(design: Design, discrete: Settings) -> list[Factors]:
     formula, numbers = design.formula, {name: number for number, name in enumerate(discrete)}
     groups = [[formula.variables[v] for v in term] for term in formula.terms] + [[node] for node in formula.offsets]
     terms = [
-        frozenset(numbers[name] for node in nodes for name in design.recipe.env.columns_in(node) if name in numbers)
+        frozenset(numbers[name] for node in nodes for name in design.env.columns_in(node) if name in numbers)
         for nodes in groups
     ]
     # In `g + g:x` a 0/1 number x has a slope in each group, and is not nested. A term of its own says so.

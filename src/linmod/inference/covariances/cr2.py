@@ -7,22 +7,20 @@ cluster's rows, so each cluster is first condensed to a triangle, and no matrix 
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
 
 import numpy as np
-import pandas as pd
 from scipy import sparse
 
 from linmod.arrays import Floats, Ints
-from linmod.fit import Batch, Fit, residuals
-from linmod.inference.clusters import check_cluster_count, number_clusters
+from linmod.fit.result import Fit
+from linmod.inference.covariances.clusters import check_cluster_count, cluster_names
+from linmod.inference.covariances.covariance import Choice, Covariance
+from linmod.linalg.keyed import KeyedRows, condense_by_key, merge_by_key
 from linmod.linalg.layout import multiply
+from linmod.linalg.least_squares import LeastSquares
 from linmod.linalg.rows import block_height
-from linmod.linalg.triangle import householder
-
-_Condensed = tuple[Any, Floats]
-"""Rows sorted by their cluster's key: the keys, and [X r] or [X W·X r]."""
-_SMALL_CLUSTER = 8
+from linmod.sample.sample import Batch
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,34 +49,34 @@ class Satterthwaite:
         return df
 
 
-def cr2_meat(fit: Fit) -> tuple[Floats, Satterthwaite, int]:
-    layout, solution, sigma = fit.sample.layout, fit.solution, fit.sigma
-    rank, is_weighted = solution.rank, fit.design.recipe.weights is not None
+def _condense_clusters(least_squares: LeastSquares, batch: Batch) -> KeyedRows:
+    """Each cluster's triangle of [X r], or of [X W·X r] with weights."""
+    ((codes, keys),) = batch.clusters
+    order, parts, height = codes.argsort(kind="stable"), [], 4 * block_height(least_squares.layout.width)
+    for start in range(0, len(order), height):
+        chosen = order[start : start + height]
+        rows = batch.rows[chosen]
+        design = least_squares.kept_columns(rows)
+        weighted = [] if rows.weights is None else [design * rows.weights]
+        values = np.vstack([design, *weighted, least_squares.residuals(rows) / least_squares.sigma]).T
+        parts.append(condense_by_key(keys[codes[chosen]], values))
+    return merge_by_key(*parts)
 
-    def summarise(batch: Batch) -> _Condensed:
-        groups, cluster_keys = number_clusters(batch.observed.clusters[0])
-        order, parts, height = groups.argsort(kind="stable"), [], 4 * block_height(layout.width)
-        for start in range(0, len(order), height):
-            chosen = order[start : start + height]
-            rows = batch.rows[chosen]
-            design = layout.matrix(rows, solution.shift).T[solution.kept]
-            weighted = [] if rows.weights is None else [design * rows.weights]
-            values = np.vstack([design, *weighted, residuals(layout, solution, rows) / sigma]).T
-            parts.append(_condense(cluster_keys[groups[chosen]], values))
-        return _join(*parts)
 
-    keys, values = fit.sample.reduce(summarise, _join)
-    starts = _starts(keys)
+def cr2(fit: Fit, choice: Choice) -> Covariance:
+    rank, is_weighted = fit.qr.rank, fit.sample.row_filter.weights is not None
+    clusters = fit.sample.reduce(partial(_condense_clusters, fit.least_squares), merge_by_key)
+    keys, values, starts = clusters.keys, clusters.values, clusters.starts
     check_cluster_count(len(starts))
-    plain = np.ascontiguousarray(multiply(values[:, :rank], solution.inverse))
-    weighted = multiply(values[:, rank:-1], solution.inverse) if is_weighted else plain
+    plain = np.ascontiguousarray(multiply(values[:, :rank], fit.qr.inverse))
+    weighted = multiply(values[:, rank:-1], fit.qr.inverse) if is_weighted else plain
     identity = np.eye(rank)
     rows, kernel = plain, -identity
     if is_weighted:
         rows = np.ascontiguousarray(np.hstack([plain, weighted]))
         kernel = np.block([[multiply(weighted.T, weighted), -identity], [-identity, 0 * identity]])
     adjusted, errors = np.empty_like(plain), values[:, -1:].copy()
-    del values
+    del values, clusters
     for members in _equal_clusters(starts, len(keys), block_height(len(kernel))):
         own = rows[members]
         spectrum, axes = np.linalg.eigh(np.eye(members.shape[1]) + own @ kernel @ own.swapaxes(1, 2))
@@ -86,7 +84,9 @@ def cr2_meat(fit: Fit) -> tuple[Floats, Satterthwaite, int]:
         roots = np.where(spectrum > 1e-10, spectrum, np.inf) ** -0.5
         adjusted[members] = (axes * roots[:, None, :]) @ (axes.swapaxes(1, 2) @ weighted[members])
     scores = sparse.csr_array((errors[:, 0], np.arange(len(keys)), np.append(starts, len(keys)))) @ adjusted
-    return multiply(scores.T, scores), Satterthwaite(rows, adjusted, starts, kernel), len(starts)
+    description = f"clustered by {cluster_names(fit)} ({len(starts):,} clusters; CR2, Satterthwaite df)"
+    df_of = Satterthwaite(rows, adjusted, starts, kernel)
+    return Covariance(choice, description, len(starts) - 1, multiply(scores.T, scores), df_of=df_of)
 
 
 def _equal_clusters(starts: Ints, length: int, height: int) -> Iterator[Ints]:
@@ -95,26 +95,3 @@ def _equal_clusters(starts: Ints, length: int, height: int) -> Iterator[Ints]:
     for size in np.unique(sizes):
         members = starts[sizes == size, None] + np.arange(size)
         yield from np.array_split(members, min(len(members), 1 + members.size // height))
-
-
-def _starts(keys: Any) -> Ints:
-    return np.append(0, (keys[1:] != keys[:-1]).nonzero()[0] + 1)
-
-
-def _condense(keys: Any, values: Floats) -> _Condensed:
-    """Replace each cluster that has more rows than nonzero columns by its triangle."""
-    starts, keep = _starts(keys), np.ones(len(keys), bool)
-    sizes = np.diff(starts, append=len(keys))
-    for start, size in zip(starts[sizes > _SMALL_CLUSTER].tolist(), sizes[sizes > _SMALL_CLUSTER].tolist()):
-        cluster = values[start : start + size]
-        used = np.flatnonzero(cluster.any(axis=0))
-        if size > len(used) > 0:
-            cluster[: len(used), used] = householder(cluster[:, used])
-            keep[start + len(used) : start + size] = False
-    return keys[keep], values[keep]
-
-
-def _join(*parts: _Condensed) -> _Condensed:
-    keys = np.concatenate([keys for keys, _ in parts])
-    order = pd.factorize(keys)[0].argsort(kind="stable")
-    return _condense(keys[order], np.vstack([values for _, values in parts])[order])

@@ -10,11 +10,10 @@ from linmod.arrays import Ints
 from linmod.data.source import RowsAbsentError
 from linmod.display.table import Table, titled
 from linmod.errors import LinmodError
-from linmod.fit import Fit
+from linmod.fit.result import Fit
 from linmod.formula.syntax import Node
-from linmod.inference.inference import Inference, Linear, linear, tidy_columns
-from linmod.inference.reference_grid import ReferenceGrid, reference_grid
-from linmod.inference.settings import (
+from linmod.inference.effects.reference_grid import ReferenceGrid, reference_grid
+from linmod.inference.effects.settings import (
     At,
     Names,
     Settings,
@@ -25,6 +24,7 @@ from linmod.inference.settings import (
     settings_index,
     variable_names,
 )
+from linmod.inference.inference import Inference, Linear, linear, tidy_columns
 from linmod.linalg.layout import dense
 
 
@@ -97,11 +97,11 @@ def _average_over_grid(fit: Fit, grid: ReferenceGrid, focus: list[str], cells: I
     formula, count = design.formula, len(cells)
 
     def averaged(nodes: Sequence[Node]) -> frozenset[str]:
-        names = {name for node in nodes for name in design.recipe.env.columns_in(node)}
+        names = {name for node in nodes for name in design.env.columns_in(node)}
         return frozenset(name for name in names if name not in focus and len(grid.settings[name]) > 1)
 
     columns: dict[frozenset[str], list[int]] = defaultdict(list)
-    columns[averaged(formula.offsets)].append(solution.constant_column)
+    columns[averaged(formula.offsets)].append(solution.qr.roles.constant)
     for term, own in zip(formula.terms, design.coding.term_columns):
         columns[averaged([formula.variables[v] for v in term])] += own
     weights, offset = np.zeros((count, layout.width)), np.zeros(count)
@@ -112,7 +112,7 @@ def _average_over_grid(fit: Fit, grid: ReferenceGrid, focus: list[str], cells: I
         shares = points.weights / np.bincount(means, points.weights)[means]
         has_empty_cell[means[points.is_empty]] = True
         observed = observe_grid(design, grid.settings, points.positions)
-        sums = layout.group_sums(design.rows(observed), shares, means, count, solution.shift)
+        sums = layout.group_sums(design.rows(observed), shares, means, count, solution.qr.shift)
         weights[:, chosen] = dense(sums)[:, chosen]
         if observed.offset is not None and names == averaged(formula.offsets):
             offset += np.bincount(means, shares * observed.offset, count)

@@ -12,9 +12,9 @@ from linmod.display.numbers import percent
 from linmod.display.table import Table, titled
 from linmod.errors import LinmodError, check_choice
 from linmod.inference.distributions import StudentizedRange, t_critical
+from linmod.inference.effects.means import Means, marginal_means
+from linmod.inference.effects.settings import MAX_GRID, At, Names, setting_texts, settings_index
 from linmod.inference.inference import Inference, tidy_columns
-from linmod.inference.means import Means, marginal_means
-from linmod.inference.settings import MAX_GRID, At, Names, setting_texts, settings_index
 from linmod.linalg.rows import block_height
 
 _ADJUSTMENTS = {
@@ -58,7 +58,7 @@ def _pairs(means: Means) -> list[Ints]:
 
 def _differences(inference: Inference, means: Means, pairs: Ints) -> Floats:
     """Three rows: estimates, standard errors and degrees of freedom."""
-    blocks = np.array_split(pairs, 1 + pairs.shape[1] // block_height(inference.fit.solution.rank), axis=1)
+    blocks = np.array_split(pairs, 1 + pairs.shape[1] // block_height(inference.fit.qr.rank), axis=1)
     return np.hstack([np.broadcast_arrays(*inference.assess(means.functions.difference(*block))) for block in blocks])
 
 

@@ -10,13 +10,14 @@ from scipy import special
 from linmod.arrays import Floats
 from linmod.display.table import Table, titled
 from linmod.errors import LinmodError, check_choice, counted, warn
-from linmod.fit import Fit, fit_formula
+from linmod.estimation.driver import estimate
+from linmod.estimation.options import Estimate, Options
+from linmod.fit.result import Fit
 from linmod.formula.syntax import label_of
 from linmod.formula.terms import parse_formula, update_formula
-from linmod.inference.estimation import Options, estimate_on
+from linmod.inference.effects.settings import Names
 from linmod.inference.inference import Inference, Wald
-from linmod.inference.settings import Names
-from linmod.inference.submodels import Positions, Submodels
+from linmod.inference.tests.submodels import Positions, Submodels
 from linmod.linalg.subspace import outside
 
 _LEAST_GAIN = 1e-7
@@ -38,7 +39,7 @@ def drop_terms(inference: Inference) -> Table:
     free = [position for position, above in enumerate(space.above) if not above]
     changes = [inference.wald(space.lost(space.all_terms - {position})) for position in free]
     labels = [space.formula.term_labels[position] for position in free]
-    return _table(fit, inference.note, "Dropping one term", labels, changes, _Size(fit.solution.rank, fit.ss_resid), -1)
+    return _table(fit, inference.note, "Dropping one term", labels, changes, _Size(fit.qr.rank, fit.ss_resid), -1)
 
 
 def add_terms(inference: Inference, options: Options, terms: str | Sequence[str]) -> Table:
@@ -53,7 +54,7 @@ def add_terms(inference: Inference, options: Options, terms: str | Sequence[str]
         if inference.covariance.choice.kind == "classical":
             changes.append(_classical_gain(space.fit, lost, space.lost(base | {position})))
         else:  # a robust covariance comes from the candidate's own residuals
-            candidate, _ = _refit(space, base | {position}, options)
+            candidate = _refit(space, base | {position}, options).inference
             own = Submodels(candidate.fit)
             changes.append(candidate.wald(own.lost(own.positions(current))))
     labels = [space.formula.term_labels[position] for position in candidates]
@@ -91,10 +92,11 @@ def _enlarged(fit: Fit, options: Options, *extras: str) -> Fit:
     texts = [extra for extra in extras if extra]
     if not texts:
         return fit
-    formula = parse_formula(update_formula(fit.design.formula, f". ~ . + ({') + ('.join(texts)})"))
+    text = update_formula(fit.design.formula, f". ~ . + ({') + ('.join(texts)})")
+    formula = parse_formula(text)
     if (formula.intercept, formula.offsets) != (fit.design.formula.intercept, fit.design.formula.offsets):
         raise LinmodError("Candidate terms cannot change the intercept or the offsets. Use update() for that.")
-    largest = fit_formula(formula, fit.sample.source, options.for_rows(), options.missing)
+    largest = estimate(text, fit.sample.source, options, dot=(), infer=False).inference.fit
     if largest.nobs < fit.nobs:
         warn(f"Candidates have missing values, so all models use {largest.nobs:,} of {fit.nobs:,} rows.")
     return largest
@@ -114,9 +116,7 @@ def _scope_text(fit: Fit, scope: Names) -> str:
     return expanded.right_side() if expanded.terms or expanded.offsets else ""
 
 
-def step(
-    inference: Inference, options: Options, scope: Names, keep: Names, direction: str, criterion: str
-) -> tuple[Inference, Options]:
+def step(inference: Inference, options: Options, scope: Names, keep: Names, direction: str, criterion: str) -> Estimate:
     check_choice("direction", direction, ("both", "backward", "forward"))
     check_choice("criterion", criterion, ("aic", "bic"))
     formula = inference.fit.design.formula
@@ -163,18 +163,19 @@ def _search(space: Submodels, current: Positions, locked: Positions, direction: 
         current = max(gains, key=gains.__getitem__)
 
 
-def _refit(space: Submodels, positions: Positions, options: Options) -> tuple[Inference, Options]:
+def _refit(space: Submodels, positions: Positions, options: Options) -> Estimate:
     """The model with only these terms, on the rows that are complete for all."""
     largest = space.formula
     right = largest.right_side(space.terms[position] for position in sorted(positions))
-    formula = parse_formula(f"{largest.response.text} ~ {right}")
+    text = f"{largest.response.text} ~ {right}"
+    formula = parse_formula(text)
     incomplete = [node for node in largest.variables if label_of(node) in space.fit.dropped.by_variable]
     required = (*options.required, *(node for node in incomplete if node not in formula.variables))
-    return estimate_on(formula, space.fit.sample.source, options._replace(required=required))
+    return estimate(text, space.fit.sample.source, options._replace(required=required), dot=())
 
 
 def _size(fit: Fit, lost: Floats) -> _Size:
     """Of the submodel that cannot fit these directions."""
-    rounding = _PERFECT_FIT * fit.solution.column_norms[-1]
+    rounding = _PERFECT_FIT * fit.solution.shifted_response_norm
     unexplained = lost.T @ fit.solution.effects
-    return _Size(fit.solution.rank - lost.shape[1], max(fit.ss_resid + float(unexplained @ unexplained), rounding**2))
+    return _Size(fit.qr.rank - lost.shape[1], max(fit.ss_resid + float(unexplained @ unexplained), rounding**2))

@@ -97,7 +97,7 @@ class _Reader:
             return self.evaluate(left) if right is None else _combine("-", self.evaluate(left), self.evaluate(right))
 
     def directions(self, gradients: Floats) -> Floats:
-        return gradients[:, self.solution.kept] @ self.solution.coef_directions
+        return gradients[:, self.solution.qr.kept] @ self.solution.qr.coef_directions
 
 
 def _scaled(gradient: Floats, factor: float) -> Floats:
@@ -156,16 +156,16 @@ def restriction_test(inference: Inference, given: Sequence[Any], alternative: st
         gradients.append(dual.gradient)
         nulls.append(f"{left.text} = {'0' if right is None else right.text}")
     null, solution = ", ".join(nulls), reader.solution
-    places = np.isin(solution.kept, whole_terms).nonzero()[0]
+    places = np.isin(solution.qr.kept, whole_terms).nonzero()[0]
     if not values and not len(places):
         raise FormulaError(
             f"Every column of {texts[0]} is aliased, so the data say nothing about it. Test another term."
         )
     if not values and alternative == "two-sided":
-        return inference.f_test("F test", null, inference.wald(orthonormal(solution.coef_directions[places].T)))
+        return inference.f_test("F test", null, inference.wald(orthonormal(solution.qr.coef_directions[places].T)))
     for place in places:
         values.append(solution.coef[place])
-        gradients.append(np.arange(solution.count) == solution.kept[place])
+        gradients.append(np.arange(solution.qr.roles.design_width) == solution.qr.kept[place])
     weights, gaps = _independent(np.array(gradients, float), np.array(values), inference)
     directions = reader.directions(weights)
     if alternative == "two-sided":
@@ -184,7 +184,7 @@ def restriction_test(inference: Inference, given: Sequence[Any], alternative: st
 def _check_restriction(dual: _Dual, node: Node, reader: _Reader) -> None:
     if dual.degree > 1:
         message = "This restriction is not linear in the coefficients. Rearrange it, or use estimate()."
-    elif aliased := [reader.names[column] for column in reader.solution.aliased if dual.gradient[column]]:
+    elif aliased := [reader.names[column] for column in reader.solution.qr.aliased if dual.gradient[column]]:
         message = f"{aliased[0]} is aliased, so the data say nothing about it. Leave it out of the hypothesis."
     elif not dual.gradient.any() or not np.isfinite([dual.value, *dual.gradient]).all():
         message = "This restricts no coefficient to a finite value. Write it as in 'a = 0.1' or 'a = b'."
@@ -202,7 +202,7 @@ def _independent(weights: Floats, gaps: Floats, inference: Inference) -> tuple[F
     rank = np.count_nonzero(np.abs(upper.diagonal()) > 1e-12)
     unit_gaps = (gaps / lengths)[order]
     implied = unit_gaps[:rank] @ solve_triangular(upper[:rank, :rank], upper[:rank, rank:])
-    size = np.abs(weights[:, inference.fit.solution.kept] * inference.fit.solution.coef).max() / lengths.min()
+    size = np.abs(weights[:, inference.fit.qr.kept] * inference.fit.solution.coef).max() / lengths.min()
     if not np.allclose(implied, unit_gaps[rank:], rtol=1e-9, atol=1e-9 * size):
         raise FormulaError("These restrictions contradict each other. Remove one.")
     return weights[order[:rank]], gaps[order[:rank]]

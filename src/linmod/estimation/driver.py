@@ -1,0 +1,70 @@
+"""The one function that takes a formula's text to a fitted model. `docs/architecture.md` follows its numbered steps."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from linmod.data.opening import open_source
+from linmod.errors import warn
+from linmod.estimation.options import Estimate, Options
+from linmod.expression.names import column_candidates
+from linmod.fit.fitting import fit_sample
+from linmod.formula.parser import parse_sides
+from linmod.formula.terms import parse_formula
+from linmod.inference.covariances.choice import estimate_covariance
+from linmod.inference.covariances.covariance import Choice
+from linmod.inference.inference import Inference
+from linmod.linalg.reduction import reduce_rows
+from linmod.sample.binding import bind_recipe, cluster_terms
+from linmod.sample.findings import informed_recipe
+from linmod.sample.learning import learn
+from linmod.sample.sample import Sample
+from linmod.sample.survey import check_rows, design_from, survey_source
+
+
+def estimate(
+    text: str, data: object, options: Options, *, dot: Sequence[str] | None = None, infer: bool = True
+) -> Estimate:
+    """Fit a model.
+
+    data: what the user gave, or the `Source` of an earlier fit.
+    dot: the columns that `.` in the formula draws on, if not all of the data's.
+    infer: False for a fit that only serves to compare submodels, and needs no robust covariance.
+    """
+    # 1. Open the data. A file needs the formula's names to find its header.
+    source = open_source(data, lambda: column_candidates(filter(None, parse_sides(text)), options.env))
+
+    # 2. Parse the text, and expand it into terms.
+    formula = parse_formula(text, source.dot_names if dot is None else dot)
+
+    # 3. Check the options and bind every name, so that a mistake is refused before any row is read.
+    clusters, source = cluster_terms(options.cluster, source)
+    choice = options.choice(len(clusters))
+    recipe, source = bind_recipe(formula, source, options.for_rows()._replace(cluster=clusters))
+
+    # 4. Let functions such as poly() and scale() learn from the data.
+    recipe = learn(recipe, source)
+
+    # Values that overflow are refused when the triangle is solved, so NumPy need not warn of them on the way.
+    with np.errstate(over="ignore", invalid="ignore"):
+        # 5. Survey the rows in one pass: drop the incomplete ones, tally the levels, and keep or condense the rest.
+        survey = survey_source(recipe, source)
+        recipe = informed_recipe(recipe, source, survey.findings)
+        check_rows(survey.nobs, survey.dropped, options.missing)
+
+        # 6. Code the terms as columns, now that the levels are known.
+        design = design_from(recipe, survey)
+        sample = Sample.of(source, recipe, design, survey.nobs, survey.function_totals)
+
+        # 7. Reduce the rows to a triangle. That takes a second pass only if the survey could not keep them.
+        rows = survey.coded_rows(design.factors)
+        triangle = sample.triangle() if rows is None else reduce_rows(sample.layout, rows)
+
+        # 8. Find the aliased columns, and solve.
+        fit = fit_sample(sample, triangle, survey.dropped, survey.log_weight)
+
+    # 9. Estimate the covariance.
+    if infer and not fit.is_testable:
+        warn(fit.untestable_reason)
+    covariance = estimate_covariance(fit, choice if infer else Choice("classical"))
+    return Estimate.of(Inference(fit, covariance), options.missing, options.env)

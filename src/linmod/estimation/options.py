@@ -1,0 +1,51 @@
+"""The options of `lm`, and a fitted model together with the options that made it."""
+
+import copy
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from linmod.errors import check_choice
+from linmod.formula.syntax import Node
+from linmod.inference.covariances.choice import choose_covariance
+from linmod.inference.covariances.covariance import Choice
+from linmod.inference.inference import Inference
+from linmod.sample.binding import RowOptions
+
+
+class Options(NamedTuple):
+    """As `lm` takes them, and so not yet checked; or as expressions, when they come from an earlier fit."""
+
+    weights: Any
+    subset: Any
+    missing: str
+    vcov: str
+    cluster: Any
+    lags: int | None
+    env: Mapping[str, Any]
+    required: tuple[Node, ...] = ()
+    """See `RowFilter.required`. Only stepwise selection sets it."""
+
+    def for_rows(self) -> RowOptions:
+        return RowOptions(self.weights, self.subset, self.cluster, self.env, self.required)
+
+    def choice(self, cluster_count: int) -> Choice:
+        check_choice("missing", self.missing, ("drop", "raise"))
+        return choose_covariance(self.vcov, cluster_count, self.lags)
+
+
+class Estimate(NamedTuple):
+    """All that a `Model` holds."""
+
+    inference: Inference
+    options: Options
+    """The options that would give this fit again from its own source. They share nothing with the user's arrays."""
+
+    @classmethod
+    def of(cls, inference: Inference, missing: str, env: Mapping[str, Any]) -> "Estimate":
+        row_filter, clusters = inference.fit.sample.row_filter, inference.fit.sample.side_columns.clusters
+        kind, lags = inference.covariance.choice
+        own_env = {name: copy.copy(value) if hasattr(value, "__len__") else value for name, value in env.items()}
+        required = row_filter.required.roots
+        return cls(
+            inference, Options(row_filter.weights, row_filter.subset, missing, kind, clusters, lags, own_env, required)
+        )

@@ -1,0 +1,123 @@
+"""From one fitted model to the next: with another formula, other options, or more rows."""
+
+from dataclasses import replace
+from typing import Any
+
+from linmod.data.memory import MemorySource
+from linmod.data.opening import open_source
+from linmod.errors import LinmodError, suggestion
+from linmod.estimation.driver import estimate
+from linmod.estimation.options import Estimate, Options
+from linmod.fit.extending import extend_fit
+from linmod.fit.result import Fit
+from linmod.formula.syntax import Node
+from linmod.formula.terms import update_formula
+from linmod.inference.covariances.choice import CLUSTERED, estimate_covariance
+from linmod.inference.inference import Inference
+from linmod.sample.binding import bind_recipe, is_array_option
+from linmod.sample.sample import Batch
+from linmod.sample.side_columns import cluster_title
+
+_COVARIANCE_OPTIONS = {"vcov", "cluster", "lags"}
+
+
+def update(old: Estimate, formula_change: str | None, changes: dict[str, Any]) -> Estimate:
+    """The model with changes. One that concerns only the covariance reuses the solution."""
+    known = ("data", *(name for name in Options._fields if name != "required"))
+    for name in changes.keys() - set(known):
+        raise TypeError(f"update() got an unexpected keyword argument {name!r}. {suggestion(name, known)}")
+    fit, data = old.inference.fit, changes.pop("data", None)
+    keeps_solution = formula_change is None and data is None and changes.keys() <= _COVARIANCE_OPTIONS
+    changes = _completed(changes, old.options)
+    options = old.options._replace(**changes)
+
+    if keeps_solution:
+        same_rows = _recluster(fit, options) if "cluster" in changes else fit
+        if same_rows is not None:
+            choice = options.choice(len(same_rows.sample.side_columns.clusters))
+            inference = Inference(same_rows, estimate_covariance(same_rows, choice))
+            return Estimate.of(inference, options.missing, options.env)
+
+    formula, source = fit.design.formula, fit.sample.source
+    text = formula.text if formula_change is None else update_formula(formula, formula_change)
+    if data is not None:
+        clusters = () if "cluster" in changes else fit.sample.side_columns.clusters
+        inherited = [options.weights, options.subset, *(term.variables[0] for term in clusters)]
+        if any(isinstance(node, Node) and is_array_option(node) for node in inherited):
+            raise LinmodError(
+                "This fit's weights, subset or clusters were arrays for the old rows. Pass them for the new."
+            )
+        return estimate(text, data, options._replace(required=()))
+    if "env" in changes and isinstance(source, MemorySource):
+        # Arrays from the old `env` were attached as columns, and would hide the new ones of the same name.
+        source = source.with_attached({name: v for name, v in source.attached.items() if name not in options.env})
+    return estimate(text, source, options, dot=formula.dot)
+
+
+def _completed(changes: dict[str, Any], old: Options) -> dict[str, Any]:
+    """Choosing one covariance lets go of the options that belonged to another."""
+    if "vcov" in changes:
+        kind = str(changes["vcov"]).upper()
+        if kind not in CLUSTERED:
+            changes.setdefault("cluster", None)
+        if kind != "HAC":
+            changes.setdefault("lags", None)
+    elif "cluster" in changes and (old.cluster if changes["cluster"] is None else old.vcov != "CR2"):
+        changes.update({"vcov": "classical", "lags": None} | changes)
+    if "env" in changes:
+        changes["env"] = {**old.env, **(changes["env"] or {})}
+    return changes
+
+
+def _recluster(fit: Fit, options: Options) -> Fit | None:
+    """The same fit under other clusters; None if they could change its rows, as a missing cluster does."""
+    sample = fit.sample
+    if not sample.side_columns.clusters and options.cluster is None:
+        return fit
+    if any(cluster_title(term) in fit.dropped.by_variable for term in sample.side_columns.clusters):
+        return None
+    recipe, source = bind_recipe(fit.design.formula, sample.source, options.for_rows())
+    env = replace(recipe.env, column_types=fit.design.env.column_types, is_untyped=fit.design.env.is_untyped)
+    learned = {**fit.design.expressions.learned, **sample.side_columns.expressions.learned}
+    expressions = replace(recipe.side_columns.expressions, env=env, learned=learned)
+    if not expressions.has_learned_all or env.user_calls(*expressions.roots):
+        return None
+
+    def lacks_cluster(batch: Batch) -> bool:
+        evaluator = expressions.evaluator(batch.observed.block)
+        return any(batch.observed.used(evaluator.labels(node).codes).min() < 0 for node in expressions.roots)
+
+    rebound = replace(sample, source=source, plan=recipe.plan)
+    if expressions.roots:
+        is_lacking: bool = rebound.reading(sample.plan.columns).reduce(lacks_cluster, max)
+        if is_lacking:
+            return None
+    design = replace(fit.design, expressions=replace(fit.design.expressions, env=env))
+    side_columns = replace(recipe.side_columns, expressions=expressions)
+    return replace(fit, sample=replace(rebound, design=design, side_columns=side_columns))
+
+
+def extend(old: Estimate, data: object, weights: object, subset: object) -> Estimate:
+    """The model with more rows. `weights` and `subset` are arrays for those rows, if the fit's were arrays."""
+    fit, choice, options = old.inference.fit, old.inference.covariance.choice, old.options
+    row_filter, plan = fit.sample.row_filter, fit.sample.plan
+    if choice.kind != "classical":
+        raise LinmodError(
+            "A robust covariance needs the old rows' new residuals, and extend does not read those rows. "
+            f"Write model.update(vcov='classical').extend(rows), then update that to vcov={options.vcov!r}."
+        )
+    if plan.lookback:
+        raise LinmodError(
+            "lag() and diff() need the old rows, which extend does not read. Fit the joined data instead."
+        )
+    for part in fit.sample.recipe.parts.values():
+        part.check_applies_to_other_values(*part.roots)
+    source = open_source(data, lambda: plan.columns, fit.design.env.column_types)
+    for name, node, values in (("weights", row_filter.weights, weights), ("subset", row_filter.subset, subset)):
+        if is_array_option(node) != (values is not None):
+            raise LinmodError(
+                f"extend takes {name}= when, and only when, the fit's {name} was an array. Expressions carry over."
+            )
+        source = source if values is None else source.attach(f"({name})", values)
+    extended = extend_fit(fit, source, options.missing)
+    return Estimate(Inference(extended, estimate_covariance(extended, choice)), options)

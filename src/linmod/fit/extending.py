@@ -1,0 +1,73 @@
+"""Adding rows to a fit by merging triangles, without reading the old rows."""
+
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from linmod.data.source import Block, JoinedSource, Source
+from linmod.design.screening import Dropped
+from linmod.fit.aliasing import factorise_design
+from linmod.fit.float32 import rounding_triangle
+from linmod.fit.nesting import Occupied, merge_occupied, occupied_by
+from linmod.fit.result import Fit
+from linmod.linalg.reduction import Reduction, plan_reduction
+from linmod.linalg.rows import CondensedRows
+from linmod.linalg.solution import solve
+from linmod.linalg.triangle import householder
+from linmod.sample.survey import check_rows
+
+
+class _NewRows(NamedTuple):
+    """What `extend_fit` keeps of some blocks of new rows."""
+
+    nobs: int
+    dropped: Dropped
+    log_weight: float
+    occupied: tuple[Occupied, ...]
+    condensed: CondensedRows | None
+    """None if no row is used."""
+
+    def merge(self, other: "_NewRows", reduction: Reduction) -> "_NewRows":
+        if self.condensed is None or other.condensed is None:
+            condensed = other.condensed if self.condensed is None else self.condensed
+        else:
+            condensed = reduction.merge(self.condensed, other.condensed)
+        return _NewRows(
+            self.nobs + other.nobs,
+            self.dropped.merge(other.dropped),
+            self.log_weight + other.log_weight,
+            merge_occupied(self.occupied, other.occupied),
+            condensed,
+        )
+
+
+def extend_fit(fit: Fit, source: Source, missing: str) -> Fit:
+    """The fit to the old rows and the source's, from the old triangle alone."""
+    design, plan, reader = fit.design, fit.sample.plan, fit.sample.reader
+    design.expressions.check_applies_to_other_values(*design.right_side)
+    plan.check_columns(source)
+    reduction = plan_reduction(fit.sample.layout, plan.height)
+    factor_sets = [table.factors for table in fit.occupied]
+
+    def summarise(block: Block) -> _NewRows:
+        batch = reader.read(block)
+        rows, observed = batch.rows, batch.observed
+        log_weight = 0.0 if rows.weights is None else float(np.log(rows.weights).sum())
+        condensed = reduction.condense(rows) if len(rows) else None
+        return _NewRows(len(rows), observed.dropped, log_weight, occupied_by(factor_sets, rows.codes), condensed)
+
+    new = source.reduce(summarise, partial(_NewRows.merge, reduction=reduction), plan)
+    check_rows(fit.nobs, new.dropped, missing)
+    solution = fit.solution
+    if new.condensed is not None:
+        rounding = solution.qr.rounding
+        if rounding is not None:
+            new_sample = replace(fit.sample, source=source, nobs=new.nobs, function_totals=None)
+            rounding = householder(np.vstack([rounding, rounding_triangle(new_sample)]))
+        solution = solve(factorise_design(design, fit.qr.triangle.merge(reduction.finish(new.condensed)), rounding))
+    joined = JoinedSource(fit.sample.source, source)
+    sample = replace(fit.sample, source=joined, nobs=fit.nobs + new.nobs, function_totals=None)
+    occupied = merge_occupied(fit.occupied, new.occupied)
+    return Fit(sample, solution, fit.dropped.merge(new.dropped).anonymous(), fit.log_weight + new.log_weight, occupied)

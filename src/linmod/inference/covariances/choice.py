@@ -1,0 +1,52 @@
+"""The kinds of covariance, and which options go with each. A new kind gets a file, and a line in `_ESTIMATORS`."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from linmod.errors import LinmodError, check_choice
+from linmod.fit.result import Fit
+from linmod.inference.covariances.clusters import cr1
+from linmod.inference.covariances.covariance import Choice, Covariance
+from linmod.inference.covariances.cr2 import cr2
+from linmod.inference.covariances.heteroskedastic import heteroskedastic
+from linmod.inference.covariances.newey_west import newey_west
+
+
+def _classical(fit: Fit, choice: Choice) -> Covariance:
+    return Covariance(choice, choice.kind, fit.df_resid)
+
+
+_ESTIMATORS: dict[str, Callable[[Fit, Choice], Covariance]] = {
+    "classical": _classical,
+    "HC0": heteroskedastic,
+    "HC1": heteroskedastic,
+    "HC2": heteroskedastic,
+    "HC3": heteroskedastic,
+    "HAC": newey_west,
+    "CR1": cr1,
+    "CR2": cr2,
+}
+CLUSTERED = ("CR1", "CR2")
+_KINDS = {kind.lower(): kind for kind in _ESTIMATORS}
+
+
+def choose_covariance(vcov: str, cluster_count: int, lags: int | None) -> Choice:
+    kind = _KINDS.get(str(vcov).lower(), vcov)
+    check_choice("vcov", kind, _KINDS.values())
+    if cluster_count and kind in ("classical", "HC1"):
+        kind = "CR1"
+    if cluster_count and kind not in CLUSTERED:
+        raise LinmodError(f"vcov={vcov!r} does not use clusters. Drop vcov= or cluster=, or choose vcov='CR2'.")
+    if kind in CLUSTERED and (not cluster_count or (kind == "CR2" and cluster_count > 1)):
+        raise LinmodError(f"vcov={vcov!r} needs one cluster variable, as in cluster='firm'.")
+    if lags is not None and (kind != "HAC" or not isinstance(lags, int | np.integer) or lags < 0):
+        raise LinmodError("lags= is a whole number from 0, and goes with vcov='HAC'.")
+    return Choice(kind, None if lags is None else int(lags))
+
+
+def estimate_covariance(fit: Fit, choice: Choice) -> Covariance:
+    if not fit.sigma > 0 or not fit.qr.rank:
+        # With no residuals or no coefficients there is nothing for a robust covariance to work on.
+        return _classical(fit, choice)
+    return _ESTIMATORS[choice.kind](fit, choice)

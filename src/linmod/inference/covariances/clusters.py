@@ -1,0 +1,85 @@
+"""The usual cluster-robust covariance, CR1, for one way of clustering or two."""
+
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from linmod.arrays import Floats, Keys
+from linmod.errors import DataError
+from linmod.fit.result import Fit
+from linmod.inference.covariances.covariance import Choice, Covariance
+from linmod.linalg.layout import multiply
+from linmod.linalg.least_squares import LeastSquares
+from linmod.linalg.rows import block_height
+from linmod.sample.binding import is_array_option
+from linmod.sample.groups import groups_of_keys
+from linmod.sample.sample import Batch
+
+
+class _Sums(NamedTuple):
+    """For each cluster seen so far, the sum over its rows of w·r·x/σ."""
+
+    keys: Keys
+    totals: Floats | sparse.csr_array
+
+    def merge(self, other: "_Sums") -> "_Sums":
+        places, keys = groups_of_keys(np.concatenate([self.keys, other.keys]))
+        stacked: Floats | sparse.csr_array
+        if isinstance(self.totals, np.ndarray) and isinstance(other.totals, np.ndarray):
+            stacked = np.vstack([self.totals, other.totals])
+        else:
+            stacked = sparse.csr_array(sparse.vstack([sparse.csr_array(self.totals), sparse.csr_array(other.totals)]))
+        if len(keys) == len(places):
+            return _Sums(keys, stacked)
+        adding = sparse.csc_array((np.ones(len(places)), places, np.arange(len(places) + 1))).tocsr()
+        return _Sums(keys, adding @ stacked)
+
+
+def cr1(fit: Fit, choice: Choice) -> Covariance:
+    """The meat is Σ sₘsₘᵀ over the clusters' summed scores, times G/(G − 1)·(n − 1)/(n − p)."""
+    sums = fit.sample.reduce(partial(_sum_by_cluster, fit.least_squares), _merge_each)
+    meats = [_meat(fit, own) for own in sums]
+    counts = [len(own.keys) for own in sums[:2]]
+    sizes, df = " and ".join(f"{count:,}" for count in counts), min(counts) - 1
+    description = f"clustered by {cluster_names(fit)} ({sizes} clusters; CR1, t with {df:,} df)"
+    if len(meats) == 1:
+        return Covariance(choice, description, df, meats[0])
+    # Cameron, Gelbach and Miller's: rows that share both clusters are in each of the first two, and so count twice.
+    first, second, both = meats
+    return Covariance(choice, description, df, first + second - both, one_way_meats=(first, second))
+
+
+def cluster_names(fit: Fit) -> str:
+    terms = fit.sample.side_columns.clusters
+    return " and ".join(term.label.strip("()") if is_array_option(term.variables[0]) else term.label for term in terms)
+
+
+def check_cluster_count(count: int) -> None:
+    if count < 2:
+        raise DataError("All rows are in one cluster. Cluster on a variable with several values.")
+
+
+def _sum_by_cluster(least_squares: LeastSquares, batch: Batch) -> list[_Sums]:
+    """The sums for each way of clustering, and then for the pairs that two ways form."""
+    rows, ways = batch.rows, batch.clusters
+    if len(ways) == 2:
+        ways.append(ways[0].crossed(ways[1]))
+    scale, shift = rows.weigh(least_squares.scaled_residuals(rows)), least_squares.qr.shift
+    return [_Sums(keys, least_squares.layout.group_sums(rows, scale, codes, len(keys), shift)) for codes, keys in ways]
+
+
+def _merge_each(firsts: list[_Sums], seconds: list[_Sums]) -> list[_Sums]:
+    return [first.merge(second) for first, second in zip(firsts, seconds)]
+
+
+def _meat(fit: Fit, sums: _Sums) -> Floats:
+    count, height = len(sums.keys), block_height(fit.sample.layout.width)
+    check_cluster_count(count)
+    totals = sums.totals if isinstance(sums.totals, np.ndarray) else sums.totals.tocsr()
+    meat = np.zeros((fit.qr.rank, fit.qr.rank))
+    for start in range(0, count, height):
+        scores = multiply(totals[start : start + height], fit.qr.to_directions)
+        meat += multiply(scores.T, scores)
+    return meat * count / (count - 1) * (fit.nobs - 1) / fit.df_resid

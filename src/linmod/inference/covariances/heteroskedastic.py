@@ -1,0 +1,57 @@
+"""The heteroskedasticity-robust covariances HC0 to HC3 (White; MacKinnon and White)."""
+
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from linmod.arrays import Floats
+from linmod.fit.result import Fit
+from linmod.inference.covariances.covariance import Choice, Covariance
+from linmod.linalg.layout import multiply
+from linmod.linalg.least_squares import LEVERAGE_ONE, LeastSquares
+from linmod.linalg.reduction import Reduction, plan_reduction
+from linmod.linalg.rows import CondensedRows
+from linmod.sample.sample import Batch
+
+_LEVERAGE_POWERS = {"HC0": 0, "HC1": 0, "HC2": 1, "HC3": 2}
+_NO_RESIDUAL = 1e-8
+"""A squared scaled residual below this may be that of a row with leverage 1."""
+
+
+class _Reweighted(NamedTuple):
+    condensed: CondensedRows
+    leverage_one: list[Floats]
+    """The rows of Q that have leverage 1."""
+
+    def merge(self, other: "_Reweighted", reduction: Reduction) -> "_Reweighted":
+        return _Reweighted(reduction.merge(self.condensed, other.condensed), self.leverage_one + other.leverage_one)
+
+
+def heteroskedastic(fit: Fit, choice: Choice) -> Covariance:
+    """The meat is Σ ωᵢ·qᵢqᵢᵀ with ωᵢ = rᵢ²/(1 − hᵢ)ᵖ, so it comes from the design's triangle under the weights ω."""
+    reduction = plan_reduction(fit.sample.layout, fit.nobs)
+    condense = partial(_condense, fit.least_squares, reduction, _LEVERAGE_POWERS[choice.kind])
+    condensed, leverage_one = fit.sample.reduce(condense, partial(_Reweighted.merge, reduction=reduction))
+    root = multiply(reduction.finish(condensed).factor, fit.qr.to_directions)
+    meat = multiply(root.T, root)
+    if choice.kind == "HC1":
+        meat *= fit.nobs / fit.df_resid
+    description = f"heteroskedasticity-robust ({choice.kind})"
+    return Covariance(choice, description, fit.df_resid, meat, np.vstack(leverage_one) if leverage_one else None)
+
+
+def _condense(least_squares: LeastSquares, reduction: Reduction, power: int, batch: Batch) -> _Reweighted:
+    rows, projected = batch.rows, batch.projected_leverage
+    weights, leverage_one = np.square(least_squares.scaled_residuals(rows)), []
+    # Only a row with no residual can have leverage 1, so HC0 and HC1 need look no further than those.
+    checked = slice(None) if power else (weights < _NO_RESIDUAL).nonzero()[0]
+    if len(suspects := rows[checked]):
+        rest = 1 - least_squares.leverage(suspects, None if projected is None else projected[checked])
+        if (alone := (rest < LEVERAGE_ONE).nonzero()[0]).size:
+            leverage_one.append(least_squares.q_rows(suspects[alone]))
+            rest[alone] = np.inf
+        weights[checked] /= rest**power
+    reweighted = rows.reweighted(weights if rows.weights is None else weights * rows.weights)
+    subtract = least_squares.layout.input_shift(least_squares.qr.shift)
+    return _Reweighted(reduction.condense(reweighted, subtract), leverage_one)

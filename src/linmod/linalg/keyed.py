@@ -1,0 +1,48 @@
+"""A reduction keyed by group: each group's rows become a triangle of their own."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from linmod.arrays import Floats, Ints, Keys
+from linmod.linalg.triangle import householder
+
+_SMALL_GROUP = 8
+"""A group of no more rows than this is left as it is, since a QR would save less than it costs."""
+
+
+class KeyedRows(NamedTuple):
+    """Rows of a matrix, group by group. A group's rows have the cross products of all that it has been given."""
+
+    keys: Keys
+    """Each row's group. Equal keys are adjacent."""
+    values: Floats
+
+    @property
+    def starts(self) -> Ints:
+        """The first row of each group."""
+        return np.append(0, (self.keys[1:] != self.keys[:-1]).nonzero()[0] + 1)
+
+
+def condense_by_key(keys: Keys, values: Floats) -> KeyedRows:
+    """Replace each group that has more rows than nonzero columns by its triangle. Equal keys must be adjacent.
+
+    `values` is overwritten.
+    """
+    starts, keep = KeyedRows(keys, values).starts, np.ones(len(keys), bool)
+    sizes = np.diff(starts, append=len(keys))
+    for start, size in zip(starts[sizes > _SMALL_GROUP].tolist(), sizes[sizes > _SMALL_GROUP].tolist()):
+        group = values[start : start + size]
+        used = np.flatnonzero(group.any(axis=0))
+        if size > len(used) > 0:
+            group[: len(used), used] = householder(group[:, used])
+            keep[start + len(used) : start + size] = False
+    return KeyedRows(keys[keep], values[keep])
+
+
+def merge_by_key(*parts: KeyedRows) -> KeyedRows:
+    """Bring each group's rows together from all the parts, and condense them."""
+    keys = np.concatenate([part.keys for part in parts])
+    order = pd.factorize(keys)[0].argsort(kind="stable")
+    return condense_by_key(keys[order], np.vstack([part.values for part in parts])[order])

@@ -1,0 +1,66 @@
+"""A fitted model as a function of rows."""
+
+from dataclasses import dataclass
+
+from linmod.arrays import Floats
+from linmod.linalg.factorisation import Factorisation
+from linmod.linalg.layout import Layout
+from linmod.linalg.rows import Rows
+from linmod.linalg.solution import Solution
+
+LEVERAGE_ONE = 1e-10
+"""A leverage this close to 1 is 1."""
+
+
+@dataclass(frozen=True, eq=False)
+class LeastSquares:
+    """The quantities that a fit has for each row. It holds no rows itself, so a pass may send it to any worker."""
+
+    layout: Layout
+    solution: Solution
+    sigma: float
+
+    @property
+    def qr(self) -> Factorisation:
+        return self.solution.qr
+
+    def fitted(self, rows: Rows) -> Floats:
+        """X·b, without any offset."""
+        coef = self.qr.padded(self.solution.shifted_coef)
+        return self.layout.times_vector(rows, coef, self.qr.shift) + self.solution.response_shift
+
+    def residuals(self, rows: Rows) -> Floats:
+        """y − X·b, unweighted."""
+        weights = self.solution.residual_weights(self.solution.shifted_coef)
+        return self.layout.times_vector(rows, weights, self.qr.shift)
+
+    def scaled_residuals(self, rows: Rows) -> Floats:
+        """√w·r/σ, which under the model all have about unit variance."""
+        return rows.weigh(self.residuals(rows)) / self.sigma
+
+    def kept_columns(self, rows: Rows) -> Floats:
+        """The shifted design without its aliased columns, transposed: a row for each column."""
+        return self.layout.matrix(rows, self.qr.shift).T[self.qr.kept]
+
+    def directions(self, rows: Rows) -> Floats:
+        """x·R⁻¹ for each row: the direction of its fitted value."""
+        return self.layout.times(rows, self.qr.to_directions, self.qr.shift)
+
+    def q_rows(self, rows: Rows) -> Floats:
+        """These rows of Q, which are √w·x·R⁻¹."""
+        return rows.weigh(self.directions(rows))
+
+    def scores(self, rows: Rows) -> Floats:
+        """Each row's contribution to Qᵀy's error, in units of σ: its row of Q times its scaled residual."""
+        return self.q_rows(rows) * self.scaled_residuals(rows)[:, None]
+
+    def unscaled_variances(self, rows: Rows) -> Floats:
+        """x·(XᵀWX)⁻¹·xᵀ for each row: the classical variance of its fitted value, over σ²."""
+        return self.layout.squared_lengths(rows, self.qr.to_directions, self.qr.shift, self.qr.max_root_vif)
+
+    def leverage(self, rows: Rows, projected: Floats | None = None) -> Floats:
+        """The diagonal of the hat matrix. `projected` is the part due to effects that were taken out of the rows."""
+        leverage = self.unscaled_variances(rows)
+        if rows.weights is not None:
+            leverage *= rows.weights
+        return leverage if projected is None else leverage + projected

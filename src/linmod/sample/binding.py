@@ -1,0 +1,107 @@
+"""Binding a formula and the options about rows to the columns of a source. No row is read here."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from linmod.data.source import ReadPlan, Source
+from linmod.design.design import block_height_for
+from linmod.errors import LinmodError
+from linmod.expression.bound import Expressions
+from linmod.expression.evaluate import Evaluator
+from linmod.expression.names import bind
+from linmod.formula.groups import GroupTerm, parse_groups
+from linmod.formula.parser import parse_expression
+from linmod.formula.syntax import Name, Node, name_node
+from linmod.formula.terms import Formula
+from linmod.sample.recipe import Recipe
+from linmod.sample.row_filter import RowFilter
+from linmod.sample.side_columns import SideColumns
+
+
+class RowOptions(NamedTuple):
+    """The options of `lm` that decide the rows and their weights: text, arrays, or nodes from an earlier fit."""
+
+    weights: Any = None
+    subset: Any = None
+    cluster: Any = None
+    env: Mapping[str, Any] = {}
+    required: tuple[Node, ...] = ()
+
+
+def cluster_terms(cluster: Any, source: Source) -> tuple[tuple[GroupTerm, ...], Source]:
+    """The option `cluster` as terms over the source, to which any arrays are attached."""
+    terms: list[GroupTerm] = []
+    for item in _cluster_items(cluster):
+        if isinstance(item, GroupTerm):
+            terms.append(item)
+        elif isinstance(item, str) and item not in source.names:
+            terms += parse_groups(item)
+        else:
+            node, source = option_node("second cluster" if terms else "cluster", item, source)
+            terms += [GroupTerm((node,))] if node else []
+        if len(terms) > 2:
+            raise LinmodError("cluster takes one or two terms. For the cells that several columns form, write 'a:b'.")
+    return tuple(dict.fromkeys(terms)), source
+
+
+def _cluster_items(cluster: Any) -> Sequence[Any]:
+    """A list may hold one or two ways of clustering, or be itself a cluster for each row."""
+    if cluster is None:
+        return ()
+    if isinstance(cluster, pd.DataFrame):
+        return [values for _, values in cluster.items()]
+    if not isinstance(cluster, list | tuple):
+        return (cluster,)
+    if not all(isinstance(item, str | GroupTerm) or np.ndim(item) for item in cluster):
+        return (cluster,)
+    has_repeats = len(cluster) > 2 and len(cluster) > len(set(map(str, cluster)))
+    return (cluster,) if has_repeats else cluster
+
+
+def option_node(name: str, value: Any, source: Source) -> tuple[Node | None, Source]:
+    """An option as an expression over the source, to which an array is attached as a hidden column."""
+    if value is None or isinstance(value, Node):
+        return value, source
+    if isinstance(value, str):
+        return (name_node(value) if value in source.names else parse_expression(value)), source
+    # An infinite weight is an error only on a row that is used, which is just what a weight that is lacking should be.
+    return name_node(f"({name})"), source.attach(f"({name})", value, np.inf if name == "weights" else None)
+
+
+def is_array_option(node: Node | None) -> bool:
+    return isinstance(node, Name) and node.name in ("(weights)", "(subset)", "(cluster)", "(second cluster)")
+
+
+class BoundRecipe(NamedTuple):
+    recipe: Recipe
+    source: Source
+    """The source that was given, with a hidden column for each option that was an array."""
+
+
+def bind_recipe(formula: Formula, source: Source, options: RowOptions) -> BoundRecipe:
+    """Look up every name. The recipe's functions have yet to learn from the data."""
+    weights_node, source = option_node("weights", options.weights, source)
+    subset_node, source = option_node("subset", options.subset, source)
+    clusters, source = cluster_terms(options.cluster, source)
+    if not isinstance(options.env, Mapping):
+        raise LinmodError("env must be a mapping of names to values, such as {'k': 3}.")
+    variables = (formula.response, *formula.variables, *formula.offsets)
+    side_variables = tuple(node for term in clusters for node in term.variables)
+    weights = () if weights_node is None else (weights_node,)
+    subset = () if subset_node is None else (subset_node,)
+    roots = [*variables, *options.required, *side_variables, *weights, *subset]
+    source, columns, env, has_calls = bind(roots, source, options.env)
+
+    lookback, labelled = 0, [node for node in side_variables if env.is_column(node)]
+    if has_calls:
+        lookback = max(map(Evaluator(None, env, {}).lookback, roots))
+        labelled += env.read_as_labels(*roots)
+    plan = ReadPlan(
+        columns, lookback, block_height_for(formula), bool(env.functions), frozenset(env.columns_in(*labelled))
+    )
+    row_filter = RowFilter(Expressions(subset, env), Expressions(weights, env), Expressions(options.required, env))
+    side_columns = SideColumns(Expressions(side_variables, env), clusters)
+    return BoundRecipe(Recipe(formula, Expressions(variables, env), row_filter, side_columns, plan), source)

@@ -1,0 +1,134 @@
+"""The passes in which functions such as `poly` and `scale` learn what they need from the data."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from linmod.arrays import Bools
+from linmod.data.column_types import ColumnType, type_of
+from linmod.data.source import Block, ReadPlan, Source
+from linmod.design.screening import RowList
+from linmod.errors import DataError
+from linmod.expression.bound import Expressions, learning_calls
+from linmod.expression.evaluate import blame
+from linmod.expression.functions import named_arguments
+from linmod.expression.functions.record import Learning, State
+from linmod.expression.statistics import Pass
+from linmod.expression.values import as_quantity, needs_rows
+from linmod.formula.syntax import Call
+from linmod.sample.recipe import Recipe
+
+_RowChooser = Callable[[Block], Bools | None]
+"""Gives the rows of a block to learn from; None for all."""
+
+
+def learn(recipe: Recipe, source: Source) -> Recipe:
+    """The recipe with what its functions learned. Each part learns from the rows that the parts before it keep.
+
+    So in `subset="x > mean(x)"` the mean is that of all rows, and in the formula it is that of the subset.
+    """
+    if recipe.is_plain:
+        return recipe
+    recipe = _learn_parts(recipe, source, ("subset",), Block.own_rows)
+    recipe = _learn_parts(recipe, source, ("weights",), recipe.row_filter.selected)
+    return _learn_parts(recipe, source, ("model", "required", "side"), recipe.row_filter.candidates)
+
+
+def _learn_parts(recipe: Recipe, source: Source, names: tuple[str, ...], choose_rows: _RowChooser) -> Recipe:
+    roots = tuple(root for name, part in recipe.parts.items() if name in names for root in part.roots)
+    learned = _run_learners(Expressions(roots, recipe.env), source, recipe.plan, choose_rows)
+    if not learned:
+        return recipe
+    return recipe.with_parts(lambda name, part: replace(part, learned=learned) if name in names else part)
+
+
+class _Waiting(NamedTuple):
+    """A learner that is part of the way, and the pass that it needs next."""
+
+    learning: Learning
+    needed: Pass
+
+
+class _Summary(NamedTuple):
+    """What a pass found for one learner, and the type of the column that it looked at."""
+
+    value: object
+    column_type: ColumnType
+
+
+def _run_learners(
+    expressions: Expressions, source: Source, plan: ReadPlan, choose_rows: _RowChooser
+) -> dict[str, State]:
+    """Start each learner as soon as those inside its arguments are done, and share passes among those running."""
+    learned: dict[str, State] = {}
+    waiting: dict[Call, _Waiting] = {}
+    pending = expressions.learners()
+
+    def advance(call: Call, learning: Learning, summary: _Summary | None) -> None:
+        try:
+            waiting[call] = _Waiting(learning, blame(call, learning.send, summary and summary.value))
+        except StopIteration as done:
+            state = done.value
+            learned[call.key] = state if summary is None else blame(call, state.for_column, summary.column_type)
+
+    while pending or waiting:
+        for call in list(pending):
+            if all(inner.key in learned for inner in learning_calls(expressions.env, *call.children)):
+                constants = replace(expressions, learned=learned).evaluator(None)
+                arguments = named_arguments(call).items()
+                with np.errstate(all="ignore"):
+                    options = {name: constants.value(node) for name, node in arguments if name != "x"}
+                advance(call, pending.pop(call).learn(**options), None)
+        current, waiting = waiting, {}
+        if not current:
+            continue
+        passes = {call: learner.needed for call, learner in current.items()}
+        summarise = partial(_summarise, replace(expressions, learned=dict(learned)), choose_rows, passes)
+        summaries = source.reduce(summarise, partial(_merge_summaries, list(passes.values())), plan)
+        for (call, learner), summary in zip(current.items(), summaries):
+            if summary is None:
+                message = f"{call.text} has no rows left to learn from. Check subset= and the column's missing values."
+                raise DataError(call.span.annotate(message))
+            advance(call, learner.learning, summary)
+    return learned
+
+
+def _summarise(
+    expressions: Expressions, choose_rows: _RowChooser, passes: Mapping[Call, Pass], block: Block
+) -> list[_Summary | None]:
+    with np.errstate(all="ignore"):
+        chosen = choose_rows(block)
+        keep = np.ones(len(block), bool) if chosen is None else chosen
+        summaries: list[_Summary | None] = []
+        for call, needed in passes.items():
+            evaluator, x, learner = (
+                expressions.evaluator(block),
+                named_arguments(call)["x"],
+                expressions.env.learner(call),
+            )
+            column = blame(call, as_quantity, blame(call, needs_rows, evaluator.value(x)))
+            usable = keep & np.isfinite(column.as_floats())
+            # The other learners keep a bad value in its own row, where it is refused if that row is used.
+            if learner and learner.is_statistic and not usable.all():
+                bad = keep & ~usable & ~(column.is_missing() & evaluator.missing_input(x))
+                if bad.any():
+                    message = f"{x.text} is infinite or undefined in {RowList.of(block, bad)}."
+                    raise DataError(x.span.annotate(f"{message} Leave such rows out with subset=."))
+            value = needed.summarise(column if usable.all() else column[usable]) if usable.any() else None
+            summaries.append(None if value is None else _Summary(value, type_of(column)))
+        return summaries
+
+
+def _merge_summaries(
+    passes: list[Pass], firsts: list[_Summary | None], seconds: list[_Summary | None]
+) -> list[_Summary | None]:
+    merged = []
+    for needed, first, second in zip(passes, firsts, seconds):
+        if first is None or second is None:
+            merged.append(first or second)
+        else:
+            merged.append(first._replace(value=needed.merge(first.value, second.value)))
+    return merged

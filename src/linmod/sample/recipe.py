@@ -1,0 +1,76 @@
+"""What to compute from each row, before anything is known of the design."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from linmod.data.source import Block, ReadPlan
+from linmod.design.screening import Screen
+from linmod.design.variables import Observed, evaluate_response, evaluate_right_side
+from linmod.expression.bound import Expressions
+from linmod.expression.environment import Environment
+from linmod.formula.syntax import Name
+from linmod.formula.terms import Formula
+from linmod.sample.row_filter import RowFilter
+from linmod.sample.side_columns import SideColumns
+
+
+@dataclass(frozen=True, eq=False)
+class Recipe:
+    """A formula and the options about rows, bound to the columns of a source. It holds no rows."""
+
+    formula: Formula
+    variables: Expressions
+    """The formula's response, variables and offsets."""
+    row_filter: RowFilter
+    side_columns: SideColumns
+    plan: ReadPlan
+
+    @property
+    def env(self) -> Environment:
+        return self.variables.env
+
+    @property
+    def parts(self) -> dict[str, Expressions]:
+        """All the recipe's expressions, by what they are for. Parts that have none are left out."""
+        parts = {
+            "subset": self.row_filter.subset_expression,
+            "weights": self.row_filter.weights_expression,
+            "model": self.variables,
+            "required": self.row_filter.required,
+            "side": self.side_columns.expressions,
+        }
+        return {name: part for name, part in parts.items() if part.roots}
+
+    def with_parts(self, change: Callable[[str, Expressions], Expressions]) -> "Recipe":
+        """The recipe with each part, even an empty one, replaced by what `change` makes of its name and expressions."""
+        row_filter = RowFilter(
+            change("subset", self.row_filter.subset_expression),
+            change("weights", self.row_filter.weights_expression),
+            change("required", self.row_filter.required),
+        )
+        side_columns = SideColumns(change("side", self.side_columns.expressions), self.side_columns.clusters)
+        return Recipe(self.formula, change("model", self.variables), row_filter, side_columns, self.plan)
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether every expression is a bare column."""
+        return all(isinstance(node, Name) for part in self.parts.values() for node in part.roots)
+
+    def observe(self, block: Block, is_factor: Sequence[bool] | None = None) -> Observed:
+        """Evaluate everything on the block, and keep the rows that are used.
+
+        is_factor: for each variable, once the first pass has settled it.
+        """
+        evaluator = self.variables.evaluator(block)
+        with np.errstate(all="ignore"):
+            screen = Screen(block, self.row_filter.selected(block))
+            weights = self.row_filter.screened_weights(block, screen)
+            screen.refuse_totals()
+            response = evaluate_response(self.formula, evaluator, screen)
+            variables, offset = evaluate_right_side(self.formula, evaluator, screen, is_factor)
+            side_labels = self.side_columns.screened_labels(block, screen)
+            self.row_filter.screen_required(block, screen)
+            every_row = Observed(block, None, len(block), variables, response, offset, weights, side_labels)
+            return every_row.screened(screen)

@@ -1,0 +1,227 @@
+"""The rows that a model is fitted to, and the ways of going over them again."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from operator import or_
+from typing import Any, Generic, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from linmod.arrays import Floats
+from linmod.data.source import Block, Merge, ReadPlan, Source, T
+from linmod.design.design import Design
+from linmod.design.variables import Observed
+from linmod.errors import DataError, listing
+from linmod.linalg.layout import Layout
+from linmod.linalg.reduction import plan_reduction
+from linmod.linalg.rows import Rows, join_rows
+from linmod.linalg.triangle import Triangle
+from linmod.sample.findings import function_totals
+from linmod.sample.groups import Groups
+from linmod.sample.projection import NO_PROJECTION, Projection
+from linmod.sample.recipe import Recipe
+from linmod.sample.row_filter import RowFilter
+from linmod.sample.side_columns import SideColumns
+
+_SAME_TOTALS = 1e-9
+"""The order of summation, and the processor, may change a total by this much."""
+
+
+@dataclass(frozen=True, slots=True)
+class Batch:
+    """The used rows of one block."""
+
+    rows: Rows
+    observed: Observed
+    reader: "BatchReader"
+
+    @property
+    def index(self) -> pd.Index:
+        return self.observed.used(self.observed.block.index)
+
+    @property
+    def clusters(self) -> list[Groups]:
+        """For each way of clustering, the rows' clusters as integer codes."""
+        return self.reader.recipe.side_columns.cluster_groups(self.observed)
+
+    @property
+    def projected_leverage(self) -> Floats | None:
+        """The part of each row's leverage that is due to effects which were projected out, if any were."""
+        return self.reader.projection.leverage(self.observed)
+
+    @property
+    def earlier_rows(self) -> Rows | None:
+        """The used rows just before this block's, in a pass over `Sample.looking_back`; None for the first block."""
+        parcel = self.observed.block.parcel
+        return parcel if isinstance(parcel, Rows) else None
+
+
+class Auxiliary(NamedTuple):
+    """An auxiliary regression, as the diagnostics run: how its rows are made from the model's, and their layout."""
+
+    make_rows: Callable[[Batch], Rows]
+    layout: Layout
+
+
+@dataclass(frozen=True, eq=False)
+class BatchReader:
+    """A sample without its source: all that a worker needs to turn a block into a batch."""
+
+    recipe: Recipe
+    design: Design
+    projection: Projection
+    auxiliary: Auxiliary | None
+
+    def observe(self, block: Block) -> Observed:
+        return self.recipe.observe(block, self.design.is_factor)
+
+    def read(self, block: Block) -> Batch:
+        observed = self.observe(block)
+        batch = Batch(self.projection.apply(self.design.rows(observed), observed), observed, self)
+        if self.auxiliary is None or not observed.size:
+            return batch
+        return Batch(self.auxiliary.make_rows(batch), observed, self)
+
+
+@dataclass(frozen=True)
+class _Tally(Generic[T]):
+    """A pass's result over some blocks, and the evidence that they are what was fitted."""
+
+    nobs: int
+    function_totals: Floats
+    result: T
+
+    def merge(self, other: "_Tally[T]", merge: Merge[T]) -> "_Tally[T]":
+        totals = self.function_totals + other.function_totals
+        return _Tally(self.nobs + other.nobs, totals, merge(self.result, other.result))
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """The rows that a model is fitted to, which can be gone over again.
+
+    A function given to a pass may be sent to Dask's workers with all that it refers to. It should refer to a
+    `LeastSquares`, and never to a sample or a fit, which hold the data.
+    """
+
+    source: Source
+    plan: ReadPlan
+    row_filter: RowFilter
+    side_columns: SideColumns
+    design: Design
+    nobs: int
+    function_totals: Floats | None = None
+    """What the user's functions gave in the fit, in sum. Every later pass must get the same from them."""
+    projection: Projection = NO_PROJECTION
+    auxiliary: Auxiliary | None = None
+
+    @classmethod
+    def of(
+        cls, source: Source, recipe: Recipe, design: Design, nobs: int, function_totals: Floats | None = None
+    ) -> "Sample":
+        return cls(source, recipe.plan, recipe.row_filter, recipe.side_columns, design, nobs, function_totals)
+
+    @property
+    def recipe(self) -> Recipe:
+        return Recipe(self.design.formula, self.design.expressions, self.row_filter, self.side_columns, self.plan)
+
+    @property
+    def reader(self) -> BatchReader:
+        recipe = replace(self.recipe, plan=self.plan._replace(parcels={})) if self.plan.parcels else self.recipe
+        return BatchReader(recipe, self.design, self.projection, self.auxiliary)
+
+    @property
+    def layout(self) -> Layout:
+        """The layout of the rows that a pass gives."""
+        return self.design.coding.layout if self.auxiliary is None else self.auxiliary.layout
+
+    def reading(self, columns: Iterable[str], lookback: int = 0) -> "Sample":
+        """The same rows, with more of the source's columns at hand, and as many earlier rows as lags of those need."""
+        all_columns = tuple(dict.fromkeys([*self.plan.columns, *columns]))
+        return replace(self, plan=self.plan._replace(columns=all_columns, lookback=max(self.plan.lookback, lookback)))
+
+    def in_blocks_of(self, height: int) -> "Sample":
+        """The same rows in blocks of at most this height, for a pass that makes many columns."""
+        return replace(self, plan=self.plan._replace(height=min(self.plan.height, height)))
+
+    def looking_back(self, depth: int) -> "Sample":
+        """The same rows, each batch knowing up to `depth` used rows before it as `earlier_rows`. It takes a pass."""
+
+        def last_rows(batch: Batch) -> dict[tuple[int, ...], Rows]:
+            # Indexing by an array copies the rows, so that the rest of the block can be freed.
+            return {batch.observed.block.key: batch.rows[np.arange(len(batch.rows))[-depth:]]}
+
+        if not depth:
+            return self
+        parcels, earlier = {}, None
+        for key, rows in self.reduce(last_rows, or_).items():
+            if earlier is not None:
+                parcels[key] = earlier
+            earlier = (rows if earlier is None else join_rows([earlier, rows]))[-depth:]
+        return replace(self, plan=self.plan._replace(parcels=parcels))
+
+    def reduce(self, function: Callable[[Batch], T], merge: Merge[T]) -> T:
+        """One pass: map a function over the batches that have rows, and merge the results in order."""
+        reader = self.reader
+
+        def tally(block: Block) -> _Tally[T] | None:
+            batch = reader.read(block)
+            if not len(batch.rows):
+                return None
+            return _Tally(len(batch.rows), function_totals(reader.recipe, batch.observed), function(batch))
+
+        def merge_tallies(first: _Tally[T] | None, second: _Tally[T] | None) -> _Tally[T] | None:
+            return first.merge(second, merge) if first and second else first or second
+
+        total = self.source.reduce(tally, merge_tallies, self.plan)
+        if total is None or total.nobs != self.nobs:
+            count = total.nobs if total else 0
+            raise DataError(f"The data had {self.nobs:,} usable rows and now has {count:,}. Fit the model again.")
+        if self.function_totals is not None and self.design.env.functions:
+            if not np.allclose(total.function_totals, self.function_totals, rtol=_SAME_TOTALS, atol=0):
+                raise DataError(
+                    f"One of your functions ({listing(self.design.env.functions)}) no longer gives the values that "
+                    "were fitted, as when it is random or reads a variable that has changed. Fit the model again."
+                )
+        return total.result
+
+    def reduce_rows(self, function: Callable[[Rows], T], merge: Merge[T]) -> T:
+        return self.reduce(lambda batch: function(batch.rows), merge)
+
+    def reduce_in_order(self, function: Callable[[Rows, int], T], merge: Merge[T], depth: int, height: int) -> T:
+        """Like `reduce_rows`, on at most `height` rows at a time, after up to `depth` earlier rows and their count."""
+
+        def with_history(batch: Batch) -> T:
+            history = batch.earlier_rows
+            rows, result = batch.rows if history is None else join_rows([history, batch.rows]), None
+            for start in range(len(rows) - len(batch.rows), len(rows), height):
+                part = function(rows[max(0, start - depth) : start + height], min(start, depth))
+                result = part if result is None else merge(result, part)
+            assert result is not None
+            return result
+
+        return self.looking_back(depth).reduce(with_history, merge)
+
+    def triangle(self) -> Triangle:
+        reduction = plan_reduction(self.layout, self.nobs)
+        return reduction.finish(self.reduce_rows(reduction.condense, reduction.merge))
+
+    def tabulate(self, function: Callable[[Batch], Floats], columns: str | list[str]) -> Any:
+        """A value or a row of values for each used row, under the data's index."""
+        if self.design.env.functions:
+            self.reduce(lambda batch: 0, max)  # a table may be lazy, so it cannot check the functions as it goes
+        reader = self.reader
+
+        def table(block: Block) -> Any:
+            batch = reader.read(block)
+            return labelled(function(batch) if len(batch.rows) else None, batch.index, columns)
+
+        return self.source.tabulate(table, self.plan, lambda: labelled(None, None, columns))
+
+
+def labelled(values: Floats | None, index: pd.Index | None, columns: str | list[str]) -> Any:
+    """A Series of that name, or a frame with those columns; empty if there are no values."""
+    if isinstance(columns, str):
+        return pd.Series(np.zeros(0) if values is None else values, index, name=columns, copy=False)
+    return pd.DataFrame(np.zeros((0, len(columns))) if values is None else values, index, columns, copy=False)

@@ -1,0 +1,154 @@
+"""The first pass over the data: it finds the levels and, unless the cells are too many, condenses the rows too."""
+
+import math
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from linmod.arrays import Floats
+from linmod.data.labels import Labels
+from linmod.data.source import Block, Source
+from linmod.design.design import Design
+from linmod.design.levels import Factor, LevelTally, check_text, settle_levels
+from linmod.design.products import FACTOR, MAX_COLUMNS, VECTOR, Products, Widths, check_width, plan_products
+from linmod.design.screening import Dropped
+from linmod.errors import DataError, counted
+from linmod.expression.evaluate import Variable
+from linmod.formula.syntax import Node
+from linmod.linalg.cells import Grouping
+from linmod.linalg.layout import identity_layout
+from linmod.linalg.planner import condenses_in_first_pass, stays_condensed
+from linmod.linalg.rows import CondensedRows, Rows
+from linmod.sample.findings import Findings, examine, function_totals
+from linmod.sample.recipe import Recipe
+
+
+class Survey(NamedTuple):
+    """What the first pass has found in some blocks."""
+
+    nobs: int
+    dropped: Dropped
+    findings: Findings
+    function_totals: Floats = np.zeros(0)
+    log_weight: float = 0.0
+    widths: Widths = ()
+    tallies: tuple[LevelTally, ...] = ()
+    """For each factor, its labels so far."""
+    rows: Rows | CondensedRows | None = None
+    """The rows, with codes that refer to the tallies' levels. None if a second pass must fetch them."""
+
+    def coded_rows(self, factors: tuple[Factor, ...]) -> Rows | CondensedRows | None:
+        """The rows, with codes that refer to the factors' final levels."""
+        if self.rows is None:
+            return None
+        old_codes = self.rows.rows.codes if isinstance(self.rows, CondensedRows) else self.rows.codes
+        codes = []
+        for factor, tally, own in zip(factors, self.tallies, old_codes):
+            codes.append(own if factor.levels == tally.levels else factor.places(tally.levels).take(own))
+        if isinstance(self.rows, CondensedRows):
+            return self.rows.with_codes(codes)
+        return Rows(self.rows.columns, codes, self.rows.weights)
+
+
+def survey_source(recipe: Recipe, source: Source) -> Survey:
+    return source.reduce(partial(survey_block, recipe), partial(merge_surveys, recipe), recipe.plan)
+
+
+def design_from(recipe: Recipe, survey: Survey) -> Design:
+    """Settle each factor's levels, and code the formula's terms."""
+    factors = tuple(map(settle_levels, _factor_nodes(recipe, survey), survey.tallies))
+    return Design.of(recipe.formula, recipe.variables, survey.widths, factors)
+
+
+def survey_block(recipe: Recipe, block: Block) -> Survey:
+    observed = recipe.observe(block)
+    findings = examine(recipe, block)
+    if not observed.size:
+        return Survey(0, observed.dropped, findings)
+    widths = tuple(map(_width_of, observed.variables))
+    factors = [values for values in observed.variables if isinstance(values, Labels)]
+    sizes = tuple(len(factor.levels) for factor in factors)
+    products = plan_products(recipe.formula, widths)
+    rows = Rows(products.columns(observed), [factor.codes for factor in factors], observed.weights)
+
+    kept_rows: Rows | CondensedRows | None = None
+    if block.is_whole:
+        kept_rows = rows
+    elif condenses_in_first_pass(math.prod(sizes), len(rows)):
+        kept_rows = _grouping(products, sizes).condense(rows)
+        # The squares of a cell's condensed constant add up to its weight, so the few rows tally as the many would.
+        rows = kept_rows.rows.reweighted(np.square(kept_rows.rows.constant))
+    tallies = tuple(
+        LevelTally(factor.levels, factor.rules, np.bincount(codes, rows.weights, len(factor.levels)))
+        for factor, codes in zip(factors, rows.codes)
+    )
+    log_weight = 0.0 if observed.weights is None else float(np.log(observed.weights).sum())
+    totals = function_totals(recipe, observed)
+    survey = Survey(observed.size, observed.dropped, findings, totals, log_weight, widths, tallies, kept_rows)
+    return _within_limit(recipe, survey)
+
+
+def _width_of(values: Variable) -> int:
+    if isinstance(values, Labels):
+        return FACTOR
+    return VECTOR if values.ndim == 1 else values.shape[1]
+
+
+def _factor_nodes(recipe: Recipe, survey: Survey) -> list[Node]:
+    return [node for node, width in zip(recipe.formula.variables, survey.widths) if width == FACTOR]
+
+
+def merge_surveys(recipe: Recipe, first: Survey, second: Survey) -> Survey:
+    dropped, findings = first.dropped.merge(second.dropped), first.findings.merge(second.findings)
+    if not first.nobs or not second.nobs:
+        return (first if first.nobs else second)._replace(dropped=dropped, findings=findings)
+    for node, here, there in zip(recipe.formula.variables, first.widths, second.widths):
+        if here != there:
+            message = f"{node.text} holds numbers in some parts of the data and text in others. Give it one type."
+            raise DataError(node.span.annotate(message))
+    merged = [ours.merge(theirs) for ours, theirs in zip(first.tallies, second.tallies)]
+    tallies, rows = tuple(union for union, _ in merged), None
+    sizes = tuple(len(union.levels) for union in tallies)
+    if (
+        isinstance(first.rows, CondensedRows)
+        and isinstance(second.rows, CondensedRows)
+        and stays_condensed(math.prod(sizes))
+    ):
+        codes = [own if moved is None else moved.take(own) for own, (_, moved) in zip(second.rows.rows.codes, merged)]
+        grouping = _grouping(plan_products(recipe.formula, first.widths), sizes)
+        rows = grouping.merge(first.rows, second.rows.with_codes(codes))
+    totals, log_weight = first.function_totals + second.function_totals, first.log_weight + second.log_weight
+    survey = Survey(first.nobs + second.nobs, dropped, findings, totals, log_weight, first.widths, tallies, rows)
+    return _within_limit(recipe, survey)
+
+
+def _grouping(products: Products, sizes: tuple[int, ...]) -> Grouping:
+    inputs = identity_layout(len(products.positions) + 1, products.shiftable)
+    return Grouping(inputs, tuple(range(len(sizes))), sizes, products.cell_specific)
+
+
+def _within_limit(recipe: Recipe, survey: Survey) -> Survey:
+    """Stop as soon as one factor alone is too wide, without reading on."""
+    if any(len(tally.levels) > MAX_COLUMNS for tally in survey.tallies):
+        for node, tally in zip(_factor_nodes(recipe, survey), survey.tallies):
+            try:
+                check_width(int(np.count_nonzero(tally.weight)), recipe.formula, node.text)
+            except DataError:
+                check_text(node, tally)
+                raise
+    return survey
+
+
+def check_rows(nobs: int, dropped: Dropped, missing: str) -> None:
+    """Refuse to fit no rows, or to drop incomplete ones against the option `missing`."""
+    if dropped.incomplete and missing == "raise":
+        raise DataError(
+            f"Values are missing in {counted(dropped.incomplete, 'row')}: {dropped.causes()}. "
+            "Fill them in, or pass missing='drop'."
+        )
+    if not nobs:
+        cause = f"values are missing for {dropped.causes()}" if dropped.incomplete else "every weight is zero"
+        if not dropped.incomplete and not dropped.weightless:
+            cause = "the data is empty, or subset keeps none of it"
+        raise DataError(f"There are no rows left to fit: {cause}. Check the data and the options.")
