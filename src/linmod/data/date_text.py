@@ -3,9 +3,11 @@
 import datetime
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from linmod.data.columns import Dates, Durations, dates_from_index
 from linmod.data.labels import Labels
@@ -68,13 +70,10 @@ def dates_from_text(texts: Sequence[str], zone: datetime.tzinfo | None = None, o
     days = [text if period is None else str(period.start_time.date()) for text, period in zip(texts, periods)]
     is_zoned = np.array([_ZONED.fullmatch(text) is not None for text in days], bool)
     written = [text if _DAY.fullmatch(text) else None for text in days]
-    read = pd.DatetimeIndex(
-        pd.to_datetime(pd.Series(written, dtype=object), format="ISO8601", utc=True, errors="coerce")
-    )
-    if read.hasnans:
-        unread = [text for text, is_unread in zip(texts, read.isna()) if is_unread]
+    dates = Dates(_in_utc(written))
+    if dates.is_missing().any():
+        unread = [text for text, is_unread in zip(texts, dates.is_missing()) if is_unread]
         raise DataError(f"{listing(unread, 3)} cannot be read as a date. Write the year first, as in '2020-12-31'.")
-    dates = Dates(read.tz_convert(None).to_numpy())
     if not is_zoned.any():
         return in_zone(dates, zone)
     if zone is None and not is_zoned.all():
@@ -82,6 +81,20 @@ def dates_from_text(texts: Sequence[str], zone: datetime.tzinfo | None = None, o
     values = dates.values.copy()
     values[~is_zoned] = in_zone(dates[~is_zoned], zone).values
     return Dates(values, zone or datetime.UTC)
+
+
+def _in_utc(texts: Sequence[str | None]) -> NDArray[np.datetime64]:
+    """NaT for each text that is no date."""
+    read = pd.to_datetime(pd.Series(list(texts), dtype=object), format="ISO8601", utc=True, errors="coerce")
+    values = read.dt.tz_convert(None).to_numpy()
+    if not np.isnat(values).any():
+        return values
+    # pandas 2 reads a column as nanoseconds, which end in 2262, but it reads a lone date such as 9999-12-31 in full.
+    values = values.astype("datetime64[us]")
+    for place in np.flatnonzero(np.isnat(values)).tolist():
+        with suppress(ValueError):
+            values[place] = pd.Timestamp(texts[place] or "NaT").to_datetime64()
+    return values
 
 
 def dates_from_labels(labels: Labels, zone: datetime.tzinfo | None = None, own_period: str | None = None) -> Dates:

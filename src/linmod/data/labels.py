@@ -197,6 +197,7 @@ def _tidy(value: Level | None) -> Level:
 def join_labels(parts: Sequence[Labels]) -> Labels:
     """The rows of several columns of labels, one after another."""
     starts = np.cumsum([0, *(len(part.levels) for part in parts)])
-    codes = [np.where(part.codes < 0, -1, part.codes + np.int64(start)) for part, start in zip(parts, starts)]
+    # The codes are widened first, since NumPy 1 keeps an array's small type when a scalar is added, and overflows.
+    codes = [np.where(part.codes < 0, -1, part.codes.astype(np.int64) + start) for part, start in zip(parts, starts)]
     levels = [level for part in parts for level in part.levels]
     return make_labels(np.concatenate(codes, dtype=np.int64), levels, parts[0].rules)
