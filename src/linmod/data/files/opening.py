@@ -25,7 +25,7 @@ from linmod.data.files.scan import (
 from linmod.data.files.schema import Schema, folder_columns
 from linmod.data.files.streaming import FileSource
 from linmod.data.files.text_rows import text_batches
-from linmod.data.files.totals import Sums
+from linmod.data.files.totals import Outline
 from linmod.data.files.workbook import Workbook
 from linmod.data.frames import Frame
 from linmod.data.memory import MemorySource
@@ -92,6 +92,6 @@ def _read_whole(schema: Schema, wanted: Sequence[str]) -> Frame:
         return WholeFileFrame(schema, pa.table({str(place): pa.array([], pa.string()) for place in every}))
     frame = WholeFileFrame(schema, batches[0].table)
     columns = (frame.stored(name) for name in dict.fromkeys(wanted) if frame.names.count(name) == 1)
-    sums = (Sums.of(column) for column in columns if isinstance(column, Numbers | Integers))
-    frame.totals = find_totals(schema, 0, batches[0], batches[0], frame.length, sums)
+    outlines = (Outline.of([column]) for column in columns if isinstance(column, Numbers | Integers))
+    frame.totals = find_totals(schema, 0, batches[0].labels, frame.length, outlines)
     return frame

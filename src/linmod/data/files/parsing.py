@@ -3,7 +3,6 @@
 from collections.abc import Generator, Iterable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
-from functools import reduce
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -26,7 +25,7 @@ from linmod.data.files.read_ahead import read_ahead
 from linmod.data.files.schema import Schema
 from linmod.data.files.spool import Chunk, Spool
 from linmod.data.files.text_rows import TextBatch, text_batches
-from linmod.data.files.totals import Sums, totals_complaint
+from linmod.data.files.totals import Outline, totals_complaints
 from linmod.data.labels import Labels
 from linmod.data.progress import progress_bar
 
@@ -122,10 +121,11 @@ def _batches(schema: Schema, names: Sequence[str]) -> Generator[_NamedBatch, Non
             file.found.check_unchanged(will_be_read=True)
             positions = {name: own for name in names if (own := schema.position(number, name)) < len(file.names)}
             for batch in text_batches(file, list(positions.values()), schema.scan.height, schema.keeps_empty_rows):
+                columns = dict(zip(positions, batch.table.columns))
                 with naming(file.found.path):
-                    for cells in batch.table.columns:
+                    for cells in columns.values():
                         check_encoding(cells)
-                yield _NamedBatch(number, dict(zip(positions, batch.table.columns)), batch)
+                yield _NamedBatch(number, columns, batch)
             file.found.check_unchanged(will_be_read=True)
 
     total = sum(file.found.stamp.size for file in files.values())
@@ -139,22 +139,17 @@ def _rows(schema: Schema, file: int, batches: list[TextBatch], columns: Mapping[
     lengths = [len(batch.table) for batch in batches]
     numeric = [own for own in columns.values() if own.cell_type.reading.kind == "number" and file in own.chunks]
 
-    def sums_of(column: ParsedColumn) -> Sums:
+    def outline(column: ParsedColumn) -> Outline:
         parts = (from_cells(column.batch(file, number)) for number in range(len(lengths)))
-        return reduce(Sums.merge, (Sums.of(part) for part in parts if not isinstance(part, Labels)))
+        return Outline.of(part for part in parts if not isinstance(part, Labels))
 
-    sums = map(sums_of, numeric)
-    return ParsedRows(lengths, find_totals(schema, file, batches[0], batches[-1], sum(lengths), sums))
+    return ParsedRows(lengths, find_totals(schema, file, batches[-1].labels, sum(lengths), map(outline, numeric)))
 
 
 def find_totals(
-    schema: Schema, file: int, first: TextBatch, last: TextBatch, length: int, sums: Iterable[Sums]
+    schema: Schema, file: int, labels: Mapping[int, str], length: int, columns: Iterable[Outline]
 ) -> dict[int, str]:
-    if schema.scan.totals is not None or schema.keeps_empty_rows:
+    if schema.scan.totals == "none" or schema.keeps_empty_rows:
         return {}
-    columns, path = list(sums), schema.files[file].found.path
-    complaints = {
-        0: totals_complaint("first", first.first_label, columns),
-        length - 1: totals_complaint("last", last.last_label, columns),
-    }
-    return {row: f"In {path}, {complaint}" for row, complaint in complaints.items() if complaint}
+    complaints = totals_complaints(list(columns), labels, length, schema.scan.totals)
+    return {row: f"In {schema.files[file].found.path}, {complaint}" for row, complaint in complaints.items()}

@@ -1,6 +1,6 @@
 """Which of the rows below a header count, in batches that are the same whichever columns are wanted."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -10,45 +10,66 @@ import pyarrow.compute as pc
 from linmod.arrays import Bools
 from linmod.data.files.file import TextFile
 from linmod.data.files.finding import naming
-from linmod.data.files.totals import label_of_row
+from linmod.data.files.totals import FOOT_ROWS, labels_of_rows, start_of_last_totals
 
 
 class TextBatch(NamedTuple):
     table: pa.Table
-    first_label: str | None
-    """In a file's first batch, any word in the first row that suggests totals."""
-    last_label: str | None
-    """Likewise for the last row, in the last batch."""
+    labels: Mapping[int, str]
+    """Words that suggest totals in the file's first row and its last few, by the row's position in the file.
+
+    They come with the file's last batch.
+    """
     file_bytes: int
 
 
 def text_batches(file: TextFile, positions: Sequence[int], height: int, keeps_empty_rows: bool) -> Iterator[TextBatch]:
     """The columns at these positions. `keeps_empty_rows` is for new data, where each row has its prediction."""
+    # Arrow loses count of the rows when it joins tables without columns, so one is always kept.
+    slots = [str(place) for place in positions or [0]]
     pending: list[pa.Table] = []
-    first_label, last, file_bytes = None, None, 0
+    labels: dict[int, str] = {}
+    start, drops_first = 0, file.scan.totals == "first"
     with naming(file.found.path):
-        for table in _without_totals(
-            _without_empty_rows(file.tables(positions), len(file.names), keeps_empty_rows), file.scan.totals
-        ):
-            if last is None:
-                first_label = label_of_row(table, 0)
+        tables = _without_empty_rows(file.tables(positions), len(file.names), keeps_empty_rows)
+        for table, is_last in _with_whole_foot(tables):
+            if drops_first:
+                table, drops_first = table.slice(1), False
+            if file.scan.totals == "last" and is_last:
+                table = table.slice(0, start_of_last_totals(table))
+            if not len(table):
+                continue
+            if not start:
+                labels = labels_of_rows(table, range(1))
+            if is_last:
+                in_foot = labels_of_rows(table, range(len(table))[-FOOT_ROWS:])
+                labels |= {start + row: label for row, label in in_foot.items()}
             if sum(map(len, pending)) >= height:
-                yield from _split(TextBatch(pa.concat_tables(pending), first_label, None, file_bytes), height)
-                pending, first_label, file_bytes = [], None, 0
-            pending.append(table.select([str(place) for place in positions]))
-            last, file_bytes = table, file_bytes + len(table) * file.bytes_in_a_row
-        if last is not None:
-            last_label = label_of_row(last, len(last) - 1)
-            yield from _split(TextBatch(pa.concat_tables(pending), first_label, last_label, file_bytes), height)
+                yield from _split(pa.concat_tables(pending), height, {}, file.bytes_in_a_row)
+                pending = []
+            pending.append(table.select(slots))
+            start += len(table)
+        if pending:
+            yield from _split(pa.concat_tables(pending), height, labels, file.bytes_in_a_row)
 
 
-def _split(batch: TextBatch, height: int) -> Iterator[TextBatch]:
-    count = max(1, len(batch.table) // height)
+def _split(table: pa.Table, height: int, labels: Mapping[int, str], bytes_in_a_row: int) -> Iterator[TextBatch]:
+    count = max(1, len(table) // height)
     for part in range(count):
         is_last = part + 1 == count
-        table = batch.table.slice(part * height, None if is_last else height)
-        labels = batch.first_label if part == 0 else None, batch.last_label if is_last else None
-        yield TextBatch(table, *labels, batch.file_bytes // count)
+        rows = table.slice(part * height, None if is_last else height)
+        yield TextBatch(rows, labels if is_last else {}, len(rows) * bytes_in_a_row)
+
+
+def _with_whole_foot(tables: Iterator[pa.Table]) -> Iterator[tuple[pa.Table, bool]]:
+    """Each table, and whether it is the last. The last has all of the file's foot, wherever Arrow's blocks end."""
+    waiting: list[pa.Table] = []
+    for table in tables:
+        waiting.append(table)
+        while sum(map(len, waiting[1:])) > 2 * FOOT_ROWS:
+            yield waiting.pop(0), False
+    if waiting:
+        yield pa.concat_tables(waiting), True
 
 
 def _without_empty_rows(tables: Iterator[pa.Table], width: int, keep_inner: bool) -> Iterator[pa.Table]:
@@ -77,19 +98,3 @@ def _is_filled(table: pa.Table) -> Bools | None:
     for column in table.columns[1:]:
         filled = pc.or_(filled, column.is_valid())
     return filled.to_numpy()
-
-
-def _without_totals(tables: Iterator[pa.Table], where: str | None) -> Iterator[pa.Table]:
-    previous = next(tables, None)
-    if previous is None:
-        return
-    if where == "first":
-        previous = previous.slice(1)
-    for table in tables:
-        if len(previous):
-            yield previous
-        previous = table
-    if where == "last":
-        previous = previous.slice(0, len(previous) - 1)
-    if len(previous):
-        yield previous
