@@ -1,8 +1,9 @@
 """CSV and its relatives, as tables of text cells."""
 
 import itertools
+import re
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,6 +23,8 @@ _BLOCK_BYTES = 2**21
 _COUNTED_BYTES = 2**18
 _COLUMNS_OF_LABELS = 3
 """The first columns are always read, since a row of totals usually says so in one of them."""
+_SAMPLED_ROWS = 20
+_LINE_ENDS = re.compile(r"[\r\n]+")
 _NEVER_IN_TEXT = "\x1f"
 _LINE_FEED, _CARRIAGE_RETURN = 10, 13
 
@@ -145,9 +148,14 @@ class DelimitedFile(TextFile):
             if not any(map(_may_have_line_ends, column.chunks)):
                 continue
             several_lines = pc.match_substring_regex(column.cast(pa.binary()), r"[\r\n]")
-            for cell in column.cast(pa.binary()).filter(several_lines).to_pylist():
-                lines = [line for line in cell.decode(errors="replace").splitlines() if line.strip()]
-                if _are_rows([line.split(self.dialect.separator) for line in lines], place, len(self.names)):
+            if not pc.any(several_lines).as_py():
+                continue
+            numeric = {own for own, cells in enumerate(table.columns) if own != place and _has_numbers(cells)}
+            for cell in column.cast(pa.binary()).filter(several_lines).unique().to_pylist():
+                lines = _LINE_ENDS.split(cell.decode(errors="replace"))
+                if len(lines) > 2 and not lines[-1] and place > 0:
+                    lines.pop()  # a quote that runs to the end of the file takes in the final line end
+                if _are_rows([line.split(self.dialect.separator) for line in lines], place, len(self.names), numeric):
                     raise DataError(
                         f"{self.found.path} has a quote before {lines[0][:40]!r} that is never closed in its row, so "
                         f"the next {len(lines) - 1:,} would be read as part of one cell. Close or remove it; or pass "
@@ -200,10 +208,22 @@ def _may_have_line_ends(cells: pa.Array) -> bool:
     return data is not None and np.frombuffer(data, np.uint8).min(initial=255) <= max(_LINE_FEED, _CARRIAGE_RETURN)
 
 
-def _are_rows(lines: list[list[str]], place: int, width: int) -> bool:
-    """Whether a cell's lines are the end of one row, perhaps some whole rows, and the start of another."""
+def _has_numbers(cells: pa.ChunkedArray) -> bool:
+    sample = cells[:_SAMPLED_ROWS].cast(pa.binary()).drop_null().to_pylist()
+    return any(looks_like_number(cell.decode(errors="replace").strip()) for cell in sample)
+
+
+def _are_rows(lines: list[list[str]], place: int, width: int, numeric: Set[int]) -> bool:
+    """Whether a cell's lines are the end of one row, perhaps some whole rows, and the start of another.
+
+    An address can have the right number of commas by chance, but it has no numbers in the table's `numeric` columns.
+    """
     if len(lines) < 2 or len(lines[0]) != width - place or len(lines[-1]) != place + 1:
         return False
     between = lines[1:-1]
-    has_numbers = any(looks_like_number(cell.strip()) for line in lines for cell in line)
-    return has_numbers and 2 * sum(len(line) == width for line in between) >= len(between)
+    whole_rows = [line for line in between if len(line) == width]
+    if 2 * len(whole_rows) < len(between):
+        return False
+    rows = [[""] * place + lines[0], *whole_rows, lines[-1]]
+    cells = (cell for row in rows for column, cell in enumerate(row) if column in numeric or not numeric)
+    return any(looks_like_number(cell.strip()) for cell in cells)

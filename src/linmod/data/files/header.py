@@ -34,7 +34,9 @@ def find_header(rows: Sequence[Row], wanted: Sequence[str]) -> Header:
         equals = (own for own in candidates if own.names_found == best.names_found)
         return next((own for own in equals if _heads_data(rows, own.place, wanted)), best)
     # A header may leave one cell blank, above row names, so a row below it that is longer by one must not win.
-    least = best.width - 1 if best.width > 2 else best.width
+    # Above two columns, a lone cell is more often a title, unless the wider row is plainly data.
+    is_data = bool(rows) and all(looks_like_number(cell.strip()) for cell in rows[best.place])
+    least = best.width - 1 if best.width > 2 or (best.width == 2 and is_data) else best.width
     return next(own for own in candidates if own.width >= least)
 
 
