@@ -29,7 +29,8 @@ from linmod.data.files.readings import (
 from linmod.data.files.scan import Scan
 from linmod.errors import listing
 
-_DATE_NAME = re.compile(r"(?i)(^|[\W_])(date|datum|fecha|day|datetime)s?($|[\W_])|(?-i:[a-z]Date)")
+_DATE_NAME = re.compile(r"(?i)(^|[\W_])(?<!per[\W_])(dates?|datum|fechas?|day|datetime)($|[\W_])|(?-i:[a-z]Date)")
+"""Not `patient_days` or `sales_per_day`, which are amounts."""
 _SERIAL_DATES = 25_569, 65_000
 """A spreadsheet's numbers for the years 1970 to 2077."""
 _DIGIT_DATES = 1900_01_01, 2100_12_31

@@ -14,8 +14,17 @@ import pyarrow.compute as pc
 _MONTHS = ("january", "february", "march", "april", "may", "june", "july", "august", "september", "october",
            "november", "december")  # fmt: skip
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
-_DAY = rf"\d{{1,4}}[-/.]\d\d?[-/.]\d{{1,4}}|\d\d?[- /]?{_MONTH}[- /]?\d{{2,4}}|{_MONTH} \d\d?,? \d{{4}}"
-_DAY_THEN_REST = rf"(?i)^(?P<day>{_DAY})(?:(?:T|:|,? +)(?P<clock>.+))?$"
+_WEEKDAY = r"(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? "
+_DAY = "|".join(
+    [
+        r"\d{1,4}[-/.]\d\d?[-/.]\d{1,4}",
+        r"\d\d?\. \d\d?\. \d{4}",
+        r"\d{4}年\d\d?月\d\d?日",
+        rf"\d\d?[- /]?{_MONTH}[- /]?\d{{2,4}}",
+        rf"{_MONTH} \d\d?,? \d{{4}}",
+    ]
+)
+_DAY_THEN_REST = rf"(?i)^(?:{_WEEKDAY})?(?P<day>{_DAY})(?:(?:T|:|,? +)(?P<clock>.+))?$"
 _CLOCK = re.compile(r"(\d\d?):(\d\d)(?::(\d\d(?:\.\d+)?))? ?([ap]m)? ?(z|utc|[+-]\d\d(?::?\d\d)?)?", re.IGNORECASE)
 _NOT_A_TIME = np.timedelta64("NaT", "us")
 _MINUTE = np.timedelta64(1, "m")

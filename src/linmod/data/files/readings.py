@@ -65,7 +65,7 @@ def plain_numbers(cells: Any, allow_points: bool = True) -> Any:
     """The cells as numbers if all are written as a program would; otherwise None. Long integers stay exact."""
     sample = cells.slice(0, SAMPLE)
     if _cast(sample, pa.int64()) is not None and (integers := _cast(cells, pa.int64())) is not None:
-        return integers
+        return None if _has_hexadecimals(cells) else integers
     if not allow_points or _cast(sample, pa.float64()) is None or (numbers := _cast(cells, pa.float64())) is None:
         return None
     ends = pc.min_max(numbers).as_py()
@@ -73,6 +73,14 @@ def plain_numbers(cells: Any, allow_points: bool = True) -> Any:
     if is_long and pc.all(pc.match_substring_regex(cells, r"^[+-]?\d{1,38}(\.0*)?$")).as_py():
         return pc.replace_substring_regex(cells, r"^\+|\.0*$", "").cast(pa.decimal128(38, 0))
     return numbers
+
+
+def _has_hexadecimals(integers: pa.Array) -> bool:
+    """Arrow reads 0x1A as 26, but in a table it is a code. One look at the bytes usually shows that there is no x."""
+    data = integers.buffers()[2]
+    if data is None or np.frombuffer(data, np.uint8).max(initial=0) < ord("X"):
+        return False
+    return bool(pc.any(pc.match_substring(pc.ascii_lower(integers), "x")).as_py())
 
 
 def _cast(cells: Any, kind: pa.DataType) -> Any:

@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,6 +18,7 @@ from linmod.data.files.file_frames import BatchFrame, as_stated, from_cells
 from linmod.data.files.finding import naming
 from linmod.data.files.parsing import Parsed, parse
 from linmod.data.files.read_ahead import read_ahead
+from linmod.data.files.readings import TEXT
 from linmod.data.files.schema import Schema, folder_columns
 from linmod.data.files.spool import Spool
 from linmod.data.frames import Frame
@@ -136,6 +138,11 @@ class FileSource(Source):
             return None
         column = TextColumn(name, self.schema.scan, self.schema.stated_type(name), as_labels)
         typed, cell_type = settle_whole(pa.chunked_array([cells], pa.string()), column)
+        if cell_type.reading == TEXT and "NA" in cells:
+            # Programs give missing values a folder name of their own, so among labels NA is Namibia or North America.
+            marks = [mark for mark in column.scan.missing_values if mark != "NA"]
+            column = replace(column, scan=replace(column.scan, missing_values=marks))
+            typed, cell_type = settle_whole(pa.chunked_array([cells], pa.string()), column)
         return from_cells(typed), cell_type
 
     def _batches(

@@ -71,8 +71,14 @@ class Workbook(TextFile):
 
     def _contents_of(self, sheet: _Sheet) -> _Contents:
         for (top, left), (bottom, right) in sheet.merges:
-            for row in sheet.rows[top : bottom + 1] if top > self.header_row else ():
-                row[left : right + 1] = row[left : left + 1] * len(row[left : right + 1])
+            if top <= self.header_row:
+                continue
+            for row in sheet.rows[top : bottom + 1]:
+                # Words merged across an otherwise empty row are a note or a heading, and no column's value.
+                is_note = isinstance(row[left], str) and sum(cell != "" for cell in row) == 1
+                if not is_note:
+                    for column in range(left + 1, min(right + 1, len(row))):
+                        row[column] = row[left]
         columns = list(zip(*sheet.rows[self.header_row + 1 :])) or [()] * len(self.names)
         cells = [pa.array([_as_text(cell, self.scan) or None for cell in column], pa.string()) for column in columns]
         table = pa.table(cells, names=[str(place) for place in range(len(cells))])
