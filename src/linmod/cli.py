@@ -12,8 +12,8 @@ from typing import Any
 import pandas as pd
 
 from linmod import datasets
+from linmod.data.columns.labels import MISSING_MARKS
 from linmod.data.files.scan import TYPE_NAMES, Scan
-from linmod.data.labels import MISSING_MARKS
 from linmod.errors import LinmodError, LinmodWarning, require, suggestion
 from linmod.model import Model, lm
 

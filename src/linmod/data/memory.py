@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from linmod.data.columns import LARGEST_EXACT, Column
-from linmod.data.fingerprints import GuardedFrame
-from linmod.data.frames import ArrowFrame, Frame, PandasFrame, PolarsFrame, pandas_index_names
+from linmod.data.columns.columns import LARGEST_EXACT, Column
+from linmod.data.frames.fingerprints import GuardedFrame
+from linmod.data.frames.frames import ArrowFrame, Frame, PandasFrame, PolarsFrame, pandas_index_names
 from linmod.data.source import Block, Merge, ReadPlan, Source, T, fold, split_frame
 from linmod.errors import DataError, listing
 

@@ -4,8 +4,8 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from linmod.data.cluster import DaskSource
-from linmod.data.column_types import ColumnType
+from linmod.data.columns.column_types import ColumnType
+from linmod.data.dask_source import DaskSource
 from linmod.data.files.scan import Scan
 from linmod.data.memory import MemorySource, snapshot
 from linmod.data.source import Source

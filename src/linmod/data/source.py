@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 
 from linmod.arrays import Bools
-from linmod.data.columns import Column
-from linmod.data.frames import Frame
-from linmod.data.labels import Labels
+from linmod.data.columns.columns import Column
+from linmod.data.columns.labels import Labels
+from linmod.data.frames.frames import Frame
 from linmod.errors import DataError, nearest
 
 T = TypeVar("T")

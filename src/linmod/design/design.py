@@ -9,8 +9,8 @@ import numpy as np
 from scipy.linalg import lstsq
 
 from linmod.arrays import Floats, Ints
-from linmod.data.columns import Column
-from linmod.data.labels import Labels
+from linmod.data.columns.columns import Column
+from linmod.data.columns.labels import Labels
 from linmod.data.source import BLOCK_HEIGHT, Block
 from linmod.design.coding import Coding, code_design
 from linmod.design.levels import Factor

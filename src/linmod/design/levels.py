@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from linmod.arrays import Ints
-from linmod.data.labels import (
+from linmod.data.columns.labels import (
     MISSING_MARKS,
     Labels,
     Level,

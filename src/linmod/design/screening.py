@@ -8,7 +8,7 @@ import numpy as np
 from scipy.linalg import blas
 
 from linmod.arrays import Bools, Floats, Ints
-from linmod.data.labels import Labels
+from linmod.data.columns.labels import Labels
 from linmod.data.source import Block
 from linmod.errors import DataError, counted
 from linmod.expression.evaluate import Evaluator, Variable

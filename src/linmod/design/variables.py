@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from linmod.arrays import Bools, Floats, Ints
-from linmod.data.labels import Labels
+from linmod.data.columns.labels import Labels
 from linmod.data.source import Block
 from linmod.design.screening import Dropped, Screen
 from linmod.errors import DataError

@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from linmod.data.labels import clean_text, label_text
+from linmod.data.columns.labels import clean_text, label_text
 from linmod.errors import FormulaError
 from linmod.expression.values import Constant, Value, as_column, floats
 

@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from linmod.arrays import Bools, Floats
-from linmod.data.column_types import conform, describe, type_of
-from linmod.data.columns import LARGEST_EXACT, Column, Dates, Durations, Integers, Numbers, Quantity, is_blank
-from linmod.data.date_text import (
+from linmod.data.columns.column_types import conform, describe, type_of
+from linmod.data.columns.columns import LARGEST_EXACT, Column, Dates, Durations, Integers, Numbers, Quantity, is_blank
+from linmod.data.columns.date_text import (
     dates_from_labels,
     durations_from_labels,
     in_zone,
@@ -19,7 +19,7 @@ from linmod.data.date_text import (
     named_period,
     names_of_date,
 )
-from linmod.data.labels import Labels, clean_text, looks_like_number
+from linmod.data.columns.labels import Labels, clean_text, looks_like_number
 from linmod.errors import DataError, listing, suggestion
 from linmod.expression.arguments import constants, level_texts
 from linmod.expression.spelling import refuse_other_spellings

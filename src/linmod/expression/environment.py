@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from linmod.data.column_types import ColumnType
+from linmod.data.columns.column_types import ColumnType
 from linmod.expression.functions import FUNCTIONS, named_arguments
 from linmod.expression.functions.record import Function, Learner
 from linmod.expression.values import Constant

@@ -7,9 +7,9 @@ from typing import Any, ParamSpec, TypeVar
 import numpy as np
 
 from linmod.arrays import Bools, Floats
-from linmod.data.column_types import conform
-from linmod.data.columns import Column, Numbers
-from linmod.data.labels import Labels
+from linmod.data.columns.column_types import conform
+from linmod.data.columns.columns import Column, Numbers
+from linmod.data.columns.labels import Labels
 from linmod.data.source import Block
 from linmod.errors import FormulaError, LinmodError
 from linmod.expression import untyped

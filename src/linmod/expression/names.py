@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from linmod.data.columns import LARGEST_EXACT
-from linmod.data.labels import clean_text
+from linmod.data.columns.columns import LARGEST_EXACT
+from linmod.data.columns.labels import clean_text
 from linmod.data.memory import MemorySource
 from linmod.data.source import Source
 from linmod.errors import DataError, FormulaError, suggestion

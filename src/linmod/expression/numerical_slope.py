@@ -5,9 +5,9 @@ from collections.abc import Callable
 import numpy as np
 
 from linmod.arrays import Floats
-from linmod.data.column_types import type_of
-from linmod.data.columns import Column, Numbers
-from linmod.data.labels import Labels
+from linmod.data.columns.column_types import type_of
+from linmod.data.columns.columns import Column, Numbers
+from linmod.data.columns.labels import Labels
 from linmod.errors import DataError
 from linmod.expression.environment import UserFunction
 from linmod.expression.user_functions import run

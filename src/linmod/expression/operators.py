@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from linmod.data.column_types import ColumnType
-from linmod.data.columns import LARGEST_EXACT, Column, Dates, Durations, Integers, Numbers, is_blank
-from linmod.data.date_text import after_days, counts_days, durations_from_labels, is_date_text
-from linmod.data.labels import Labels
+from linmod.data.columns.column_types import ColumnType
+from linmod.data.columns.columns import LARGEST_EXACT, Column, Dates, Durations, Integers, Numbers, is_blank
+from linmod.data.columns.date_text import after_days, counts_days, durations_from_labels, is_date_text
+from linmod.data.columns.labels import Labels
 from linmod.errors import DataError, FormulaError
 from linmod.expression.comparison import COMPARISONS, compare, membership, of_one_kind
 from linmod.expression.values import (

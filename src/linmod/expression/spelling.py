@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 
-from linmod.data.labels import Labels, clean_text, loose_spelling
+from linmod.data.columns.labels import Labels, clean_text, loose_spelling
 from linmod.errors import DataError
 
 _IDENTIFYING = re.compile(r"\d+|\b\w\b")

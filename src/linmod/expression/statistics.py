@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from linmod.arrays import Floats
-from linmod.data.columns import Quantity
+from linmod.data.columns.columns import Quantity
 from linmod.linalg.orthopoly import Recurrence, lanczos, merge_recurrences
 
 _SKETCH_SIZE = 2048

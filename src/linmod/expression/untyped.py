@@ -6,9 +6,9 @@ functions took days, and it ordered text by the alphabet. Its predictions stay t
 
 import numpy as np
 
-from linmod.data.columns import Column, Numbers
-from linmod.data.date_text import dates_from_text
-from linmod.data.labels import Labels, clean_text
+from linmod.data.columns.columns import Column, Numbers
+from linmod.data.columns.date_text import dates_from_text
+from linmod.data.columns.labels import Labels, clean_text
 from linmod.expression.arguments import constants, level_texts
 from linmod.expression.comparison import COMPARISONS
 from linmod.expression.values import Constant, Value, as_column, like_operands

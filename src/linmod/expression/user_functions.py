@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 
 from linmod.arrays import Floats
-from linmod.data.columns import LARGEST_EXACT, Column, Dates, Durations, Integers, Numbers, is_blank
-from linmod.data.labels import Labels
+from linmod.data.columns.columns import LARGEST_EXACT, Column, Dates, Durations, Integers, Numbers, is_blank
+from linmod.data.columns.labels import Labels
+from linmod.data.frames.unpacking import from_pandas
 from linmod.data.source import Block
-from linmod.data.unpacking import from_pandas
 from linmod.errors import DataError
 from linmod.expression.environment import UserFunction
 from linmod.expression.values import Value, decimals, is_missing

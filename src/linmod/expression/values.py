@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 
 from linmod.arrays import Bools, Floats, Ints
-from linmod.data.columns import LARGEST_EXACT, Column, Dates, Durations, Integers, Numbers
-from linmod.data.conversion import from_objects
-from linmod.data.labels import Labels, Level, logical, looks_like_number
+from linmod.data.columns.columns import LARGEST_EXACT, Column, Dates, Durations, Integers, Numbers
+from linmod.data.columns.labels import Labels, Level, logical, looks_like_number
+from linmod.data.frames.conversion import from_objects
 from linmod.errors import DataError, FormulaError, listing
 
 Constant = bool | int | float | str | pd.Timestamp | pd.Period | pd.Timedelta

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from linmod.arrays import Floats
-from linmod.data.column_types import type_of
-from linmod.data.columns import Column, Dates, Durations
-from linmod.data.labels import Labels
+from linmod.data.columns.column_types import type_of
+from linmod.data.columns.columns import Column, Dates, Durations
+from linmod.data.columns.labels import Labels
 from linmod.display.canvas import COLOURS, DASHES, MARKERS, axes_or_new, literal, new_figure, show_dates
 from linmod.display.numbers import percent
 from linmod.errors import LinmodError, check_choice

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from linmod.arrays import Floats
-from linmod.data.columns import Column
-from linmod.data.labels import Labels
+from linmod.data.columns.columns import Column
+from linmod.data.columns.labels import Labels
 from linmod.design.design import Design
 from linmod.design.levels import Factor
 from linmod.errors import LinmodError

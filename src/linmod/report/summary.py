@@ -131,9 +131,8 @@ def _caveats(inference: Inference) -> list[str]:
     if inference.two_way_note:
         notes.append(inference.two_way_note)
     if inference.covariance.leverage_one is not None:
-        notes.append(
-            f"Leverage is 1 in {counted(len(inference.covariance.leverage_one), 'row')}, so the errors it affects are blank."
-        )
+        rows = counted(len(inference.covariance.leverage_one), "row")
+        notes.append(f"Leverage is 1 in {rows}, so the errors it affects are blank.")
     if fit.is_testable and fit.is_perfect:
         notes.append("The fit is perfect to rounding error, so its tests mean little.")
     if not fit.is_testable:

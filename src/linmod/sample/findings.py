@@ -10,10 +10,10 @@ from typing import NamedTuple
 import numpy as np
 
 from linmod.arrays import Floats
-from linmod.data.column_types import FLOAT32, ColumnType, type_of
-from linmod.data.columns import is_blank
-from linmod.data.date_text import is_date_text
-from linmod.data.labels import Labels, clean_text
+from linmod.data.columns.column_types import FLOAT32, ColumnType, type_of
+from linmod.data.columns.columns import is_blank
+from linmod.data.columns.date_text import is_date_text
+from linmod.data.columns.labels import Labels, clean_text
 from linmod.data.source import Block, Source
 from linmod.design.variables import Observed
 from linmod.errors import DataError

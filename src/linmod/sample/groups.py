@@ -10,7 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from linmod.arrays import Ints, Keys
-from linmod.data.labels import Labels, label_text
+from linmod.data.columns.labels import Labels, label_text
 
 
 class Groups(NamedTuple):

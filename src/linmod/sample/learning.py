@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from linmod.arrays import Bools
-from linmod.data.column_types import ColumnType, type_of
+from linmod.data.columns.column_types import ColumnType, type_of
 from linmod.data.source import Block, ReadPlan, Source
 from linmod.design.screening import RowList
 from linmod.errors import DataError

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from linmod.data.labels import Labels
+from linmod.data.columns.labels import Labels
 from linmod.data.source import Block
 from linmod.design.screening import Screen
 from linmod.design.variables import Observed

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from linmod.arrays import Floats
-from linmod.data.labels import Labels
+from linmod.data.columns.labels import Labels
 from linmod.data.source import Block, Source
 from linmod.design.design import Design
 from linmod.design.levels import Factor, LevelTally, check_text, settle_levels

@@ -11,8 +11,8 @@ import numpy as np
 import pandas as pd
 
 from linmod.arrays import Floats
-from linmod.data.column_types import ColumnType, Kind
-from linmod.data.labels import Level
+from linmod.data.columns.column_types import ColumnType, Kind
+from linmod.data.columns.labels import Level
 from linmod.data.source import AbsentSource
 from linmod.design.design import Design
 from linmod.design.levels import Factor

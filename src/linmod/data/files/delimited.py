@@ -12,11 +12,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
+from linmod.data.columns.labels import looks_like_number
 from linmod.data.files.dialect import SEPARATORS, Dialect, open_bytes, read_dialect, split_records
 from linmod.data.files.file import TextFile
 from linmod.data.files.finding import FoundFile
 from linmod.data.files.scan import COMPRESSIONS, Scan
-from linmod.data.labels import looks_like_number
 from linmod.errors import DataError
 
 _BLOCK_BYTES = 2**21

@@ -9,12 +9,12 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from linmod.data.columns.labels import clean_text, looks_like_number
 from linmod.data.files.date_cells import looks_like_a_date
 from linmod.data.files.file import NumberStyle
 from linmod.data.files.finding import FoundFile
 from linmod.data.files.header import HEADER_WITHIN, Header, check_nothing_is_skipped, find_header
 from linmod.data.files.scan import COMPRESSIONS, Scan
-from linmod.data.labels import clean_text, looks_like_number
 
 SEPARATORS = ",;\t| "
 _HEAD_LINES = 2 * HEADER_WITHIN

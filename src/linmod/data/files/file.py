@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
-from linmod.data.column_types import ColumnType
+from linmod.data.columns.column_types import ColumnType
 from linmod.data.files.finding import FoundFile
 from linmod.data.files.scan import Scan
-from linmod.data.frames import Frame
+from linmod.data.frames.frames import Frame
 
 
 class NumberStyle(NamedTuple):

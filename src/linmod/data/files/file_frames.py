@@ -4,14 +4,14 @@ from collections.abc import Mapping, Sequence
 
 import pyarrow as pa
 
-from linmod.data.columns import Column
+from linmod.data.columns.columns import Column
+from linmod.data.columns.labels import TEXT, CodedText, Labels
 from linmod.data.files.cell_types import CellType, TextColumn, settle_whole
 from linmod.data.files.delimited import check_encoding
 from linmod.data.files.finding import naming
 from linmod.data.files.schema import Schema
-from linmod.data.frames import ColumnFrame, Frame
-from linmod.data.labels import TEXT, CodedText, Labels
-from linmod.data.unpacking import from_arrow
+from linmod.data.frames.frames import ColumnFrame, Frame
+from linmod.data.frames.unpacking import from_arrow
 from linmod.errors import DataError
 
 

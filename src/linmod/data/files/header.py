@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from linmod.data.labels import clean_text, looks_like_number
+from linmod.data.columns.labels import clean_text, looks_like_number
 from linmod.errors import DataError
 
 HEADER_WITHIN = 50

@@ -10,15 +10,24 @@ import numpy as np
 import pandas as pd
 
 from linmod.arrays import Floats
-from linmod.data.column_types import ColumnType
-from linmod.data.columns import Column, Dates, Durations, Numbers
-from linmod.data.conversion import from_periods
+from linmod.data.columns.column_types import ColumnType
+from linmod.data.columns.columns import Column, Dates, Durations, Numbers
+from linmod.data.columns.labels import (
+    RANKED_CATEGORIES,
+    CodedText,
+    Labels,
+    Level,
+    Rules,
+    clean_text,
+    label_text,
+    make_labels,
+)
 from linmod.data.files.file import TypedFile
 from linmod.data.files.finding import FoundFile
 from linmod.data.files.scan import Scan
-from linmod.data.frames import Frame, column_names
-from linmod.data.labels import RANKED_CATEGORIES, CodedText, Labels, Level, Rules, clean_text, label_text, make_labels
-from linmod.data.unpacking import from_pandas
+from linmod.data.frames.conversion import from_periods
+from linmod.data.frames.frames import Frame, column_names
+from linmod.data.frames.unpacking import from_pandas
 from linmod.errors import require
 
 _READERS = {".dta": "read_dta", ".sav": "read_sav", ".zsav": "read_sav", ".por": "read_por",

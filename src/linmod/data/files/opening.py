@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 
 import pyarrow as pa
 
-from linmod.data.column_types import ColumnType
-from linmod.data.columns import Integers, Numbers
+from linmod.data.columns.column_types import ColumnType
+from linmod.data.columns.columns import Integers, Numbers
 from linmod.data.files.delimited import DelimitedFile
 from linmod.data.files.file import File, TextFile, TypedFile
 from linmod.data.files.file_frames import WholeFileFrame
@@ -27,7 +27,7 @@ from linmod.data.files.streaming import FileSource
 from linmod.data.files.text_rows import text_batches
 from linmod.data.files.totals import Outline
 from linmod.data.files.workbook import Workbook
-from linmod.data.frames import Frame
+from linmod.data.frames.frames import Frame
 from linmod.data.memory import MemorySource
 from linmod.data.source import Source
 from linmod.errors import DataError, suggestion

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 import pyarrow as pa
 import pyarrow.parquet
 
-from linmod.data.column_types import ColumnType, type_of
+from linmod.data.columns.column_types import ColumnType, type_of
 from linmod.data.files.file import TypedFile
 from linmod.data.files.finding import FoundFile
 from linmod.data.files.scan import Scan
-from linmod.data.frames import ArrowFrame, Frame, column_names, pandas_index_names
-from linmod.data.unpacking import is_arrow_text
+from linmod.data.frames.frames import ArrowFrame, Frame, column_names, pandas_index_names
+from linmod.data.frames.unpacking import is_arrow_text
 
 _BUFFER_BYTES = 2**20
 

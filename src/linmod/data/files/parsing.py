@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
+from linmod.data.columns.labels import Labels
 from linmod.data.files.cell_types import (
     CellType,
     TextColumn,
@@ -26,7 +27,6 @@ from linmod.data.files.schema import Schema
 from linmod.data.files.spool import Chunk, Spool
 from linmod.data.files.text_rows import TextBatch, text_batches
 from linmod.data.files.totals import Outline, totals_complaints
-from linmod.data.labels import Labels
 from linmod.data.progress import progress_bar
 
 

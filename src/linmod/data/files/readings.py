@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from linmod.data.columns import LARGEST_EXACT
+from linmod.data.columns.columns import LARGEST_EXACT
 from linmod.data.files.date_cells import read_dates
 from linmod.data.files.delimited import emptied
 from linmod.data.files.scan import Scan

@@ -8,7 +8,7 @@ from functools import cached_property
 
 import pandas as pd
 
-from linmod.data.labels import MISSING_MARKS
+from linmod.data.columns.labels import MISSING_MARKS
 from linmod.data.source import BLOCK_HEIGHT
 from linmod.errors import LinmodError, check_choice
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from linmod.data.column_types import ColumnType
+from linmod.data.columns.column_types import ColumnType
 from linmod.data.files.cell_types import TextColumn
 from linmod.data.files.file import File, NumberStyle, TextFile, TypedFile
 from linmod.data.files.header import respelled

@@ -9,9 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from linmod.data.column_types import conform
-from linmod.data.columns import Column, is_blank
-from linmod.data.conversion import join_columns
+from linmod.data.columns.column_types import conform
+from linmod.data.columns.columns import Column, is_blank
 from linmod.data.files.cell_types import CellType, TextColumn, settle_whole
 from linmod.data.files.file import TypedFile
 from linmod.data.files.file_frames import BatchFrame, as_stated, from_cells
@@ -21,7 +20,8 @@ from linmod.data.files.read_ahead import read_ahead
 from linmod.data.files.readings import TEXT
 from linmod.data.files.schema import Schema, folder_columns
 from linmod.data.files.spool import Spool
-from linmod.data.frames import Frame
+from linmod.data.frames.conversion import join_columns
+from linmod.data.frames.frames import Frame
 from linmod.data.progress import progress_bar
 from linmod.data.source import Block, Merge, ReadPlan, Source, T, fold, split_frame
 from linmod.errors import DataError

@@ -10,8 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from linmod.arrays import Floats
-from linmod.data.columns import Integers, Quantity
-from linmod.data.labels import looks_like_number
+from linmod.data.columns.columns import Integers, Quantity
+from linmod.data.columns.labels import looks_like_number
 
 FOOT_ROWS = 8
 """Totals are looked for in this many of the last rows, since averages and notes often follow them."""

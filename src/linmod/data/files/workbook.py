@@ -13,12 +13,12 @@ from typing import Any, NamedTuple
 import pandas as pd
 import pyarrow as pa
 
+from linmod.data.columns.labels import clean_text
 from linmod.data.files.dialect import number_style
 from linmod.data.files.file import TextFile
 from linmod.data.files.finding import FoundFile
 from linmod.data.files.header import HEADER_WITHIN, check_nothing_is_skipped, find_header
 from linmod.data.files.scan import Scan
-from linmod.data.labels import clean_text
 from linmod.errors import DataError, listing, require, suggestion
 
 _Merge = tuple[tuple[int, int], tuple[int, int]]

@@ -6,10 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from linmod.arrays import Ints
-from linmod.data.column_types import describe
-from linmod.data.columns import Dates, Integers, is_blank
-from linmod.data.date_text import dates_from_labels
-from linmod.data.labels import Labels
+from linmod.data.columns.column_types import describe
+from linmod.data.columns.columns import Dates, Integers, is_blank
+from linmod.data.columns.date_text import dates_from_labels
+from linmod.data.columns.labels import Labels
 from linmod.errors import DataError
 from linmod.expression.functions.record import Function
 from linmod.expression.values import Value, as_column, like_operands

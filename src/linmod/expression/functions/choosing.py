@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from linmod.arrays import Bools, Ints
-from linmod.data.columns import LARGEST_EXACT, Column, Dates, Durations, Integers, Numbers, is_blank
-from linmod.data.labels import Labels, join_labels
+from linmod.data.columns.columns import LARGEST_EXACT, Column, Dates, Durations, Integers, Numbers, is_blank
+from linmod.data.columns.labels import Labels, join_labels
 from linmod.expression.comparison import compare, of_one_kind
 from linmod.expression.functions.record import Arguments, Function, Rate, Rates
 from linmod.expression.values import Value, as_column, as_quantity, floats, is_single_precision, like_operands, truth

@@ -7,10 +7,10 @@ from dataclasses import replace
 import numpy as np
 
 from linmod.arrays import Floats
-from linmod.data.column_types import ColumnType
-from linmod.data.columns import LARGEST_EXACT, Column, Dates, Durations, Integers, Numbers
-from linmod.data.date_text import in_zone
-from linmod.data.labels import Labels, logical
+from linmod.data.columns.column_types import ColumnType
+from linmod.data.columns.columns import LARGEST_EXACT, Column, Dates, Durations, Integers, Numbers
+from linmod.data.columns.date_text import in_zone
+from linmod.data.columns.labels import Labels, logical
 from linmod.errors import DataError, FormulaError
 from linmod.expression.arguments import whole_number
 from linmod.expression.functions.record import Arguments, Function, Logarithm, Rate, Rates

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from linmod.data.labels import Labels, RankedText, Rules, is_sorted, label_text, make_labels, sort_key
+from linmod.data.columns.labels import Labels, RankedText, Rules, is_sorted, label_text, make_labels, sort_key
 from linmod.errors import FormulaError, suggestion
 from linmod.expression.arguments import level_texts
 from linmod.expression.functions.record import Function, Word

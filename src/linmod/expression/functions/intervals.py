@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 
 from linmod.arrays import Bools
-from linmod.data.column_types import ColumnType
-from linmod.data.columns import is_blank
-from linmod.data.date_text import dates_from_text, durations_from_labels, is_date_text, is_year_text
-from linmod.data.labels import RANKED_CATEGORIES, Labels
+from linmod.data.columns.column_types import ColumnType
+from linmod.data.columns.columns import is_blank
+from linmod.data.columns.date_text import dates_from_text, durations_from_labels, is_date_text, is_year_text
+from linmod.data.columns.labels import RANKED_CATEGORIES, Labels
 from linmod.errors import DataError, FormulaError
 from linmod.expression.arguments import flag, level_texts, saved_flag, whole_number
 from linmod.expression.comparison import comparable, compare, of_one_kind

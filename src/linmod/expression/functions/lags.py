@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from linmod.arrays import Bools
-from linmod.data.columns import Dates, Durations, Integers, Numbers
-from linmod.data.labels import Labels
+from linmod.data.columns.columns import Dates, Durations, Integers, Numbers
+from linmod.data.columns.labels import Labels
 from linmod.expression.arguments import whole_number
 from linmod.expression.functions.record import Arguments, Function, Rate, Rates
 from linmod.expression.operators import binary

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from linmod.arrays import Bools, Floats
-from linmod.data.column_types import ColumnType
+from linmod.data.columns.column_types import ColumnType
 from linmod.expression.statistics import Pass
 from linmod.expression.values import Value
 

@@ -7,8 +7,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from linmod.data.column_types import ColumnType
-from linmod.data.columns import Quantity
+from linmod.data.columns.column_types import ColumnType
+from linmod.data.columns.columns import Quantity
 from linmod.errors import DataError, FormulaError
 from linmod.expression.arguments import number_list, saved_floats
 from linmod.expression.functions.record import Function, Learner, Learning, State

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from linmod.arrays import Floats, Ints
-from linmod.data.labels import label_text
+from linmod.data.columns.labels import label_text
 from linmod.display.numbers import percent
 from linmod.display.table import Table, titled
 from linmod.errors import LinmodError, check_choice

@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 from linmod.arrays import Bools, Floats, Ints
-from linmod.data.labels import Labels, label_text
+from linmod.data.columns.labels import Labels, label_text
 from linmod.design.design import Design
 from linmod.design.levels import Factor
 from linmod.errors import LinmodError

@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 
 from linmod.arrays import Ints
-from linmod.data.column_types import NUMBER, ColumnType, conform, type_of
-from linmod.data.columns import Column, Dates, Durations, Integers
-from linmod.data.frames import ColumnFrame
-from linmod.data.labels import CATEGORIES, Labels, Level, label_text
+from linmod.data.columns.column_types import NUMBER, ColumnType, conform, type_of
+from linmod.data.columns.columns import Column, Dates, Durations, Integers
+from linmod.data.columns.labels import CATEGORIES, Labels, Level, label_text
+from linmod.data.frames.frames import ColumnFrame
+from linmod.data.frames.unpacking import from_pandas
 from linmod.data.source import Block
-from linmod.data.unpacking import from_pandas
 from linmod.design.design import Design
 from linmod.design.levels import LevelTally, in_order
 from linmod.design.variables import Observed

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from linmod.arrays import Floats
-from linmod.data.labels import Labels
+from linmod.data.columns.labels import Labels
 from linmod.design.design import Design
 from linmod.design.levels import Factor
 from linmod.design.screening import RowList

@@ -9,9 +9,9 @@ import pandas as pd
 import xxhash
 from numpy.typing import NDArray
 
-from linmod.data.columns import Column, Integers
-from linmod.data.frames import Frame
-from linmod.data.labels import Labels
+from linmod.data.columns.columns import Column, Integers
+from linmod.data.columns.labels import Labels
+from linmod.data.frames.frames import Frame
 from linmod.errors import DataError
 
 _COPIED_UP_TO = 2**16

@@ -9,8 +9,17 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from linmod.data.columns import Column, Dates, Numbers, dates_from_index
-from linmod.data.conversion import (
+from linmod.data.columns.columns import Column, Dates, Numbers, dates_from_index
+from linmod.data.columns.labels import (
+    CATEGORIES,
+    RANKED_CATEGORIES,
+    SORTED_CATEGORIES,
+    TEXT,
+    Labels,
+    Rules,
+    join_labels,
+)
+from linmod.data.frames.conversion import (
     from_array,
     from_categories,
     from_distinct,
@@ -18,7 +27,6 @@ from linmod.data.conversion import (
     from_periods,
     has_long_numbers,
 )
-from linmod.data.labels import CATEGORIES, RANKED_CATEGORIES, SORTED_CATEGORIES, TEXT, Labels, Rules, join_labels
 
 if TYPE_CHECKING:
     import polars as pl

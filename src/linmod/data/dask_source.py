@@ -7,8 +7,8 @@ from typing import Any, Generic
 
 import pandas as pd
 
-from linmod.data.fingerprints import row_fingerprints
-from linmod.data.frames import Frame, PandasFrame, column_names, index_level_names
+from linmod.data.frames.fingerprints import row_fingerprints
+from linmod.data.frames.frames import Frame, PandasFrame, column_names, index_level_names
 from linmod.data.progress import progress_bar
 from linmod.data.source import Block, Merge, ReadPlan, Source, T, fold, split_frame
 from linmod.errors import DataError, listing, require

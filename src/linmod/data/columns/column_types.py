@@ -6,9 +6,18 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from linmod.arrays import Floats
-from linmod.data.columns import Column, Dates, Durations, Integers, Numbers, Quantity, dates_from_index, is_blank
-from linmod.data.date_text import dates_from_labels, durations_from_labels, in_zone
-from linmod.data.labels import RANKED_CATEGORIES, CodedText, Labels, Level
+from linmod.data.columns.columns import (
+    Column,
+    Dates,
+    Durations,
+    Integers,
+    Numbers,
+    Quantity,
+    dates_from_index,
+    is_blank,
+)
+from linmod.data.columns.date_text import dates_from_labels, durations_from_labels, in_zone
+from linmod.data.columns.labels import RANKED_CATEGORIES, CodedText, Labels, Level
 from linmod.errors import DataError, listing, suggestion
 
 Kind = Literal["number", "float32", "date", "duration", "text"]

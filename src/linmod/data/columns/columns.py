@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from linmod.arrays import Bools, Floats, RowIndex
-from linmod.data.labels import SORTED_CATEGORIES, Labels, Level, RankedText, code_type, make_labels
+from linmod.data.columns.labels import SORTED_CATEGORIES, Labels, Level, RankedText, code_type, make_labels
 
 LARGEST_EXACT = 2**53
 """float64 holds every whole number below this, and only some above it."""

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from linmod.data.columns import Column
-from linmod.data.labels import CATEGORIES, SORTED_CATEGORIES, TEXT, Labels
-from linmod.data.unpacking import from_arrow, from_pandas, from_period_numbers, from_polars, listed
+from linmod.data.columns.columns import Column
+from linmod.data.columns.labels import CATEGORIES, SORTED_CATEGORIES, TEXT, Labels
+from linmod.data.frames.unpacking import from_arrow, from_pandas, from_period_numbers, from_polars, listed
 from linmod.errors import DataError
 
 if TYPE_CHECKING:

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from linmod.data.columns import Dates, Durations, dates_from_index
-from linmod.data.labels import Labels
+from linmod.data.columns.columns import Dates, Durations, dates_from_index
+from linmod.data.columns.labels import Labels
 from linmod.errors import DataError, listing
 
 _CLOCK = r"[ T]\d\d?:\d\d(:\d\d(\.\d+)?)?"

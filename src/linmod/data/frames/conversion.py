@@ -14,8 +14,17 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from linmod.arrays import Bools, Floats, Ints
-from linmod.data.columns import LARGEST_EXACT, Column, Dates, Durations, Integers, Numbers, dates_from_index, is_blank
-from linmod.data.labels import TEXT, Labels, Level, Rules, clean_text, join_labels, logical, make_labels
+from linmod.data.columns.columns import (
+    LARGEST_EXACT,
+    Column,
+    Dates,
+    Durations,
+    Integers,
+    Numbers,
+    dates_from_index,
+    is_blank,
+)
+from linmod.data.columns.labels import TEXT, Labels, Level, Rules, clean_text, join_labels, logical, make_labels
 
 _NUMBER_KINDS = {"integer", "floating", "mixed-integer-float", "decimal", "empty"}
 
