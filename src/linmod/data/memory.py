@@ -1,6 +1,7 @@
 """Data in memory, kept so that later changes by its owner cannot reach a model."""
 
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,9 @@ _ALWAYS_COPY_ON_WRITE = int(pd.__version__.partition(".")[0]) >= 3
 
 
 class MemorySource(Source):
-    def __init__(self, frame: Frame, attached: Mapping[str, Column] | None = None, paths: Sequence[Any] = ()) -> None:
+    """A frame in memory, and any arrays that were given beside it. A short one is a single block."""
+
+    def __init__(self, frame: Frame, attached: Mapping[str, Column] | None = None, paths: Sequence[Path] = ()) -> None:
         self.frame, self.attached, self.paths = frame, attached or {}, paths
         self.names, self.index_names = frame.names, frame.index_names
 

@@ -1,5 +1,6 @@
 """What every source of data offers: a function mapped over its blocks of rows, and the results merged."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -110,11 +111,12 @@ class Block:
         return replace(self, overrides={**self.overrides, **columns})
 
 
-def split_frame(frame: Frame, plan: ReadPlan, key: tuple[int, ...] = (), origin: int | None = None,
-                skip: int = 0) -> Iterator[Block]:  # fmt: skip
+def split_frame(
+    frame: Frame, plan: ReadPlan, key: tuple[int, ...] = (), origin: int | None = None, skip: int = 0
+) -> Iterator[Block]:
     """Blocks of about equal height over the frame's rows from `skip`; always at least one."""
     length = frame.length - skip
-    count = 1 if plan.whole else max(1, -(-length // plan.height))
+    count = 1 if plan.whole else max(1, math.ceil(length / plan.height))
     for number in range(count):
         start, stop = skip + length * number // count, skip + length * (number + 1) // count
         first = max(0, start - plan.lookback)
@@ -136,6 +138,8 @@ def fold(blocks: Iterable[Block], function: Callable[[Block], T], merge: Merge[T
 
 
 class Source(ABC):
+    """Data, wherever it lives. Memory, files and Dask differ in how they run `reduce`, and in nothing else."""
+
     names: list[str]
     attached: Mapping[str, Column] = {}
     """Columns that were given as arrays, apart from the data."""

@@ -41,7 +41,8 @@ def cluster_terms(cluster: Any, source: Source) -> tuple[tuple[GroupTerm, ...], 
             terms += parse_groups(item)
         else:
             node, source = option_node("second cluster" if terms else "cluster", item, source)
-            terms += [GroupTerm((node,))] if node else []
+            if node is not None:
+                terms.append(GroupTerm((node,)))
         if len(terms) > 2:
             raise LinmodError("cluster takes one or two terms. For the cells that several columns form, write 'a:b'.")
     return tuple(dict.fromkeys(terms)), source
@@ -72,6 +73,7 @@ def option_node(name: str, value: Any, source: Source) -> tuple[Node | None, Sou
 
 
 def is_array_option(node: Node | None) -> bool:
+    """Whether the option was given as an array, which fits the rows of that data and no others."""
     return isinstance(node, Name) and node.name in ("(weights)", "(subset)", "(cluster)", "(second cluster)")
 
 

@@ -24,6 +24,7 @@ from linmod.formula.syntax import Call, Chain, Node
 from linmod.sample.recipe import Recipe
 
 _MOST_EXAMPLES = 256
+"""How many blocks' example rows are kept for each call. Beyond that, every other one is dropped."""
 
 
 class WantedLabel(NamedTuple):
@@ -36,6 +37,8 @@ class WantedLabel(NamedTuple):
 
 
 class Findings(NamedTuple):
+    """Facts that no single block can settle, such as whether a label that a comparison names ever occurs."""
+
     column_types: Mapping[str, ColumnType] = {}
     absent_labels: frozenset[WantedLabel] = frozenset()
     present_labels: frozenset[WantedLabel] = frozenset()
@@ -68,10 +71,12 @@ def _common_type(name: str, first: ColumnType, second: ColumnType) -> ColumnType
         return first
     if first == second:
         return first
+    # Numbers are only as precise as the least precise part of the data.
     return ColumnType("text") if "text" in (first.kind, second.kind) else FLOAT32
 
 
 def examine(recipe: Recipe, block: Block) -> Findings:
+    """What one block shows. A recipe of bare columns has only their types to find."""
     types = {}
     for name in recipe.plan.columns:
         column = block.stored(name)
@@ -132,6 +137,7 @@ def _examples(recipe: Recipe, block: Block) -> dict[tuple[str, str], tuple[Examp
 
 
 def _check_across_blocks(recipe: Recipe, findings: Findings) -> None:
+    """Refuse a user's function that gives rows from different blocks other values once they are put together."""
     for part_name, part in recipe.parts.items():
         for call in recipe.env.user_calls(*part.roots):
             rows = findings.examples.get((part_name, call.key), ())
@@ -153,22 +159,23 @@ def informed_recipe(recipe: Recipe, source: Source, findings: Findings) -> Recip
         with np.errstate(all="ignore"):
             _check_across_blocks(recipe, findings)
     if never_seen := findings.absent_labels - findings.present_labels:
-        slips = source.reduce(partial(_slips, recipe, never_seen), or_, recipe.plan)
-        for wanted, label in sorted(slips.items(), key=lambda slip: slip[0].text):
+        misspellings = source.reduce(partial(_misspellings, recipe, never_seen), or_, recipe.plan)
+        for wanted, label in sorted(misspellings.items(), key=lambda pair: pair[0].text):
             message = f"{wanted.variable.text} is never {wanted.text!r}. Did you mean {label!r}? If not, remove it."
             raise DataError(wanted.comparison.span.annotate(message))
     env = replace(recipe.env, column_types=findings.column_types)
     return recipe.with_parts(lambda _, part: Expressions(part.roots, env, part.learned, findings.whole_column_calls))
 
 
-def _slips(recipe: Recipe, absent: frozenset[WantedLabel], block: Block) -> dict[WantedLabel, str]:
-    slips = {}
+def _misspellings(recipe: Recipe, absent: frozenset[WantedLabel], block: Block) -> dict[WantedLabel, str]:
+    """For labels that never occur, any in this block that are spelled nearly the same."""
+    misspellings = {}
     with np.errstate(all="ignore"):
         for wanted, labels in _wanted_labels(recipe, block):
             if wanted in absent and not is_date_text(wanted.text):
                 if (label := near_spelling(wanted.text, sorted(labels))) is not None:
-                    slips[wanted] = label
-    return slips
+                    misspellings[wanted] = label
+    return misspellings
 
 
 def function_totals(recipe: Recipe, observed: Observed) -> Floats:

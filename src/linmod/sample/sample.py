@@ -1,7 +1,9 @@
 """The rows that a model is fitted to, and the ways of going over them again."""
 
+import functools
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from functools import partial
 from operator import or_
 from typing import Any, Generic, NamedTuple
 
@@ -92,9 +94,30 @@ class _Tally(Generic[T]):
     function_totals: Floats
     result: T
 
-    def merge(self, other: "_Tally[T]", merge: Merge[T]) -> "_Tally[T]":
-        totals = self.function_totals + other.function_totals
-        return _Tally(self.nobs + other.nobs, totals, merge(self.result, other.result))
+
+def _tally(reader: BatchReader, function: Callable[[Batch], T], block: Block) -> _Tally[T] | None:
+    batch = reader.read(block)
+    if not len(batch.rows):
+        return None
+    return _Tally(len(batch.rows), function_totals(reader.recipe, batch.observed), function(batch))
+
+
+def _merge_tallies(merge: Merge[T], first: _Tally[T] | None, second: _Tally[T] | None) -> _Tally[T] | None:
+    if first is None or second is None:
+        return first or second
+    totals = first.function_totals + second.function_totals
+    return _Tally(first.nobs + second.nobs, totals, merge(first.result, second.result))
+
+
+def _on_rows(function: Callable[[Rows], T], batch: Batch) -> T:
+    return function(batch.rows)
+
+
+def _reduce_runs(function: Callable[[Rows, int], T], merge: Merge[T], depth: int, height: int, batch: Batch) -> T:
+    rows = batch.rows if batch.earlier_rows is None else join_rows([batch.earlier_rows, batch.rows])
+    starts = range(len(rows) - len(batch.rows), len(rows), height)
+    runs = (function(rows[max(0, start - depth) : start + height], min(start, depth)) for start in starts)
+    return functools.reduce(merge, runs)
 
 
 @dataclass(frozen=True, eq=False)
@@ -128,6 +151,7 @@ class Sample:
 
     @property
     def reader(self) -> BatchReader:
+        # Each worker gets its own block's parcel with the block, and must not be sent all the others' as well.
         recipe = replace(self.recipe, plan=self.plan._replace(parcels={})) if self.plan.parcels else self.recipe
         return BatchReader(recipe, self.design, self.projection, self.auxiliary)
 
@@ -163,18 +187,7 @@ class Sample:
 
     def reduce(self, function: Callable[[Batch], T], merge: Merge[T]) -> T:
         """One pass: map a function over the batches that have rows, and merge the results in order."""
-        reader = self.reader
-
-        def tally(block: Block) -> _Tally[T] | None:
-            batch = reader.read(block)
-            if not len(batch.rows):
-                return None
-            return _Tally(len(batch.rows), function_totals(reader.recipe, batch.observed), function(batch))
-
-        def merge_tallies(first: _Tally[T] | None, second: _Tally[T] | None) -> _Tally[T] | None:
-            return first.merge(second, merge) if first and second else first or second
-
-        total = self.source.reduce(tally, merge_tallies, self.plan)
+        total = self.source.reduce(partial(_tally, self.reader, function), partial(_merge_tallies, merge), self.plan)
         if total is None or total.nobs != self.nobs:
             count = total.nobs if total else 0
             raise DataError(f"The data had {self.nobs:,} usable rows and now has {count:,}. Fit the model again.")
@@ -187,30 +200,28 @@ class Sample:
         return total.result
 
     def reduce_rows(self, function: Callable[[Rows], T], merge: Merge[T]) -> T:
-        return self.reduce(lambda batch: function(batch.rows), merge)
+        """A pass that needs only the rows of the design."""
+        return self.reduce(partial(_on_rows, function), merge)
 
     def reduce_in_order(self, function: Callable[[Rows, int], T], merge: Merge[T], depth: int, height: int) -> T:
-        """Like `reduce_rows`, on at most `height` rows at a time, after up to `depth` earlier rows and their count."""
+        """A pass for statistics that relate each row to the `depth` rows before it.
 
-        def with_history(batch: Batch) -> T:
-            history = batch.earlier_rows
-            rows, result = batch.rows if history is None else join_rows([history, batch.rows]), None
-            for start in range(len(rows) - len(batch.rows), len(rows), height):
-                part = function(rows[max(0, start - depth) : start + height], min(start, depth))
-                result = part if result is None else merge(result, part)
-            assert result is not None
-            return result
-
-        return self.looking_back(depth).reduce(with_history, merge)
+        `function` gets at most `height` new rows at a time, preceded by up to `depth` earlier rows, and is told how
+        many of its rows are such earlier ones.
+        """
+        over_runs = partial(_reduce_runs, function, merge, depth, height)
+        return self.looking_back(depth).reduce(over_runs, merge)
 
     def triangle(self) -> Triangle:
+        """The R factor of the weighted rows, in one pass."""
         reduction = plan_reduction(self.layout, self.nobs)
         return reduction.finish(self.reduce_rows(reduction.condense, reduction.merge))
 
     def tabulate(self, function: Callable[[Batch], Floats], columns: str | list[str]) -> Any:
         """A value or a row of values for each used row, under the data's index."""
         if self.design.env.functions:
-            self.reduce(lambda batch: 0, max)  # a table may be lazy, so it cannot check the functions as it goes
+            # A table may be lazy, and so cannot check the user's functions as it goes. An empty pass does that first.
+            self.reduce(lambda batch: 0, max)
         reader = self.reader
 
         def table(block: Block) -> Any:

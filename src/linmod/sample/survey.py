@@ -107,23 +107,36 @@ def merge_surveys(recipe: Recipe, first: Survey, second: Survey) -> Survey:
         if here != there:
             message = f"{node.text} holds numbers in some parts of the data and text in others. Give it one type."
             raise DataError(node.span.annotate(message))
-    merged = [ours.merge(theirs) for ours, theirs in zip(first.tallies, second.tallies)]
-    tallies, rows = tuple(union for union, _ in merged), None
-    sizes = tuple(len(union.levels) for union in tallies)
-    if (
-        isinstance(first.rows, CondensedRows)
-        and isinstance(second.rows, CondensedRows)
-        and stays_condensed(math.prod(sizes))
-    ):
-        codes = [own if moved is None else moved.take(own) for own, (_, moved) in zip(second.rows.rows.codes, merged)]
-        grouping = _grouping(plan_products(recipe.formula, first.widths), sizes)
-        rows = grouping.merge(first.rows, second.rows.with_codes(codes))
-    totals, log_weight = first.function_totals + second.function_totals, first.log_weight + second.log_weight
-    survey = Survey(first.nobs + second.nobs, dropped, findings, totals, log_weight, first.widths, tallies, rows)
+    tallies, new_places = [], []
+    for ours, theirs in zip(first.tallies, second.tallies):
+        union, places = ours.merge(theirs)
+        tallies.append(union)
+        new_places.append(places)
+
+    rows = None
+    sizes = tuple(len(tally.levels) for tally in tallies)
+    if isinstance(first.rows, CondensedRows) and isinstance(second.rows, CondensedRows):
+        if stays_condensed(math.prod(sizes)):
+            # The union keeps the first survey's levels where they are, so only the second's codes can move.
+            old_codes = second.rows.rows.codes
+            codes = [own if places is None else places.take(own) for own, places in zip(old_codes, new_places)]
+            grouping = _grouping(plan_products(recipe.formula, first.widths), sizes)
+            rows = grouping.merge(first.rows, second.rows.with_codes(codes))
+    survey = Survey(
+        first.nobs + second.nobs,
+        dropped,
+        findings,
+        first.function_totals + second.function_totals,
+        first.log_weight + second.log_weight,
+        first.widths,
+        tuple(tallies),
+        rows,
+    )
     return _within_limit(recipe, survey)
 
 
 def _grouping(products: Products, sizes: tuple[int, ...]) -> Grouping:
+    """Condense the input columns themselves by every factor. That is valid however the factors are later coded."""
     inputs = identity_layout(len(products.positions) + 1, products.shiftable)
     return Grouping(inputs, tuple(range(len(sizes))), sizes, products.cell_specific)
 
@@ -135,6 +148,7 @@ def _within_limit(recipe: Recipe, survey: Survey) -> Survey:
             try:
                 check_width(int(np.count_nonzero(tally.weight)), recipe.formula, node.text)
             except DataError:
+                # So many levels are often numbers with a stray word among them, which is the more useful thing to say.
                 check_text(node, tally)
                 raise
     return survey
@@ -148,7 +162,10 @@ def check_rows(nobs: int, dropped: Dropped, missing: str) -> None:
             "Fill them in, or pass missing='drop'."
         )
     if not nobs:
-        cause = f"values are missing for {dropped.causes()}" if dropped.incomplete else "every weight is zero"
-        if not dropped.incomplete and not dropped.weightless:
+        if dropped.incomplete:
+            cause = f"values are missing for {dropped.causes()}"
+        elif dropped.weightless:
+            cause = "every weight is zero"
+        else:
             cause = "the data is empty, or subset keeps none of it"
         raise DataError(f"There are no rows left to fit: {cause}. Check the data and the options.")

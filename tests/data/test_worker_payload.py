@@ -1,0 +1,81 @@
+"""What a pass sends to a worker, beyond the partition itself."""
+
+import cloudpickle
+import dask
+import dask.dataframe as dd
+import matplotlib.pyplot as plt
+import numpy as np
+import pytest
+from support import sample_frame
+
+from linmod import anova, diagnostics, lm
+from linmod.data import dask_source
+
+FORMULA = "log(y) ~ g*x + scale(z)"
+MOST_BYTES = 16_000
+"""The formula, its levels and the solution. A single column of the data takes twenty times as much."""
+PASSES = {
+    "fit": lambda data: lm(FORMULA, data, weights="w", subset="x > mean(x) - 3"),
+    "second pass": lambda data: lm("y ~ C(k) + firm", data),
+    "refinement": lambda data: lm("y ~ x + I(x + 1e-7*z)", data),
+    "aliased factors": lambda data: lm("y ~ g + g:h + I(g == 'west')", data),
+    **{kind: lambda data, kind=kind: lm(FORMULA, data, vcov=kind) for kind in ("HC0", "HC1", "HC2", "HC3", "HAC")},
+    "CR1": lambda data: lm(FORMULA, data, cluster="firm + k"),
+    "CR2": lambda data: lm(FORMULA, data, cluster="firm", vcov="CR2").predict().compute(),
+    "other clusters": lambda data: lm(FORMULA, data).update(cluster="firm"),
+    "residuals": lambda data: (model := lm(FORMULA, data)).residuals.compute() + model.fitted.compute(),
+    "dropped": lambda data: lm(FORMULA, data).dropped.compute(),
+    "design matrix": lambda data: lm(FORMULA, data).design_matrix().compute(),
+    "predict": lambda data: lm(FORMULA, data, vcov="HC1").predict(interval="prediction", scale="response").compute(),
+    "predict new": lambda data: lm(FORMULA, data.compute(), vcov="HC1").predict(data, interval="confidence").compute(),
+    "extend": lambda data: lm(FORMULA, data.compute()).extend(data),
+    "influence": lambda data: lm(FORMULA, data).influence(dfbetas=True).compute(),
+    "diagnose": lambda data: lm(FORMULA, data).diagnose(),
+    "chow": lambda data: diagnostics.chow(lm(FORMULA, data, vcov="HC1"), "k > 15"),
+    "lagged residuals": lambda data: diagnostics.breusch_godfrey(lm(FORMULA, data), 4),
+    "means": lambda data: lm(FORMULA, data).pairwise("g"),
+    "slopes": lambda data: lm(FORMULA, data).slopes("x", by="h", elasticity=True),
+    "effect": lambda data: lm(FORMULA, data).effect({"x": (2, 3)}),
+    "nested": lambda data: anova(lm("y ~ x", data), lm("y ~ poly(x, 2)", data)),
+    "plot": lambda data: plt.close(lm(FORMULA, data).plot("x")),
+}
+
+
+@pytest.fixture
+def payloads(monkeypatch):
+    """The pickled size of each task's arguments, without its partition."""
+    sizes = []
+
+    def measured(task, position):
+        def run(*arguments, **options):
+            others = arguments[:position] + arguments[position + 1 :]
+            sizes.append(len(cloudpickle.dumps((others, options))))
+            return task(*arguments, **options)
+
+        return run
+
+    monkeypatch.setattr(dask_source, "_reduce_partition", measured(dask_source._reduce_partition, 2))
+    monkeypatch.setattr(dask_source, "_tabulate_partition", measured(dask_source._tabulate_partition, 0))
+    with dask.config.set(scheduler="synchronous"):
+        yield sizes
+
+
+def partitioned(rows, partitions):
+    frame = sample_frame(rows)
+    return dd.from_pandas(frame.assign(y=np.exp(frame.y / 10)), npartitions=partitions)
+
+
+@pytest.mark.parametrize("name", PASSES)
+def test_no_pass_sends_rows(payloads, name):
+    PASSES[name](partitioned(4_000, 3))
+    with_few_rows = max(payloads)
+    PASSES[name](partitioned(40_000, 3))
+    assert max(payloads) < min(MOST_BYTES, 1.05 * with_few_rows)
+
+
+@pytest.mark.parametrize("name", ["HAC", "lagged residuals"])
+def test_earlier_rows_go_only_to_the_partition_that_follows_them(payloads, name):
+    PASSES[name](partitioned(3000, 3))
+    with_few_partitions = max(payloads)
+    PASSES[name](partitioned(3000, 30))
+    assert max(payloads) < 1.02 * with_few_partitions
