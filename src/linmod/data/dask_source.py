@@ -21,6 +21,8 @@ _Fingerprints = Mapping[tuple[str, ...], int | None]
 
 @dataclass(frozen=True)
 class _Reduced(Generic[T]):
+    """A pass's result over some partitions, and the fingerprints that it found them to have."""
+
     result: T
     fingerprints: dict[int, _Fingerprints]
     """By partition."""

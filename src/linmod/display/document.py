@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 
 class Grid(NamedTuple):
+    """A table of plain text cells."""
+
     header: Sequence[str] | None
     rows: Sequence[Sequence[str]]
     aligns: str
@@ -16,5 +18,7 @@ class Grid(NamedTuple):
 
 
 class Document(NamedTuple):
+    """A title, paragraphs and tables, which can be rendered as text, HTML, Markdown or LaTeX."""
+
     title: str
     parts: Sequence[str | Grid]

@@ -1,6 +1,11 @@
 """Numbers as text. NaN is a blank: a cell with no meaning."""
 
 import math
+
+_SMALLEST_P_VALUE = 2e-16
+"""As in R. Below this a p-value says more about the assumed distribution's tail than about the data."""
+_SMALLEST_DECIMAL = 1e-4
+"""The smallest p-value that four decimals can show."""
 from collections.abc import Mapping
 
 STARS: Mapping[float, str] = {0.001: "***", 0.01: "**", 0.05: "*"}
@@ -24,7 +29,9 @@ def fixed(value: float, decimals: int) -> str:
 def p_value(value: float) -> str:
     if math.isnan(value):
         return ""
-    return f"{value:.4f}" if value >= 1e-4 else "<2e-16" if value < 2e-16 else f"{value:.1e}"
+    if value < _SMALLEST_P_VALUE:
+        return f"<{_SMALLEST_P_VALUE}"
+    return f"{value:.4f}" if value >= _SMALLEST_DECIMAL else f"{value:.1e}"
 
 
 def degrees(value: float) -> str:

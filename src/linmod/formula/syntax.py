@@ -14,6 +14,8 @@ TRUTH_WORDS = {"TRUE": True, "True": True, "FALSE": False, "False": False}
 
 
 class Span(NamedTuple):
+    """A place in the user's text, so that an error can point to it."""
+
     source: str
     start: int
     end: int
@@ -37,6 +39,8 @@ def _printable(text: str) -> str:
 
 @dataclass(frozen=True, eq=False)
 class Node:
+    """A node of the syntax tree."""
+
     span: Span
     key: str
     """The canonical spelling: two nodes mean the same if their keys are equal."""
@@ -81,11 +85,15 @@ def _rebuild(flat: list[tuple[type[Node], dict[str, Any]]]) -> Node:
 
 @dataclass(frozen=True, eq=False)
 class Name(Node):
+    """A column, or a value in `env`."""
+
     name: str
 
 
 @dataclass(frozen=True, eq=False)
 class Literal(Node):
+    """A number, a quoted text or a truth value."""
+
     value: float | str | bool
 
     @property
@@ -115,6 +123,8 @@ class Subscript(Node):
 
 @dataclass(frozen=True, eq=False)
 class Prefix(Node):
+    """An operator before one operand, as in `-x`."""
+
     operator: str
 
 
@@ -127,6 +137,8 @@ class Chain(Node):
 
 @dataclass(frozen=True, eq=False)
 class Call(Node):
+    """A function and its arguments."""
+
     function: str
     keywords: tuple[str | None, ...]
     """One for each child; None for a positional argument."""

@@ -12,6 +12,8 @@ from linmod.formula.syntax import Call, Dot, Group, Name, Node, label_of, name_n
 
 @dataclass(frozen=True, eq=False)
 class Formula:
+    """A formula expanded into terms: `y ~ a*b` has the variables a and b, and the terms a, b and a:b."""
+
     text: str
     dot: tuple[str, ...]
     """The columns that `.` stands for. With `text`, this determines all the rest."""

@@ -78,6 +78,8 @@ def is_array_option(node: Node | None) -> bool:
 
 
 class BoundRecipe(NamedTuple):
+    """A recipe, and the source that its names refer to."""
+
     recipe: Recipe
     source: Source
     """The source that was given, with a hidden column for each option that was an array."""

@@ -54,6 +54,8 @@ class TextColumn:
 
 @dataclass(frozen=True)
 class Evidence:
+    """What the cells seen so far say about a column's type."""
+
     fitting: tuple[Reading, ...]
     """The readings that fit every cell so far."""
     sample: tuple[str, ...] = ()
@@ -71,6 +73,8 @@ class Evidence:
 
 
 class CellType(NamedTuple):
+    """The verdict on a column of text cells: how to read them, and any use that would be unsafe."""
+
     reading: Reading
     doubt: str | None = None
     """Why the column's values cannot be used. It can still be used as labels."""

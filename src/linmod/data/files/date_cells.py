@@ -38,6 +38,8 @@ class Offset(NamedTuple):
 
 
 class ReadDates(NamedTuple):
+    """Text cells read as dates."""
+
     values: np.ndarray
     """In UTC where a cell gives its offset; NaT where a cell is empty or does not fit."""
     offsets: np.ndarray

@@ -31,6 +31,8 @@ _LINE_FEED, _CARRIAGE_RETURN = 10, 13
 
 @dataclass(frozen=True, eq=False)
 class DelimitedFile(TextFile):
+    """A CSV file, or text with any other separator."""
+
     dialect: Dialect
 
     @classmethod

@@ -25,6 +25,8 @@ _DECIMAL_COMMA = re.compile(r"[+-]?[\d.]*,\d+")
 
 
 class Dialect(NamedTuple):
+    """How a text file is laid out: its separator, its quotes and its header."""
+
     separator: str
     quote: str
     header_lines: int
@@ -43,6 +45,8 @@ class Dialect(NamedTuple):
 
 
 class _Record(NamedTuple):
+    """One row of cells, which a quoted line break can spread over several lines."""
+
     cells: list[str]
     is_quoted_first: bool
     last_line: int

@@ -22,6 +22,8 @@ class NumberStyle(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class File(ABC):
+    """A file whose column names are known. Its rows are read only when a pass asks for them."""
+
     found: FoundFile
     scan: Scan
     names: list[str]

@@ -17,6 +17,8 @@ _TABLE_LOGS = {"_delta_log": "Delta Lake", ".hoodie": "Hudi"}
 
 
 class Stamp(NamedTuple):
+    """What the system says of a file, by which a later change to it is noticed."""
+
     size: int
     modified: int
     changed: int
@@ -29,6 +31,8 @@ class Stamp(NamedTuple):
 
 
 class FoundFile(NamedTuple):
+    """A file that a path or a glob led to, as it was then."""
+
     path: Path
     stamp: Stamp
     suffix: str

@@ -12,6 +12,8 @@ Row = Sequence[str]
 
 
 class Header(NamedTuple):
+    """A row that may be the header, and the marks of how likely that is."""
+
     names_found: int
     """How many of the wanted names it holds."""
     width: int

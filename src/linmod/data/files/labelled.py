@@ -36,6 +36,8 @@ _DAY = 86_400
 
 
 class _TimeFormat(NamedTuple):
+    """A display format that marks a variable's numbers as dates or durations."""
+
     pattern: str
     seconds: float
     """The length of the unit that the number counts."""
@@ -63,6 +65,8 @@ _TIMES = {"read_dta": _STATA_TIMES, "read_sav": _SPSS_TIMES, "read_por": _SPSS_T
 
 @dataclass(frozen=True, eq=False)
 class LabelledFile(TypedFile):
+    """A Stata, SPSS or SAS file, whose numbers may have value labels."""
+
     keys: list[str]
     """The columns' names as the file spells them."""
 
@@ -89,6 +93,8 @@ def _read(found: FoundFile, scan: Scan, **options: Any) -> tuple[pd.DataFrame, A
 
 
 class _LabelledFrame(Frame):
+    """Rows of such a file, with labels and time formats applied to a column when it is asked for."""
+
     def __init__(self, file: LabelledFile, keys: list[str], table: pd.DataFrame, metadata: Any) -> None:
         super().__init__(column_names(keys), len(table))
         self._file, self._keys, self._table, self._metadata = file, keys, table, metadata

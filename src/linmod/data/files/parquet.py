@@ -18,6 +18,8 @@ _BUFFER_BYTES = 2**20
 
 @dataclass(frozen=True, eq=False)
 class ParquetFile(TypedFile):
+    """A Parquet file, read in batches and only in the columns that are needed."""
+
     schema: pa.Schema
     coded_text: frozenset[str]
     """Text columns that are read as dictionaries, which spares making a string for each row."""

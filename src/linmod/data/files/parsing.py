@@ -32,6 +32,8 @@ from linmod.data.progress import progress_bar
 
 @dataclass(frozen=True)
 class ParsedColumn:
+    """A column of text files in its settled type, kept so that later passes need not parse it again."""
+
     cell_type: CellType
     was_checked_as_labels: bool
     spool: Spool
@@ -52,11 +54,15 @@ class ParsedRows(NamedTuple):
 
 
 class Parsed(NamedTuple):
+    """The columns that have been parsed so far, and the rows of each text file by its number."""
+
     columns: dict[str, ParsedColumn]
     rows: dict[int, ParsedRows]
 
 
 class _NamedBatch(NamedTuple):
+    """A batch of one file, with its cells under the names that the formula uses."""
+
     file: int
     cells: dict[str, pa.ChunkedArray]
     batch: TextBatch

@@ -23,6 +23,8 @@ _SERIAL_EPOCH = np.datetime64("1899-12-30", "s")
 
 
 class Reading(NamedTuple):
+    """One way of reading text cells, such as numbers with a decimal comma, or dates with the day first."""
+
     kind: Literal["number", "truth", "date", "serial date", "duration", "text"]
     decimal: str = "."
     day_first: bool = True

@@ -14,6 +14,8 @@ from linmod.errors import DataError, listing
 
 @dataclass(frozen=True, eq=False)
 class Schema:
+    """The columns that a set of files has. It is settled once, so that every pass reads them alike."""
+
     scan: Scan
     files: tuple[File, ...]
     spellings: tuple[list[str], ...]

@@ -12,6 +12,8 @@ from linmod.errors import DataError
 
 
 class OnDisk(NamedTuple):
+    """Where an array lies in the temporary file."""
+
     start: int
     size: int
     type: pa.DataType

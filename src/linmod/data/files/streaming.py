@@ -31,6 +31,8 @@ HELD_BYTES = 64 * 2**20
 
 
 class _Batch(NamedTuple):
+    """Some rows of one file, as typed columns."""
+
     columns: dict[str, Column]
     length: int
     totals: Mapping[int, str]
@@ -45,6 +47,8 @@ class _Part(NamedTuple):
 
 
 class _Held(NamedTuple):
+    """The batches of an earlier pass, kept because they fit in the memory allowance."""
+
     plan: ReadPlan
     parts: list[_Part]
 

@@ -14,6 +14,8 @@ from linmod.data.files.totals import FOOT_ROWS, labels_of_rows, start_of_last_to
 
 
 class TextBatch(NamedTuple):
+    """Some rows of a text file or a sheet, before their columns have types."""
+
     table: pa.Table
     labels: Mapping[int, str]
     """Words that suggest totals in the file's first row and its last few, by the row's position in the file.

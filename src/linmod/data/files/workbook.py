@@ -26,18 +26,24 @@ _Merge = tuple[tuple[int, int], tuple[int, int]]
 
 
 class _Sheet(NamedTuple):
+    """A sheet's cells, row by row, and its merged ranges."""
+
     name: str
     rows: list[list[Any]]
     merges: list[_Merge]
 
 
 class _Contents(NamedTuple):
+    """The cells below a sheet's header."""
+
     table: pa.Table
     is_all_text: list[bool]
 
 
 @dataclass(frozen=True, eq=False)
 class Workbook(TextFile):
+    """One sheet of a spreadsheet. Its cells are typed by the same rules as those of a text file."""
+
     sheet: str
     header_row: int
 

@@ -116,6 +116,8 @@ _numbered = lru_cache(maxsize=16)(pd.RangeIndex)
 
 
 class PandasFrame(Frame):
+    """A pandas DataFrame. The named levels of its index are columns too."""
+
     has_index = True
 
     def __init__(self, frame: pd.DataFrame) -> None:
@@ -139,6 +141,8 @@ class PandasFrame(Frame):
 
 
 class ArrowFrame(Frame):
+    """An Arrow table."""
+
     def __init__(self, table: "pa.Table", plain_text: frozenset[str] = frozenset()) -> None:
         """`plain_text` names columns that are dictionaries only because the reader made them so."""
         super().__init__(column_names(table.column_names), table.num_rows)
@@ -168,6 +172,8 @@ class ArrowFrame(Frame):
 
 
 class PolarsFrame(Frame):
+    """A Polars DataFrame."""
+
     def __init__(self, frame: "pl.DataFrame") -> None:
         super().__init__(column_names(frame.columns), frame.height)
         self._frame = frame
