@@ -1,14 +1,14 @@
 """Numbers as text. NaN is a blank: a cell with no meaning."""
 
 import math
+from collections.abc import Mapping
+
+STARS: Mapping[float, str] = {0.001: "***", 0.01: "**", 0.05: "*"}
 
 _SMALLEST_P_VALUE = 2e-16
 """As in R. Below this a p-value says more about the assumed distribution's tail than about the data."""
 _SMALLEST_DECIMAL = 1e-4
 """The smallest p-value that four decimals can show."""
-from collections.abc import Mapping
-
-STARS: Mapping[float, str] = {0.001: "***", 0.01: "**", 0.05: "*"}
 
 
 def significant(value: float, digits: int = 6) -> str:

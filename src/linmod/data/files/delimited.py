@@ -5,7 +5,6 @@ import re
 from collections import deque
 from collections.abc import Iterator, Sequence, Set
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -93,7 +92,7 @@ class DelimitedFile(TextFile):
         """All the columns, or only those chosen."""
         slots, misfits = [str(place) for place in range(width)], list[str]()
 
-        def on_misfit(row: Any) -> str:
+        def on_misfit(row: pyarrow.csv.InvalidRow) -> str:
             if not row.text.strip(SEPARATORS + '"'):
                 return "skip"
             misfits.append(row.text)
@@ -192,7 +191,7 @@ class DelimitedFile(TextFile):
         return [pc.list_element(rows, place) for place in range(width)]
 
 
-def emptied(cells: Any, is_empty: Any) -> Any:
+def emptied(cells: pa.Array, is_empty: pa.Array) -> pa.Array:
     # Not if_else(is_empty, None, cells): pyarrow 17 garbles a slice of text there.
     return cells.filter(pc.if_else(is_empty, None, True), null_selection_behavior="emit_null")
 

@@ -2,7 +2,7 @@
 
 import datetime
 import re
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -48,7 +48,7 @@ def possible_readings(scan: Scan, stated: str | None) -> list[Reading]:
     return {"number": numbers, "date": dates, "duration": [DURATION], "text": []}[stated]
 
 
-def without_marks(cells: Any, scan: Scan, *more: str) -> Any:
+def without_marks(cells: pa.Array, scan: Scan, *more: str) -> pa.Array:
     """The cells with null in place of each that means "missing"."""
     is_mark = pc.is_in(cells, pa.array([*scan.missing_values, *more], pa.string()))
     return emptied(cells, is_mark) if pc.any(is_mark).as_py() else cells
@@ -63,7 +63,7 @@ def tidied(cells: pa.Array, scan: Scan) -> pa.Array:
     return without_marks(pc.utf8_trim_whitespace(cells), scan, "")
 
 
-def plain_numbers(cells: Any, allow_points: bool = True) -> Any:
+def plain_numbers(cells: pa.Array, allow_points: bool = True) -> pa.Array | None:
     """The cells as numbers if all are written as a program would; otherwise None. Long integers stay exact."""
     sample = cells.slice(0, SAMPLE)
     if _cast(sample, pa.int64()) is not None and (integers := _cast(cells, pa.int64())) is not None:
@@ -85,7 +85,7 @@ def _has_hexadecimals(integers: pa.Array) -> bool:
     return bool(pc.any(pc.match_substring(pc.ascii_lower(integers), "x")).as_py())
 
 
-def _cast(cells: Any, kind: pa.DataType) -> Any:
+def _cast(cells: pa.Array, kind: pa.DataType) -> pa.Array | None:
     try:
         return cells.cast(kind)
     except pa.ArrowInvalid:
