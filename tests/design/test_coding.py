@@ -8,6 +8,9 @@ from hypothesis import given
 from support import assert_close, random_terms, sample_frame
 
 from linmod import DataError, lm
+from linmod.data.columns.contrasts import TREATMENT
+from linmod.design.coding import FactorKey, code_design
+from linmod.design.products import FACTOR
 from linmod.formula.terms import parse_formula
 
 FRAME = sample_frame(400).astype({"g": "category", "h": "category", "firm": "category"})
@@ -37,6 +40,16 @@ def test_the_matrix_is_formulaics(terms):
 )
 def test_column_names(frame, terms, names):
     assert list(lm(f"y ~ {terms}", frame.assign(**{"my x": frame.x, "Intercept": frame.z})).coef.index) == names
+
+
+def test_the_worked_example_of_a_layout():
+    factors = (FactorKey(("a", "b", "c"), TREATMENT), FactorKey(("no", "yes"), TREATMENT))
+    coding = code_design(parse_formula("y ~ g*h"), (FACTOR, FACTOR), factors)
+    assert list(coding.names) == ["Intercept", "g[T.b]", "g[T.c]", "h[T.yes]", "g[T.b]:h[T.yes]", "g[T.c]:h[T.yes]"]
+    assert coding.layout.plain == ((0, 0), (1, 6))
+    targets = [block.targets.tolist() for block in coding.layout.indicator_blocks]
+    assert targets == [[-1, 1, 2], [-1, 3], [-1, -1, -1, 4, -1, 5]]
+    assert coding.layout.recode is None
 
 
 def test_polynomial_contrasts_stay_orthonormal_with_many_levels():

@@ -1,26 +1,45 @@
-"""The design's columns: their names, their terms, and the layout that fills them."""
+"""The design's columns: their names, their terms, and the layout that fills them.
+
+`compiler.py` splits each term into parts, and says which factors each part codes by contrasts. Here a part gets a
+column for each combination of its variables' columns, and `layout_builder.py`, which has a worked example, records
+how to fill them.
+"""
 
 import itertools
 import math
-from functools import lru_cache, reduce
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from linmod.arrays import Ints
-from linmod.design.compiler import Contrast, code_factor, compile_terms
-from linmod.design.products import FACTOR, VECTOR, Widths, check_width, plan_products, products_of
+from linmod.data.columns.contrasts import Contrast
+from linmod.design.compiler import Part, PartVariable, code_factor, compile_terms
+from linmod.design.layout_builder import CodedVariable, LayoutBuilder, numbered_columns
+from linmod.design.products import (
+    FACTOR,
+    QUOTED_LENGTH,
+    VECTOR,
+    Widths,
+    check_width,
+    column_count,
+    factor_variables,
+    plan_products,
+)
 from linmod.errors import DataError
 from linmod.formula.algebra import Term
 from linmod.formula.syntax import label_of
 from linmod.formula.terms import Formula
-from linmod.linalg.layout import IndicatorBlock, Layout
+from linmod.linalg.layout import Layout
 
-FactorKeys = tuple[tuple[tuple[str, ...], str], ...]
-"""Each factor's labels and contrast."""
-_MAX_DENSE_CONTRAST = 1000
+
+class FactorKey(NamedTuple):
+    """What a factor's columns depend on. It holds labels, since a cache would mistake the level True for 1."""
+
+    labels: tuple[str, ...]
+    contrast: Contrast
 
 
 class Indicators(NamedTuple):
@@ -32,6 +51,8 @@ class Indicators(NamedTuple):
 
 
 class Coding(NamedTuple):
+    """The columns of a design matrix: how to fill them, what they are called, and which term each belongs to."""
+
     layout: Layout
     """Of the design columns, then the constant if it is not the first of them, then the response."""
     names: pd.Index
@@ -43,7 +64,7 @@ class Coding(NamedTuple):
 def code_design(
     formula: Formula,
     widths: Widths,
-    factors: FactorKeys,
+    factors: tuple[FactorKey, ...],
     terms: tuple[Term, ...] | None = None,
     in_full: tuple[int, ...] = (),
 ) -> Coding:
@@ -51,117 +72,116 @@ def code_design(
 
     The factors `in_full` get a column for every level in their own terms, even though one of those is redundant.
     """
-    terms = formula.terms if terms is None else terms
-    builder = _Builder(formula, widths, factors)
-    for term in terms:
-        check_width(math.prod(builder.size(v, False) for v in term), formula, formula.term_text(term)[:80])
-    # Each set of factors and numeric variables in a term owns at least one column per combination of its contrasts.
-    check_width(sum(math.prod(builder.size(v, True) for v in term) for term in terms), formula)
-    compiled = compile_terms(terms, formula.intercept, tuple(width == FACTOR for width in widths))
-    compiled = [
-        [((term[0], False),)] if len(term) == 1 and term[0] in in_full else parts
-        for term, parts in zip(terms, compiled)
-    ]
-    count = sum(math.prod(builder.size(*variable) for variable in part) for parts in compiled for part in parts)
-    check_width(count + formula.intercept, formula)
+    if terms is None:
+        terms = formula.terms
+    builder = LayoutBuilder(plan_products(formula, widths), widths, tuple(len(factor.labels) for factor in factors))
+    variables = _Variables(formula, widths, factors)
+    parts_by_term = _split_into_parts(terms, variables, in_full)
+
+    names: list[str] = []
     if formula.intercept:
-        builder.add_plain(0, "Intercept")
-    term_columns, indicators = [], []
-    for position, (term, parts) in enumerate(zip(terms, compiled)):
-        start = len(builder.names)
+        names.append("Intercept")
+        builder.add_constant()
+
+    term_columns: list[range] = []
+    indicators: list[Indicators] = []
+    for position, (term, parts) in enumerate(zip(terms, parts_by_term)):
+        start = len(names)
         for part in parts:
-            reduced = dict(sorted(part))
-            indicators += [Indicators(position, columns) for columns in builder.indicator_columns(reduced)]
-            builder.add_part(reduced, term)
-        term_columns.append(range(start, len(builder.names)))
-    return Coding(builder.finish(), pd.Index(builder.names), tuple(term_columns), tuple(indicators))
+            in_order = sorted(part)
+            coded = [variables.code(member) for member in in_order]
+            indicators += [Indicators(position, columns) for columns in _full_indicators(in_order, coded, len(names))]
+            names += _column_names(coded, term)
+            builder.add_part(coded)
+        term_columns.append(range(start, len(names)))
+    _check_distinct(names)
+
+    if not formula.intercept:
+        builder.add_constant()
+    builder.add_response()
+    return Coding(builder.layout(), pd.Index(names), tuple(term_columns), tuple(indicators))
 
 
-class _Builder:
-    def __init__(self, formula: Formula, widths: Widths, factors: FactorKeys) -> None:
-        self.names: list[str] = []
-        self._formula, self._widths, self._factors = formula, widths, factors
-        self._products = plan_products(formula, widths)
-        self._slots = {v: slot for slot, v in enumerate(v for v, width in enumerate(widths) if width == FACTOR)}
-        self._indicator_width, self._plain, self._indicator_blocks = 0, list[tuple[int, int]](), list[IndicatorBlock]()
-        self._recodes: list[Any] = []  # for each run of columns, its matrix, or its width if that is the identity
+class _Variables:
+    """The columns that each of a formula's variables has on its own, before any interaction."""
 
-    def size(self, variable: int, reduced: bool) -> int:
-        if variable in self._slots:
-            return len(self._factors[self._slots[variable]][0]) - reduced
-        return max(1, self._widths[variable])
+    def __init__(self, formula: Formula, widths: Widths, factors: tuple[FactorKey, ...]) -> None:
+        self.formula = formula
+        self.is_factor = tuple(width == FACTOR for width in widths)
+        self._widths = widths
+        self._factors = factors
+        self._factor_of = {variable: factor for factor, variable in enumerate(factor_variables(widths))}
 
-    def add_plain(self, input_column: int, name: str | None = None) -> None:
-        self._plain.append((input_column, self._indicator_width))
-        self._recodes.append(1)
-        self._indicator_width += 1
-        self.names += [name] if name else []
+    def count(self, variable: int, by_contrasts: bool) -> int:
+        """How many columns `code` would give, without the cost of making them."""
+        if not self.is_factor[variable]:
+            return column_count(self._widths[variable])
+        level_count = len(self._factors[self._factor_of[variable]].labels)
+        return level_count - 1 if by_contrasts else level_count
 
-    def indicator_columns(self, reduced: dict[int, bool]) -> list[Ints]:
-        """For each factor that the next part codes in full, the columns that the part will have, by level."""
-        in_full = [axis for axis, variable in enumerate(reduced) if variable in self._slots and not reduced[variable]]
-        if not in_full:
-            return []
-        shape = [self.size(variable, is_reduced) for variable, is_reduced in reduced.items()]
-        columns = len(self.names) + np.arange(math.prod(shape)).reshape(shape, order="F")
-        return [np.moveaxis(columns, axis, 0).reshape(shape[axis], -1) for axis in in_full]
-
-    def add_part(self, reduced: dict[int, bool], term: Term) -> None:
-        """Columns run with the formula's first variable fastest, as in R; names keep the order written in the term."""
-        variables = list(reduced)
-        coded = [self._code(variable, is_reduced) for variable, is_reduced in reduced.items()]
-        written = [variables[::-1].index(variable) for variable in term if variable in reduced]
-        for fields in itertools.product(*(contrast.names for contrast in reversed(coded))):
-            self.names.append(":".join(fields[position] for position in written))
-        shape = [len(c.names) if c.matrix is None else c.matrix.shape[0] for c in coded]
-        columns = self._indicator_width + np.arange(math.prod(shape)).reshape(shape, order="F")
-        factor_axes = [axis for axis, variable in enumerate(variables) if variable in self._slots]
-        for axis in factor_axes:
-            if shape[axis] < self.size(variables[axis], False):
-                columns = np.insert(columns, 0, -1, axis=axis)
-        columns = columns.transpose([axis for axis in range(len(shape)) if axis not in factor_axes] + factor_axes)
-        products, slots = products_of(variables, self._widths), tuple(self._slots[variables[a]] for a in factor_axes)
-        for product, targets in zip(products, columns.reshape(len(products), -1)):
-            if slots:
-                self._indicator_blocks.append(IndicatorBlock(self._products.positions[product], slots, targets))
-            else:
-                self._plain.append((self._products.positions[product], int(targets[0])))
-        self._indicator_width += math.prod(shape)
-        if all(contrast.matrix is None for contrast in coded):
-            self._recodes.append(math.prod(shape))
-        else:
-            matrices = [sparse.eye_array(size) if c.matrix is None else c.matrix for c, size in zip(coded, shape)]
-            self._recodes.append(reduce(sparse.kron, reversed(matrices)))
-
-    def _code(self, variable: int, reduced: bool) -> Contrast:
-        node, width = self._formula.variables[variable], self._widths[variable]
+    def code(self, member: PartVariable) -> CodedVariable:
+        variable, by_contrasts = member
+        node = self.formula.variables[variable]
         name = label_of(node)
+        width = self._widths[variable]
+        if width == VECTOR:
+            return CodedVariable(variable, [name])
         if width != FACTOR:
-            return Contrast([name] if width == VECTOR else [f"{name}[{part + 1}]" for part in range(width)], None)
-        labels, contrast = self._factors[self._slots[variable]]
-        if contrast in ("helmert", "poly") and len(labels) > _MAX_DENSE_CONTRAST:
-            message = f"{contrast} contrasts take at most {_MAX_DENSE_CONTRAST:,} levels. Use treatment or sum coding."
-            raise DataError(node.span.annotate(message))
-        return code_factor(name, labels, contrast, reduced)
+            return CodedVariable(variable, [f"{name}[{column + 1}]" for column in range(width)])
 
-    def finish(self) -> Layout:
-        if len(set(self.names)) < len(self.names):
-            repeated = next(name for name in self.names if self.names.count(name) > 1)
-            raise DataError(f"Two design columns would both be named {repeated!r}. Rename the column that clashes.")
-        if not self._formula.intercept:
-            self.add_plain(0)
-        self.add_plain(len(self._products.positions))
-        recode = None
-        if not all(isinstance(block, int) for block in self._recodes):
-            blocks = [sparse.eye_array(block) if isinstance(block, int) else block for block in self._recodes]
-            recode = sparse.csr_array(sparse.block_diag(blocks))
-            recode.eliminate_zeros()
-        sizes = tuple(len(labels) for labels, _ in self._factors)
-        return Layout(
-            self._indicator_width,
-            tuple(self._plain),
-            tuple(self._indicator_blocks),
-            sizes,
-            self._products.shiftable,
-            recode,
-        )
+        factor = self._factor_of[variable]
+        labels, contrast = self._factors[factor]
+        if contrast.max_levels is not None and len(labels) > contrast.max_levels:
+            limit = f"{contrast.name} contrasts take at most {contrast.max_levels:,} levels."
+            raise DataError(node.span.annotate(f"{limit} Use treatment or sum coding."))
+        names, matrix = code_factor(name, labels, contrast, by_contrasts)
+        return CodedVariable(variable, names, factor, matrix, omits_baseline=by_contrasts and contrast.is_indicators)
+
+
+def _split_into_parts(terms: tuple[Term, ...], variables: _Variables, in_full: tuple[int, ...]) -> list[list[Part]]:
+    """Each term's parts, provided that they do not make too many columns."""
+    formula = variables.formula
+
+    # Compiling is slow for a term with many factors, so first refuse what is sure to be too wide: a term with too
+    # many cells, or terms that would be too wide together even if every factor were coded by contrasts.
+    fewest_columns = 0
+    for term in terms:
+        cells = math.prod(variables.count(variable, by_contrasts=False) for variable in term)
+        check_width(cells, formula, formula.term_text(term)[:QUOTED_LENGTH])
+        fewest_columns += math.prod(variables.count(variable, by_contrasts=True) for variable in term)
+    check_width(fewest_columns, formula)
+
+    # The compiler's result is cached, so it is copied before it is changed.
+    parts_by_term = list(compile_terms(terms, formula.intercept, variables.is_factor))
+    for position, term in enumerate(terms):
+        if len(term) == 1 and term[0] in in_full:
+            parts_by_term[position] = [(PartVariable(term[0], by_contrasts=False),)]
+
+    width = 1 if formula.intercept else 0
+    for part in itertools.chain.from_iterable(parts_by_term):
+        width += math.prod(variables.count(variable, by_contrasts) for variable, by_contrasts in part)
+    check_width(width, formula)
+    return parts_by_term
+
+
+def _column_names(part: Sequence[CodedVariable], term: Term) -> list[str]:
+    """The columns run with the formula's first variable fastest, as in R, but each name keeps the term's own order."""
+    slowest_first = part[::-1]
+    axis_of = {coded.variable: axis for axis, coded in enumerate(slowest_first)}
+    as_written = [axis_of[variable] for variable in term if variable in axis_of]
+    combinations = itertools.product(*(coded.names for coded in slowest_first))
+    return [":".join(combination[axis] for axis in as_written) for combination in combinations]
+
+
+def _full_indicators(part: Sequence[PartVariable], coded: Sequence[CodedVariable], first_column: int) -> Iterator[Ints]:
+    """For each factor that has an indicator for every level, the part's design columns with a row for each level."""
+    for axis, member in enumerate(part):
+        if coded[axis].factor is not None and not member.by_contrasts:
+            columns = numbered_columns(first_column, [len(variable.names) for variable in coded])
+            yield np.moveaxis(columns, axis, 0).reshape(columns.shape[axis], -1)
+
+
+def _check_distinct(names: list[str]) -> None:
+    if len(set(names)) < len(names):
+        repeated = next(name for name in names if names.count(name) > 1)
+        raise DataError(f"Two design columns would both be named {repeated!r}. Rename the column that clashes.")

@@ -4,7 +4,7 @@ It is handed `Term` objects over opaque aliases and zero rows, so neither its pa
 """
 
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import formulaic
 import numpy as np
@@ -13,58 +13,97 @@ from formulaic.parser.types import Factor, Term
 from formulaic.transforms import contrasts
 from scipy import sparse
 
+from linmod.arrays import Floats
+from linmod.data.columns.contrasts import HELMERT, POLYNOMIAL, SUM, TREATMENT, Contrast
 from linmod.linalg.orthopoly import lanczos
 
-_CONTRASTS = {
-    "treatment": contrasts.TreatmentContrasts(),
-    "sum": contrasts.SumContrasts(),
-    "helmert": contrasts.HelmertContrasts(),
-    "poly": contrasts.PolyContrasts(),
+_CODERS = {
+    TREATMENT: contrasts.TreatmentContrasts(),
+    SUM: contrasts.SumContrasts(),
+    HELMERT: contrasts.HelmertContrasts(),
+    POLYNOMIAL: contrasts.PolyContrasts(),
 }
 _NO_ROWS = pd.DataFrame()
-_EMPTY = np.zeros(0)
+_NO_VALUES = np.zeros(0)
 
-Part = tuple[tuple[int, bool], ...]
-"""Variables that multiply into a run of columns, each with whether it is coded by contrasts."""
+
+class PartVariable(NamedTuple):
+    """One of the variables in a part of a term."""
+
+    variable: int
+    """Its position among the formula's variables."""
+    by_contrasts: bool
+    """True for a factor that is coded by its contrasts, rather than by an indicator for every level."""
+
+
+Part = tuple[PartVariable, ...]
+"""Variables whose columns are multiplied together to give a run of design columns.
+
+Most terms are one part. A term whose margins are not in the model can take several to span its cells without
+redundancy: in `y ~ g:h`, the parts are the contrasts of one factor, and those of the other within each of its levels.
+"""
 
 
 @lru_cache(maxsize=512)
 def compile_terms(terms: tuple[tuple[int, ...], ...], intercept: bool, is_factor: tuple[bool, ...]) -> list[list[Part]]:
-    """Each term's parts. The choice does not depend on how many levels a factor has, so each stands in with two."""
-    aliases = [Factor(f"v{position}", eval_method="lookup") for position in range(len(is_factor))]
-    stand_ins = {alias.expr: _stand_in(categorical) for alias, categorical in zip(aliases, is_factor)}
-    compiled = [Term([Factor("1", eval_method="literal")])] * intercept + [Term(aliases[v] for v in t) for t in terms]
-    spec = formulaic.ModelSpec(formulaic.SimpleFormula(compiled, _ordering="none"), na_action="ignore", output="numpy")
-    structure = spec.get_model_matrix(_NO_ROWS, context=stand_ins).model_spec.structure
+    """Each term's parts."""
+    aliases = [Factor(f"v{variable}", eval_method="lookup") for variable in range(len(is_factor))]
+    variable_of = {alias.expr: variable for variable, alias in enumerate(aliases)}
+    stand_ins = {alias: _stand_in(is_factor[variable]) for alias, variable in variable_of.items()}
+
+    aliased_terms = [Term(aliases[variable] for variable in term) for term in terms]
+    if intercept:
+        aliased_terms.insert(0, Term([Factor("1", eval_method="literal")]))
+    formula = formulaic.SimpleFormula(aliased_terms, _ordering="none")
+    spec = formulaic.ModelSpec(formula, na_action="ignore", output="numpy")
+    coded_terms = spec.get_model_matrix(_NO_ROWS, context=stand_ins).model_spec.structure
+    if intercept:
+        coded_terms = coded_terms[1:]
+
+    # formulaic calls a part a "scoped term", and any variable a "factor".
     return [
-        [tuple((int(f.factor.expr[1:]), f.reduced) for f in scoped.factors) for scoped in encoded.scoped_terms]
-        for encoded in structure[intercept:]
+        [
+            tuple(PartVariable(variable_of[member.factor.expr], member.reduced) for member in part.factors)
+            for part in term.scoped_terms
+        ]
+        for term in coded_terms
     ]
 
 
-def _stand_in(categorical: bool) -> Any:
-    if not categorical:
-        return formulaic.FactorValues(_EMPTY, kind="numerical", encoded=True)
-    levels = {0: _EMPTY, 1: _EMPTY}
+def _stand_in(is_factor: bool) -> formulaic.FactorValues:
+    """A variable with no rows. The choice of parts does not depend on how many levels a factor has, so two will do."""
+    if not is_factor:
+        return formulaic.FactorValues(_NO_VALUES, kind="numerical", encoded=True)
+    levels = {0: _NO_VALUES, 1: _NO_VALUES}
     return formulaic.FactorValues(levels, kind="categorical", spans_intercept=True, drop_field=0, encoded=True)
 
 
-class Contrast(NamedTuple):
+class FactorColumns(NamedTuple):
+    """The columns that a factor is coded as."""
+
     names: list[str]
-    matrix: Any
-    """Levels by columns, sparse; None where the columns are plain indicators."""
+    matrix: sparse.csr_array | None
+    """The coding matrix, with a row for each level; None where the columns are plain indicators."""
 
 
-def code_factor(name: str, labels: tuple[str, ...], contrast: str, reduced: bool) -> Contrast:
-    coder, levels = _CONTRASTS[contrast if reduced else "treatment"], list(labels)
-    template = coder.get_factor_format(levels, reduced_rank=reduced)
-    fields = coder.get_coding_column_names(levels, reduced_rank=reduced)
+def code_factor(name: str, labels: tuple[str, ...], contrast: Contrast, by_contrasts: bool) -> FactorColumns:
+    """A factor's contrasts, or else an indicator for every level."""
+    coder = _CODERS[contrast if by_contrasts else TREATMENT]
+    levels = list(labels)
+    template = coder.get_factor_format(levels, reduced_rank=by_contrasts)
+    fields = coder.get_coding_column_names(levels, reduced_rank=by_contrasts)
     names = [template.format(name=name, field=field) for field in fields]
-    if not reduced or contrast == "treatment":
-        return Contrast(names, None)
-    if contrast == "poly":  # formulaic's own loses orthogonality from 23 levels
-        scores = np.linspace(-1, 1, len(levels), dtype=np.float64)
-        matrix = lanczos(scores, np.ones(len(levels)), len(levels) - 1, 0.0)[1][:, 1:]
+    if not by_contrasts or contrast.is_indicators:
+        return FactorColumns(names, None)
+    if contrast == POLYNOMIAL:
+        matrix = _polynomial_contrasts(len(levels))
     else:
         matrix = coder.get_coding_matrix(levels, reduced_rank=True).to_numpy()
-    return Contrast(names, sparse.csr_array(matrix))
+    return FactorColumns(names, sparse.csr_array(matrix))
+
+
+def _polynomial_contrasts(level_count: int) -> Floats:
+    """Orthonormal polynomials over equally spaced scores. formulaic's own lose their orthogonality from 23 levels."""
+    scores = np.linspace(-1, 1, level_count, dtype=np.float64)
+    _, polynomials = lanczos(scores, np.ones(level_count), level_count - 1, 0.0)
+    return polynomials[:, 1:]

@@ -12,16 +12,16 @@ from linmod.arrays import Floats, Ints
 from linmod.data.columns.columns import Column
 from linmod.data.columns.labels import Labels
 from linmod.data.source import BLOCK_HEIGHT, Block
-from linmod.design.coding import Coding, code_design
+from linmod.design.coding import Coding, FactorKey, code_design
 from linmod.design.levels import Factor
-from linmod.design.products import FACTOR, VECTOR, Widths, plan_products
+from linmod.design.products import FACTOR, VECTOR, Widths, factor_variables, plan_products
 from linmod.design.screening import Screen
 from linmod.design.variables import Observed, evaluate_right_side
 from linmod.errors import DataError
 from linmod.expression.bound import Expressions
 from linmod.expression.derivative import Differentiator
 from linmod.expression.environment import Environment
-from linmod.expression.evaluate import Variable
+from linmod.expression.evaluate import Evaluator, Variable
 from linmod.expression.functions.record import Rate
 from linmod.formula.algebra import Term
 from linmod.formula.syntax import Node
@@ -30,8 +30,11 @@ from linmod.linalg.factorisation import ColumnRoles
 from linmod.linalg.rows import Rows
 
 _BLOCK_VALUES = 2**23
-"""The most values that the products of a block's variables should hold."""
+"""The most values that a block's input columns should hold, which is 64 MB of them."""
 _SHORTEST_BLOCK = 2**13
+"""Each block has a fixed cost in Python, which would outweigh the arithmetic on fewer rows than this."""
+_ROUNDING_ERROR = 1e-11
+"""The weights that express one coding in another are of order 1, so any below this are rounding error for a zero."""
 
 
 def block_height_for(formula: Formula) -> int:
@@ -44,6 +47,14 @@ class RowRates(NamedTuple):
 
     rows: Rows
     offset: Floats
+
+
+class Submodel(NamedTuple):
+    """Some terms coded as a model of their own, whose design matrix is X·A for the full design matrix X."""
+
+    weights: Floats
+    """The matrix A."""
+    coding: Coding
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,10 +70,10 @@ class Design:
 
     @classmethod
     def of(cls, formula: Formula, expressions: Expressions, widths: Widths, factors: tuple[Factor, ...]) -> "Design":
-        keys = tuple((factor.labels, factor.contrast) for factor in factors)
-        variables = [variable for variable, width in enumerate(widths) if width == FACTOR]
+        variables = factor_variables(widths)
         in_full = tuple(variable for variable, factor in zip(variables, factors) if factor.is_coded_in_full)
-        return cls(formula, expressions, widths, factors, code_design(formula, widths, keys, in_full=in_full))
+        coding = code_design(formula, widths, _factor_keys(factors), in_full=in_full)
+        return cls(formula, expressions, widths, factors, coding)
 
     @property
     def env(self) -> Environment:
@@ -87,7 +98,7 @@ class Design:
 
     @cached_property
     def predictors(self) -> list[str]:
-        """The raw columns that the right-hand side reads."""
+        """The data's columns that the right-hand side reads."""
         return self.env.columns_in(*self.right_side)
 
     @property
@@ -109,7 +120,9 @@ class Design:
             return observed.screened(screen)
 
     def rows(self, observed: Observed) -> Rows:
-        return Rows(plan_products(self.formula, self.widths).columns(observed), self._codes(observed), observed.weights)
+        """The input columns and level codes, from which the layout makes the design matrix."""
+        columns = plan_products(self.formula, self.widths).columns(observed)
+        return Rows(columns, self._codes(observed), observed.weights)
 
     def _codes(self, observed: Observed) -> list[Ints]:
         values = [value for value, is_factor in zip(observed.variables, self.is_factor) if is_factor]
@@ -119,48 +132,70 @@ class Design:
         """The right-hand side on rows already chosen: all of it, or only what some changed columns feed."""
         block = observed.block.overridden(changes or {})
         evaluator = self.expressions.evaluator(block)
+        cause = "other rows of the data" if changes is None else f"the values given to {', '.join(changes)}"
 
-        def evaluate(node: Node, is_factor: bool) -> Variable:
-            values = observed.used(evaluator.variable(node, is_factor))
-            if not (values.codes >= 0 if isinstance(values, Labels) else np.isfinite(values)).all():
-                cause = "other rows of the data" if changes is None else f"the values given to {', '.join(changes)}"
-                message = f"{node.text} is missing or undefined for {cause}. Stay where it is defined."
-                raise DataError(node.span.annotate(message))
-            return values
-
-        variables = list(observed.variables) if changes is not None else [None] * len(self.widths)
+        variables = []
         with np.errstate(all="ignore"):
             for position, (node, is_factor) in enumerate(zip(self.formula.variables, self.is_factor)):
-                if changes is None:
-                    variables[position] = evaluate(node, is_factor)
-                elif not changes.keys().isdisjoint(self.env.columns_in(node)):
+                if changes is not None:
+                    if changes.keys().isdisjoint(self.env.columns_in(node)):
+                        variables.append(observed.variables[position])
+                        continue
                     self.expressions.check_applies_to_other_values(node)
-                    variables[position] = evaluate(node, is_factor)
-            offsets = [np.asarray(evaluate(node, False)) for node in self.formula.offsets]
-        return replace(observed, block=block, variables=variables, offset=np.sum(offsets, axis=0) if offsets else None)
+                variables.append(_defined_values(evaluator, node, is_factor, observed, cause))
+            offsets = [
+                np.asarray(_defined_values(evaluator, node, False, observed, cause)) for node in self.formula.offsets
+            ]
+        offset = np.sum(offsets, axis=0) if offsets else None
+        return replace(observed, block=block, variables=variables, offset=offset)
 
     def rates(self, observed: Observed, column_rates: Mapping[str, Rate]) -> RowRates | None:
-        """The derivatives of the rows when raw columns change at these rates; None if only steps depend on those."""
+        """The derivatives of the rows when the data's columns change at these rates.
+
+        The result is None if those columns enter only through factors and step functions.
+        """
         differentiator = Differentiator(self.expressions.evaluator(observed.block), column_rates)
 
         def rate_of(node: Node, width: int) -> Floats | None:
-            rate = None if width == FACTOR else differentiator.rate(node)
-            shape = (len(observed.block), width) if width > 0 else len(observed.block)
-            return None if rate is None else observed.used(np.broadcast_to(rate, shape))
+            if width == FACTOR:
+                return None
+            rate = differentiator.rate(node)
+            if rate is None:
+                return None
+            height = len(observed.block)
+            return observed.used(np.broadcast_to(rate, height if width == VECTOR else (height, width)))
 
         with np.errstate(all="ignore"):
-            found = map(rate_of, self.formula.variables, self.widths)
-            variables = {position: rate for position, rate in enumerate(found) if rate is not None}
-            offsets = [rate for node in self.formula.offsets if (rate := rate_of(node, VECTOR)) is not None]
-            if not variables and not offsets:
+            rates = map(rate_of, self.formula.variables, self.widths)
+            variable_rates = {variable: rate for variable, rate in enumerate(rates) if rate is not None}
+            offset_rates = [rate for node in self.formula.offsets if (rate := rate_of(node, VECTOR)) is not None]
+            if not variable_rates and not offset_rates:
                 return None
-            columns = plan_products(self.formula, self.widths).rates(observed, variables)
-        return RowRates(Rows(columns, self._codes(observed)), sum(offsets, np.zeros(observed.size)))
+            columns = plan_products(self.formula, self.widths).rates(observed, variable_rates)
+        return RowRates(Rows(columns, self._codes(observed)), sum(offset_rates, np.zeros(observed.size)))
 
-    def express(self, terms: tuple[Term, ...]) -> tuple[Floats, Coding]:
-        """The coding of terms that this design spans, and the matrix A for which its columns are X·A."""
-        keys = tuple((factor.labels, factor.contrast) for factor in self.factors)
-        other, probes = code_design(self.formula, self.widths, keys, terms), self.coding.layout.probes()
-        ours = self.coding.layout.matrix(probes)[:, : len(self.coding.names)]
-        weights = lstsq(ours, other.layout.matrix(probes)[:, : len(other.names)], lapack_driver="gelsy")[0]
-        return np.where(np.abs(weights) < 1e-11, 0.0, weights), other
+    def express(self, terms: tuple[Term, ...]) -> Submodel:
+        """Write the columns of a model with these terms as combinations of this design's, which must span them.
+
+        Both are coded on artificial rows that cover every cell, so the answer does not depend on the data.
+        """
+        coding = code_design(self.formula, self.widths, _factor_keys(self.factors), terms)
+        probes = self.coding.layout.probes()
+        full_matrix = self.coding.layout.matrix(probes)[:, : len(self.coding.names)]
+        submodel_matrix = coding.layout.matrix(probes)[:, : len(coding.names)]
+        weights = lstsq(full_matrix, submodel_matrix, lapack_driver="gelsy")[0]
+        return Submodel(np.where(np.abs(weights) < _ROUNDING_ERROR, 0.0, weights), coding)
+
+
+def _factor_keys(factors: tuple[Factor, ...]) -> tuple[FactorKey, ...]:
+    return tuple(FactorKey(factor.labels, factor.contrast) for factor in factors)
+
+
+def _defined_values(evaluator: Evaluator, node: Node, is_factor: bool, observed: Observed, cause: str) -> Variable:
+    """A variable on the used rows. Those rows are already chosen, so a missing value is an error, blamed on `cause`."""
+    values = observed.used(evaluator.variable(node, is_factor))
+    is_defined = values.codes >= 0 if isinstance(values, Labels) else np.isfinite(values)
+    if not is_defined.all():
+        message = f"{node.text} is missing or undefined for {cause}. Stay where it is defined."
+        raise DataError(node.span.annotate(message))
+    return values

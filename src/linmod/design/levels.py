@@ -1,6 +1,5 @@
 """From the labels seen in the data to a factor's levels."""
 
-from collections import defaultdict
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -8,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from linmod.arrays import Ints
+from linmod.data.columns.contrasts import TREATMENT, Contrast
 from linmod.data.columns.labels import (
-    MISSING_MARKS,
     Labels,
     Level,
     RankedText,
@@ -18,16 +17,11 @@ from linmod.data.columns.labels import (
     code_type,
     is_sorted,
     label_text,
-    looks_like_number,
-    loose_spelling,
     sort_key,
-    visible_text,
 )
+from linmod.design.level_checks import check_not_mostly_numbers, check_spellings
 from linmod.errors import DataError, listing, suggestion
-from linmod.expression.values import describe_text
 from linmod.formula.syntax import Node
-
-_PLACEHOLDERS = {mark.casefold() for mark in MISSING_MARKS} | {".", "..", "-", "--", "–", "?", "none", "missing"}
 
 
 class LevelTally(NamedTuple):
@@ -36,27 +30,45 @@ class LevelTally(NamedTuple):
     levels: tuple[Level, ...]
     rules: Rules
     weight: np.ndarray
+    """For each level. Without weights, it is a count of rows."""
 
-    def merge(self, other: "LevelTally") -> tuple["LevelTally", Ints | None]:
-        """The union, and where the other's levels are in it; None if they have not moved."""
+    @property
+    def has_chosen_order(self) -> bool:
+        """Whether someone put the levels in this order. Sorted ones may just be categories that a reader inferred."""
+        return self.rules.keeps_order and not is_sorted(self.levels)
+
+    def merge(self, other: "LevelTally") -> "MergedTally":
+        """The tally of both sets of rows. This one's levels keep their places, and any new ones follow them."""
         if self.levels == other.levels:
-            return LevelTally(self.levels, self.rules, self.weight + other.weight), None
+            return MergedTally(LevelTally(self.levels, self.rules, self.weight + other.weight), None)
         places = {label_text(level): place for place, level in enumerate(self.levels)}
         added = tuple(level for level in other.levels if label_text(level) not in places)
         places |= {label_text(level): place for place, level in enumerate(added, len(places))}
-        moved = np.array([places[label_text(level)] for level in other.levels], np.int32)
+        other_places = np.array([places[label_text(level)] for level in other.levels], np.int32)
+
         weight = np.concatenate([self.weight, np.zeros(len(added))])
-        weight[moved] += other.weight
-        # Categories that were inferred block by block are each sorted, and so their union should be.
-        keeps_order = any(tally.rules.keeps_order and not is_sorted(tally.levels) for tally in (self, other))
-        return LevelTally(self.levels + added, self.rules._replace(keeps_order=keeps_order), weight), moved
+        weight[other_places] += other.weight
+        # Categories that were inferred block by block are each sorted, and so their union should be sorted too.
+        rules = self.rules._replace(keeps_order=self.has_chosen_order or other.has_chosen_order)
+        return MergedTally(LevelTally(self.levels + added, rules, weight), other_places)
+
+
+class MergedTally(NamedTuple):
+    """The union of two tallies, and how to renumber the level codes of the second."""
+
+    tally: LevelTally
+    other_places: Ints | None
+    """Where each of the second tally's levels is in the union; None if they have not moved."""
 
 
 @dataclass(frozen=True)
 class Factor:
+    """A categorical variable as the model codes it: its levels, with any reference level first, and its contrast."""
+
     levels: tuple[Level, ...]
-    contrast: str
+    contrast: Contrast = TREATMENT
     has_stated_reference: bool = False
+    """The user chose the first level, with `ref=` or `Treatment()`."""
     is_coded_in_full: bool = False
     """Its own term has a column for every level, so that it can take the place of a coarser factor and the constant."""
 
@@ -72,6 +84,8 @@ class Factor:
         return np.array([own.get(label_text(level), -1) for level in levels], code_type(len(self.levels)))
 
     def encode(self, values: Labels, node: Node) -> Ints:
+        """Each row's position among this factor's levels. A level that the fit never saw is refused."""
+        # The types are compared too, because Python takes (False, True) and (0, 1) to be equal.
         if values.levels == self.levels and type(values.levels[0]) is type(self.levels[0]):
             return values.codes
         places = self.places(values.levels)
@@ -84,81 +98,61 @@ class Factor:
 
 
 def in_order(tally: LevelTally) -> list[Level]:
-    """The levels that occur."""
+    """The levels that occur, in the user's order if there is one, and otherwise sorted."""
     levels = [level for level, weight in zip(tally.levels, tally.weight.tolist()) if weight]
     return levels if tally.rules.keeps_order else sorted(levels, key=sort_key)
 
 
 def settle_levels(node: Node, tally: LevelTally) -> Factor:
-    rules, weights = tally.rules, tally.weight.tolist()
+    """The factor that a variable becomes, once all of its rows have been tallied."""
+    rules = tally.rules
     levels = in_order(tally)
-    if not rules.is_declared:
-        check_text(node, tally)
-    _check_spellings(node, levels, rules.is_declared)
-    if rules.contrast == "poly":
+    check_text(node, tally)
+    check_spellings(node, levels, rules.is_declared)
+    if rules.contrast.needs_order:
         _check_has_order(node, tally)
-    if rules.listed is not None and any(weights[rules.listed :]):
-        unlisted = [level for level, weight in list(zip(tally.levels, weights))[rules.listed :] if weight]
-        message = (
-            f"The data has {listing(unlisted)}, which levels= leaves out. List them, or drop their rows with subset=."
-        )
-        raise DataError(node.span.annotate(message))
+    if rules.listed is not None:
+        _check_all_listed(node, tally, rules.listed)
     if len(levels) < 2:
         message = f"{node.text} has only one level, {levels[0]!r}, in the rows used. Remove it from the formula."
         raise DataError(node.span.annotate(message))
     if rules.reference is not None:
-        labels = [label_text(level) for level in levels]
-        if rules.reference not in labels:
-            message = f"The reference {rules.reference!r} is not a level in the rows used."
-            raise DataError(node.span.annotate(f"{message} {suggestion(rules.reference, labels)}"))
-        levels.insert(0, levels.pop(labels.index(rules.reference)))
-    return Factor(tuple(levels), rules.contrast, rules.reference is not None)
+        levels = _with_reference_first(node, levels, rules.reference)
+    return Factor(tuple(levels), rules.contrast, has_stated_reference=rules.reference is not None)
 
 
 def check_text(node: Node, tally: LevelTally) -> None:
-    """Refuse text that is mostly numbers, by distinct value or by row: it is rarely meant as a factor."""
+    """Refuse text that is mostly numbers, unless the user has said that it is a factor."""
     if tally.rules.is_explicit or tally.rules.is_declared:
         return
-    used = {level: weight for level, weight in zip(tally.levels, tally.weight.tolist()) if weight}
-    if not any(isinstance(level, str) for level in used):
-        return
-    numeric = [weight for level, weight in used.items() if not isinstance(level, str) or looks_like_number(level)]
-    if not numeric:
-        return
-    words = [
-        m
-        for v, m in used.items()
-        if isinstance(v, str) and not looks_like_number(v) and v.casefold() not in _PLACEHOLDERS
-    ]
-    if len(numeric) > len(words) or sum(numeric) > sum(words):
-        message = f"{node.text} is mostly numbers, but {describe_text(tuple(used))} For a factor, write C({node.text})."
-        raise DataError(node.span.annotate(message))
-
-
-def _check_spellings(node: Node, levels: list[Level], is_declared: bool) -> None:
-    """Refuse levels that are probably one, typed in two ways. Declared ones need only look different."""
-    spelling, spellings = visible_text if is_declared else loose_spelling, defaultdict(list)
-    for level in levels:
-        spellings[spelling(str(level))].append(level)
-    if len(spellings) == len(levels):
-        return
-    clash = next(sorted(found, key=str) for found in spellings.values() if len(found) > 1)
-    remedy = "Spell them alike; if they are distinct, make the column categorical or list them in C(x, levels=[...])."
-    difference = "case, spacing, full-width letters or a final full stop"
-    if len({str(level).casefold() for level in clash}) == 1:
-        difference = "letter case"
-    elif len({visible_text(str(level)) for level in clash}) == 1:
-        difference, remedy = f"an invisible character, {ascii(clash)}", "Remove it."
-    message = f"{node.text} has levels that differ only in {difference}: {listing(clash)}. {remedy}"
-    raise DataError(node.span.annotate(message))
+    weights = {level: weight for level, weight in zip(tally.levels, tally.weight.tolist()) if weight}
+    check_not_mostly_numbers(node, weights)
 
 
 def _check_has_order(node: Node, tally: LevelTally) -> None:
     """A trend over text needs an order that someone chose: the alphabet puts "10 mg" before "5 mg"."""
-    is_chosen = tally.rules.is_ranked or (tally.rules.keeps_order and not is_sorted(tally.levels))
-    if not is_chosen and any(isinstance(level, str) and not isinstance(level, RankedText) for level in tally.levels):
+    if tally.rules.is_ranked or tally.has_chosen_order:
+        return
+    if any(isinstance(level, str) and not isinstance(level, RankedText) for level in tally.levels):
         message = (
             f"A trend needs the levels from low to high, and the alphabet gives {listing(in_order(tally))}. "
             "List them in C(x, poly, levels=[...]), or make the column an ordered categorical."
         )
         raise DataError(node.span.annotate(message))
+
+
+def _check_all_listed(node: Node, tally: LevelTally, listed: int) -> None:
+    """The levels that `levels=` lists come first in the tally, so no row may have any of the later ones."""
+    unlisted = [level for level, weight in zip(tally.levels[listed:], tally.weight[listed:]) if weight]
+    if unlisted:
+        remedy = "List them, or drop their rows with subset=."
+        raise DataError(node.span.annotate(f"The data has {listing(unlisted)}, which levels= leaves out. {remedy}"))
+
+
+def _with_reference_first(node: Node, levels: list[Level], reference: str) -> list[Level]:
+    labels = [label_text(level) for level in levels]
+    if reference not in labels:
+        message = f"The reference {reference!r} is not a level in the rows used."
+        raise DataError(node.span.annotate(f"{message} {suggestion(reference, labels)}"))
+    place = labels.index(reference)
+    return [levels[place], *levels[:place], *levels[place + 1 :]]

@@ -16,7 +16,9 @@ from linmod.expression.values import is_missing
 from linmod.formula.syntax import Name, Node, label_of
 
 _EXAMPLES = 5
+"""How many rows a message names: enough to find the trouble in the data, and few enough to fit on a line."""
 _UNTHREADED_LENGTH = 100_000
+"""BLAS sums faster than NumPy, but on columns longer than this it starts threads that hinder a file's reader."""
 
 
 class RowList(NamedTuple):
@@ -42,8 +44,11 @@ class Dropped(NamedTuple):
     """The rows left out because of missing values or zero weights."""
 
     incomplete: int = 0
+    """How many rows have a missing value."""
     by_variable: Mapping[str, RowList] = {}
+    """The rows where each variable is missing. One row can be listed under several."""
     weightless: int = 0
+    """How many rows have a weight of zero."""
 
     def merge(self, other: "Dropped") -> "Dropped":
         merged = dict(self.by_variable)
@@ -58,12 +63,17 @@ class Dropped(NamedTuple):
         return self._replace(by_variable={name: RowList(rows.size) for name, rows in self.by_variable.items()})
 
     def causes(self) -> str:
-        counts = (f"{name} in {rows.size:,}" for name, rows in self.by_variable.items())
-        examples = (f" ({rows})" if rows.first else "" for rows in self.by_variable.values())
-        return "; ".join(count + example for count, example in zip(counts, examples))
+        """For a message, as in "x in 2 (rows 4, 9); z in 1 (row 7)"."""
+        causes = []
+        for name, rows in self.by_variable.items():
+            examples = f" ({rows})" if rows.first else ""
+            causes.append(f"{name} in {rows.size:,}{examples}")
+        return "; ".join(causes)
 
 
 class Verdict(NamedTuple):
+    """Which of a block's rows are used, and why the others are not."""
+
     used: Ints | None
     """The positions of the used rows in the block; None for all."""
     dropped: Dropped
@@ -72,6 +82,8 @@ class Verdict(NamedTuple):
 
 
 class _Objection(NamedTuple):
+    """Rows with an invalid value, which is an error unless they are left out for another reason."""
+
     node: Node
     rows: Bools
     cause: str
@@ -82,24 +94,34 @@ class Screen:
     """Collects what is wrong with each variable. An invalid value is an error only on a row that would be used."""
 
     def __init__(self, block: Block, keep: Bools | None) -> None:
-        self._block, self._keep, self._weightless = block, keep, 0
+        """`keep` marks the rows that may be used, such as those in `subset`. None stands for all of them."""
+        self._block = block
+        self._keep = keep
+        self._weightless = 0
         self._missing: dict[str, Bools] = {}
         self._objections: list[_Objection] = []
 
     def drop_zero_weights(self, weights: Floats) -> None:
-        if not weights.all():
-            absent = self._kept(weights == 0)
-            self._keep, self._weightless = self._kept(~absent), int(absent.sum())
+        if weights.all():
+            return
+        is_weightless = self._kept(weights == 0)
+        self._weightless = int(is_weightless.sum())
+        self._keep = self._kept(~is_weightless)
 
     def check(self, node: Node, values: Variable, evaluator: Evaluator, name: str | None = None) -> None:
+        """Note the rows where a variable is missing, and object to those where it is infinite or undefined."""
         if isinstance(values, Labels):
             if not len(values) or values.codes.min() >= 0:
                 return
             unusable = values.codes < 0
-        elif _sum_is_finite(values):
-            return
         else:
-            unusable = is_missing(np.where(np.isfinite(values), 0.0, np.nan))
+            if _sum_is_finite(values):
+                return
+            unusable = ~np.isfinite(values)
+            if unusable.ndim > 1:
+                unusable = np.asarray(unusable.any(axis=1))
+
+        # A computed NaN counts as missing only if an input was. Otherwise it is undefined, as log(-1) is.
         missing = is_missing(values)
         if not isinstance(node, Name):
             missing = missing & evaluator.missing_input(node)
@@ -111,6 +133,7 @@ class Screen:
         self.refuse(node, unusable & ~missing, f"{name or node.text} is infinite or undefined", remedy)
 
     def refuse(self, node: Node, rows: Bools, cause: str, remedy: str) -> None:
+        """Have `verdict` raise an error if any of these rows is used."""
         self._objections.append(_Objection(node, rows, cause, remedy))
 
     def refuse_totals(self) -> None:
@@ -124,21 +147,39 @@ class Screen:
         return mask if self._keep is None else mask & self._keep
 
     def verdict(self) -> Verdict:
-        dropped = Dropped(weightless=self._weightless)
-        missing = {name: kept for name, mask in self._missing.items() if (kept := self._kept(mask)).any()}
-        if missing:
-            incomplete = np.logical_or.reduce(list(missing.values()))
-            causes = {name: RowList.of(self._block, mask) for name, mask in missing.items()}
-            dropped = Dropped(int(np.count_nonzero(incomplete)), causes, self._weightless)
-            self._keep = self._kept(~incomplete)
-        for node, mask, cause, remedy in self._objections:
-            if (mask := self._kept(mask)).any():
-                rows = RowList.of(self._block, mask)
-                count = counted(rows.size, "row") if self._block.is_whole else f"at least {counted(rows.size, 'row')}"
-                raise DataError(node.span.annotate(f"{cause} in {count} ({rows}). {remedy}"))
-        return Verdict(None if self._keep is None else self._keep.nonzero()[0], dropped, missing)
+        """Drop the incomplete rows, and then refuse any invalid value that is left."""
+        missing = {}
+        for name, mask in self._missing.items():
+            rows = self._kept(mask)
+            if rows.any():
+                missing[name] = rows
+        dropped = self._drop_incomplete(missing)
+        for objection in self._objections:
+            self._raise_if_used(objection)
+        used = None if self._keep is None else self._keep.nonzero()[0]
+        return Verdict(used, dropped, missing)
+
+    def _drop_incomplete(self, missing: Mapping[str, Bools]) -> Dropped:
+        if not missing:
+            return Dropped(weightless=self._weightless)
+        incomplete = np.logical_or.reduce(list(missing.values()))
+        self._keep = self._kept(~incomplete)
+        by_variable = {name: RowList.of(self._block, mask) for name, mask in missing.items()}
+        return Dropped(int(np.count_nonzero(incomplete)), by_variable, self._weightless)
+
+    def _raise_if_used(self, objection: _Objection) -> None:
+        mask = self._kept(objection.rows)
+        if not mask.any():
+            return
+        rows = RowList.of(self._block, mask)
+        count = counted(rows.size, "row")
+        if not self._block.is_whole:
+            count = f"at least {count}"
+        raise DataError(objection.node.span.annotate(f"{objection.cause} in {count} ({rows}). {objection.remedy}"))
 
 
 def _sum_is_finite(values: Floats) -> bool:
-    # BLAS is faster, but on long columns it starts threads that get in the way of a file's reader.
-    return math.isfinite(blas.dasum(values.ravel("K")) if 0 < values.size <= _UNTHREADED_LENGTH else values.sum())
+    """A quick proof that every value is finite, since a single NaN or infinity would spoil the sum."""
+    if 0 < values.size <= _UNTHREADED_LENGTH:
+        return math.isfinite(blas.dasum(values.ravel("K")))
+    return math.isfinite(values.sum())

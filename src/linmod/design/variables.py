@@ -66,6 +66,8 @@ class Observed:
 
 
 class RightSide(NamedTuple):
+    """The values of a formula's right-hand side on every row of a block."""
+
     variables: list[Variable]
     offset: Floats | None
     """The sum of the formula's offsets."""
@@ -87,10 +89,12 @@ def evaluate_right_side(
     formula: Formula, evaluator: Evaluator, screen: Screen, is_factor: Sequence[bool] | None
 ) -> RightSide:
     """The right-hand side on every row. `is_factor` is None in the first pass, where each variable's type decides."""
-    variables, offset = [], None
+    variables = []
     for position, node in enumerate(formula.variables):
-        variables.append(evaluator.variable(node, None if is_factor is None else is_factor[position]))
-        screen.check(node, variables[-1], evaluator)
+        variable = evaluator.variable(node, None if is_factor is None else is_factor[position])
+        screen.check(node, variable, evaluator)
+        variables.append(variable)
+    offset = None
     for node in formula.offsets:
         values = evaluator.numbers(node)
         screen.check(node, values, evaluator)

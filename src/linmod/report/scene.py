@@ -74,7 +74,7 @@ def _place(batch: Batch, name: str, setting: Column, nearest: bool) -> Floats:
     block = batch.observed.block
     if isinstance(setting, Labels):
         own = batch.observed.used(block.labels(name))
-        places = Factor(tuple(setting.levels[code] for code in setting.codes), "").places(own.levels)
+        places = Factor(tuple(setting.levels[code] for code in setting.codes)).places(own.levels)
         return own.mapped(np.where(places < 0, np.nan, places).tolist(), np.nan)
     values = floats(batch.observed.used(block.column(name)))
     return np.abs(values[:, None] - floats(setting)).argmin(axis=1) if nearest else values

@@ -12,6 +12,7 @@ import pandas as pd
 
 from linmod.arrays import Floats
 from linmod.data.columns.column_types import ColumnType, Kind
+from linmod.data.columns.contrasts import CONTRASTS
 from linmod.data.columns.labels import Level
 from linmod.data.source import AbsentSource
 from linmod.design.design import Design
@@ -20,7 +21,6 @@ from linmod.design.products import FACTOR, MAX_COLUMNS, VECTOR
 from linmod.design.screening import Dropped, RowList
 from linmod.errors import DataError, LinmodError, check_choice, listing
 from linmod.expression.bound import Expressions
-from linmod.expression.functions.factors import CONTRASTS
 from linmod.fit.nesting import Occupied
 from linmod.fit.result import Fit
 from linmod.formula.groups import GroupTerm
@@ -40,6 +40,7 @@ from linmod.storage.format import FORMAT, LEARNED_SECTIONS, VERSION, decode, dig
 from linmod.storage.migration import from_version_1
 
 _Section = dict[str, Any]
+_VARIABLES_DO_NOT_FIT = "its variables do not fit its formula"
 
 
 class Loaded(NamedTuple):
@@ -124,26 +125,33 @@ def _column_type(kind: Kind, zone: str | None, period: str | None, scale: Any, v
     )
 
 
-def _design(saved: _Section, recipe: Recipe) -> Design:
-    factors = tuple(
-        Factor(
-            tuple(_checked(own["levels"], Level)),
-            own["contrast"],
-            _one(own["stated_reference"], bool),
-            _one(own["in_full"], bool),
-        )
-        for own in saved["factors"]
+def _factor(saved: _Section) -> Factor:
+    # The name is compared rather than looked up, since a damaged file may have a list here, which cannot be hashed.
+    if saved["contrast"] not in list(CONTRASTS):
+        raise ValueError(_VARIABLES_DO_NOT_FIT)
+    factor = Factor(
+        tuple(_checked(saved["levels"], Level)),
+        CONTRASTS[saved["contrast"]],
+        _one(saved["stated_reference"], bool),
+        _one(saved["in_full"], bool),
     )
-    for factor in factors:
-        "".join(factor.labels).encode()  # JSON can spell half a character, which pandas cannot hold
-    widths, variables = tuple(_checked(saved["widths"], int)), recipe.formula.variables
+    # JSON can spell half of a surrogate pair, which pandas cannot hold. Encoding the labels raises an error for one.
+    "".join(factor.labels).encode()
+    if len(factor.levels) < 2 or len(set(factor.labels)) < len(factor.levels):
+        raise ValueError(_VARIABLES_DO_NOT_FIT)
+    return factor
+
+
+def _design(saved: _Section, recipe: Recipe) -> Design:
+    factors = tuple(map(_factor, saved["factors"]))
+    widths = tuple(_checked(saved["widths"], int))
+    variables = recipe.formula.variables
     if (
         len(widths) != len(variables)
         or widths.count(FACTOR) != len(factors)
         or not all(_can_have_width(node, width, recipe) for node, width in zip(variables, widths))
-        or not all(f.contrast in CONTRASTS and len(set(f.labels)) == len(f.levels) > 1 for f in factors)
     ):
-        raise ValueError("its variables do not fit its formula")
+        raise ValueError(_VARIABLES_DO_NOT_FIT)
     design = Design.of(recipe.formula, recipe.variables, widths, factors)
     if design.coding.names.tolist() != saved["names"]:
         raise ValueError("its column names do not fit its formula")

@@ -96,7 +96,7 @@ def _design(design: Design) -> dict[str, Any]:
     factors = [
         {
             "levels": factor.levels,
-            "contrast": factor.contrast,
+            "contrast": factor.contrast.name,
             "stated_reference": factor.has_stated_reference,
             "in_full": factor.is_coded_in_full,
         }

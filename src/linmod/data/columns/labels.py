@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from linmod.arrays import Bools, Ints, RowIndex
+from linmod.data.columns.contrasts import TREATMENT, Contrast
 
 Level = str | int | float | bool
 MISSING_MARKS = ("NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "<NA>", "#N/A", "#DIV/0!", "#VALUE!", "#REF!",
@@ -37,8 +38,9 @@ class Rules(NamedTuple):
     """A dtype or `levels=` lists the levels, so those that look alike are meant to be distinct."""
     is_explicit: bool = False
     """The user asked for a factor, so text that looks like numbers is no accident."""
-    contrast: str = "treatment"
+    contrast: Contrast = TREATMENT
     reference: str | None = None
+    """The label of the level that the user chose to come first."""
     listed: int | None = None
     """How many of the levels, from the first, `levels=` lists."""
 

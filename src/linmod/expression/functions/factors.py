@@ -7,25 +7,25 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from linmod.data.columns.contrasts import CONTRASTS, Contrast
 from linmod.data.columns.labels import Labels, RankedText, Rules, is_sorted, label_text, make_labels, sort_key
 from linmod.errors import FormulaError, suggestion
 from linmod.expression.arguments import level_texts
 from linmod.expression.functions.record import Function, Word
 from linmod.expression.values import Value, needs_rows
 
-CONTRASTS = ("treatment", "sum", "helmert", "poly")
-
 
 def _factor(x: Value, contrast: Word | None = None, ref: Value | None = None, levels: Value | None = None) -> Labels:
     labels = needs_rows(x).as_labels()
     rules = labels.rules._replace(is_explicit=True)
     if contrast is not None:
-        rules = rules._replace(contrast=_contrast_name(contrast))
-        if contrast.arguments and ref is not None:
-            raise FormulaError("The reference level is given twice. Keep one.")
-        ref = contrast.arguments[0] if contrast.arguments else ref
+        rules = rules._replace(contrast=_named_contrast(contrast))
+        if contrast.arguments:
+            if ref is not None:
+                raise FormulaError("The reference level is given twice. Keep one.")
+            ref = contrast.arguments[0]
     if ref is not None:
-        if rules.contrast == "poly":
+        if rules.contrast.needs_order:
             raise FormulaError("A trend has no reference level. Give the levels' order with levels=.")
         rules = rules._replace(reference=_label_texts(labels, ref, "ref")[0])
     if levels is None:
@@ -39,14 +39,16 @@ def _label_texts(labels: Labels, given: Value, name: str) -> list[str]:
     return [text if text in by_code.values() else by_code.get(text, text) for text in level_texts(given, name)]
 
 
-def _contrast_name(word: Word) -> str:
+def _named_contrast(word: Word) -> Contrast:
     name = word.text.lower().removeprefix("contr.")
     if name not in CONTRASTS:
         hint = suggestion(name, CONTRASTS)
         raise FormulaError(f"There is no contrast {word.text[:80]!r}. {hint} Name other arguments: ref=, levels=.")
-    if len(word.arguments) > (1 if name == "treatment" else 0):
+    contrast = CONTRASTS[name]
+    most_arguments = 1 if contrast.takes_reference else 0
+    if len(word.arguments) > most_arguments:
         raise FormulaError('Only Treatment takes an argument: its reference, Treatment("b").')
-    return name
+    return contrast
 
 
 def _in_listed_order(labels: Labels, listed: list[str], rules: Rules) -> Labels:

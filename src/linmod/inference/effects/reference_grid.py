@@ -142,7 +142,7 @@ def _level_codes(discrete: Settings, batch: Batch) -> list[Ints]:
     for name, values in discrete.items():
         if isinstance(values, Labels):
             labels = observed.used(observed.block.labels(name))
-            places = Factor(tuple(setting_values(values)), "").places(labels.levels)
+            places = Factor(tuple(setting_values(values))).places(labels.levels)
             codes.append(labels.mapped(places.tolist(), len(values), np.intp))
         else:
             numbers = floats(observed.used(observed.block.column(name)))

@@ -170,7 +170,7 @@ def _average(
     fit, design = inference.fit, inference.fit.design
     layout, solution = fit.sample.layout, fit.solution
     names = [name for name in variable_names(design, by, fit.sample.source.names) if name not in settings]
-    groups = {name: Factor(found.levels, "") for name, found in (profile(fit, names, names) if names else {}).items()}
+    groups = {name: Factor(found.levels) for name, found in (profile(fit, names, names) if names else {}).items()}
     everything: Settings = {name: Labels(np.arange(len(f.levels)), f.levels) for name, f in groups.items()} | settings
     positions, fixed = combinations(everything, [*settings, *groups]), combinations(settings, list(settings))
     sizes = [len(factor.levels) for factor in groups.values()]
