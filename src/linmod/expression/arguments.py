@@ -1,7 +1,6 @@
 """Checks of the fixed arguments of functions, such as a degree or a list of knots."""
 
 import math
-from typing import Any
 
 from linmod.data.columns.labels import clean_text, label_text
 from linmod.errors import FormulaError
@@ -46,14 +45,14 @@ def _level_text(item: Constant) -> str:
     return as_column(item).as_labels().texts[0]
 
 
-def saved_floats(values: Any) -> list[float]:
+def saved_floats(values: object) -> list[float]:
     """Part of a saved state that must be a list of finite numbers."""
     if not isinstance(values, list) or not all(isinstance(value, float) and math.isfinite(value) for value in values):
         raise ValueError("a function's state does not hold finite numbers")
     return values
 
 
-def saved_flag(value: Any) -> bool:
+def saved_flag(value: object) -> bool:
     if not isinstance(value, bool):
         raise ValueError("a function's state does not hold a truth value")
     return value

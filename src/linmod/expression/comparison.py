@@ -2,10 +2,9 @@
 
 from collections.abc import Sequence
 from functools import reduce
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from linmod.arrays import Bools, Floats
 from linmod.data.columns.column_types import conform, describe, type_of
@@ -37,6 +36,9 @@ COMPARISONS = {"==": np.equal, "!=": np.not_equal, "<": np.less, "<=": np.less_e
                ">=": np.greater_equal}  # fmt: skip
 _MIRRORED = {"==": "==", "!=": "!=", "<": ">", "<=": ">=", ">": "<", ">=": "<="}
 _NANOSECOND_RANGE_IN_DAYS = 106_000
+"""A 64-bit count of nanoseconds reaches 106,751 days, or 292 years, either side of 1970."""
+_UNMATCHED = -2
+"""A code that equals no level's, nor the -1 of a missing value."""
 
 
 class Pair(NamedTuple):
@@ -49,8 +51,8 @@ class Pair(NamedTuple):
 class Comparable(NamedTuple):
     """Two arrays whose order and equality are those of the values that they stand for."""
 
-    left: NDArray[Any]
-    right: NDArray[Any]
+    left: np.ndarray
+    right: np.ndarray
 
 
 def compare(operator: str, left: Value, right: Value) -> Value:
@@ -99,7 +101,7 @@ def _is_among(labels: Labels, wanted: Sequence[str]) -> Bools:
 
 def _numbered_by_text(first: Labels, second: Labels) -> Comparable:
     numbers = {text: number for number, text in enumerate(first.texts)}
-    return Comparable(first.codes, second.mapped([numbers.get(text, -2) for text in second.texts], -2))
+    return Comparable(first.codes, second.mapped([numbers.get(text, _UNMATCHED) for text in second.texts], _UNMATCHED))
 
 
 def _numbered_by_rank(first: Labels, second: Labels) -> Comparable:

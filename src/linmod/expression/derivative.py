@@ -17,7 +17,9 @@ from linmod.expression.values import Value, decimals, floats
 from linmod.formula.syntax import Call, Chain, Group, Name, Node, Prefix
 
 
-class Moving(NamedTuple):
+class _Dual(NamedTuple):
+    """A value together with its derivative: a dual number, as in forward-mode differentiation."""
+
     value: Value
     rate: Rate | None
     """None if the value stays where it is, as a constant or a step function does."""
@@ -33,33 +35,33 @@ class Differentiator:
     def rate(self, node: Node) -> Rate | None:
         if self.column_rates.keys().isdisjoint(self.evaluator.env.columns_in(node)):
             return None
-        return self._moving(node).rate
+        return self._dual(node).rate
 
-    def _moving(self, node: Node) -> Moving:
+    def _dual(self, node: Node) -> _Dual:
         match node:
             case Name() if self.evaluator.env.is_column(node):
-                return Moving(self.evaluator.value(node), self.column_rates.get(node.name))
+                return _Dual(self.evaluator.value(node), self.column_rates.get(node.name))
             case Group():
-                return self._moving(node.children[0])
+                return self._dual(node.children[0])
             case Prefix(operator="+" | "-"):
-                rate = self._moving(node.children[0]).rate
-                return Moving(self.evaluator.value(node), -rate if rate is not None and node.operator == "-" else rate)
+                rate = self._dual(node.children[0]).rate
+                return _Dual(self.evaluator.value(node), -rate if rate is not None and node.operator == "-" else rate)
             case Chain() if node.operators[0] in ARITHMETIC:
-                left = self._moving(node.children[0])
+                left = self._dual(node.children[0])
                 for operator, operand in zip(node.operators, node.children[1:]):
-                    right = self._moving(operand)
+                    right = self._dual(operand)
                     value = self.evaluator.combine(node, operator, left.value, right.value)
-                    left = Moving(value, _arithmetic_rate(operator, left, right))
+                    left = _Dual(value, _arithmetic_rate(operator, left, right))
                 return left
             case Call() if self._has_slope(node):
                 arguments, rates = {}, {}
                 for name, child in self.evaluator.argument_nodes(node).items():
-                    arguments[name], rate = self._moving(child)
+                    arguments[name], rate = self._dual(child)
                     if rate is not None:
                         rates[name] = rate
                 value = self.evaluator.call(node, arguments)
-                return Moving(value, self._call_rate(node, arguments, rates) if rates else None)
-        return Moving(self.evaluator.value(node), None)
+                return _Dual(value, self._call_rate(node, arguments, rates) if rates else None)
+        return _Dual(self.evaluator.value(node), None)
 
     def _has_slope(self, call: Call) -> bool:
         function = self.evaluator.env.builtin(call)
@@ -86,7 +88,7 @@ def _through(rate: Rate, slope: Rate) -> Floats:
     return times(np.reshape(rate, (-1, 1)) if np.ndim(slope) == 2 else rate, slope)
 
 
-def _arithmetic_rate(operator: str, left: Moving, right: Moving) -> Rate | None:
+def _arithmetic_rate(operator: str, left: _Dual, right: _Dual) -> Rate | None:
     if operator not in ARITHMETIC or (left.rate is None and right.rate is None):
         return None
     left_rate, right_rate = (0.0 if side.rate is None else side.rate for side in (left, right))

@@ -15,7 +15,7 @@ UserFunction = Callable[..., Any]
 
 @dataclass(frozen=True, eq=False)
 class Environment:
-    """A name that is not among the constants is a column."""
+    """The meaning of each name in a model's expressions. A name that is not among the constants is a column."""
 
     constants: Mapping[str, Constant | tuple[Constant, ...]] = field(default_factory=dict)
     functions: Mapping[str, UserFunction] = field(default_factory=dict)
@@ -25,7 +25,7 @@ class Environment:
     is_untyped: bool = False
     """The model comes from a file of format version 1, whose expressions saw every quantity as a float."""
 
-    def as_given(self) -> dict[str, Any]:
+    def as_given(self) -> dict[str, object]:
         """The constants and functions as the option `env` takes them."""
         return {**self.constants, **self.functions}
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, ParamSpec, TypeVar
+from typing import ParamSpec, TypeVar
 
 import numpy as np
 
@@ -16,7 +16,6 @@ from linmod.expression import untyped
 from linmod.expression.environment import Environment
 from linmod.expression.functions import FUNCTIONS, named_arguments
 from linmod.expression.functions.record import Arguments, Learner, State, Word
-from linmod.expression.functions.summaries import Statistic
 from linmod.expression.operators import binary, unary
 from linmod.expression.user_functions import call_user
 from linmod.expression.values import Value, floats, is_missing
@@ -101,6 +100,7 @@ class Evaluator:
         return values
 
     def rows(self, node: Node) -> Block:
+        """The block, for a node that needs one."""
         if self.block is None:
             raise FormulaError(node.span.annotate(f"A fixed value is needed here, not the column {node.text}."))
         return self.block
@@ -123,24 +123,29 @@ class Evaluator:
 
     def arguments(self, call: Call) -> Arguments:
         """The values that the function is applied to. A learner's other arguments are in its state already."""
-        function, arguments = self.env.builtin(call), dict[str, Any]()
+        function = self.env.builtin(call)
+        arguments: dict[str, Value | Word] = {}
         for name, node in self.argument_nodes(call).items():
             if function and name in function.words:
                 word = node.function if isinstance(node, Call) else node.text.strip("'\"")
                 arguments[name] = Word(word, tuple(map(self.value, node.children)))
-            elif function and function.reads_labels and (name == "x" or name.isdigit()):
+            elif function and function.reads_as_labels(name):
                 arguments[name] = self._labels_if_column(node)
             else:
                 arguments[name] = self.value(node)
         return arguments
 
     def argument_nodes(self, call: Call) -> dict[str, Node]:
+        """The arguments that must be evaluated to apply the function, by parameter name or by position."""
         if call.function in self.env.functions:
             return {str(position): child for position, child in enumerate(call.children)}
         nodes = named_arguments(call)
-        if self.env.learner(call) is None:
+        learner = self.env.learner(call)
+        if learner is None:
             return nodes
-        return {} if isinstance(self.state(call), Statistic) else {"x": nodes["x"]}
+        # A call that has learned nothing is refused here, so that the error blames it and not its column.
+        self.state(call)
+        return {} if learner.is_statistic else {"x": nodes["x"]}
 
     def state(self, call: Call) -> State:
         if call.key not in self.learned:
@@ -151,16 +156,18 @@ class Evaluator:
     def call(self, call: Call, arguments: Arguments) -> Value:
         if call.function in self.env.functions:
             return call_user(self.env.functions[call.function], call, list(arguments.values()), self.rows(call))
-        compute = FUNCTIONS[call.function].compute
+        function = FUNCTIONS[call.function]
+        compute = function.compute
         if isinstance(compute, Learner):
             return blame(call, self.state(call).apply, *arguments.values())
-        if "0" in arguments:
+        if function.is_variadic:
             return blame(call, compute, *arguments.values())
         return blame(call, compute, **arguments)
 
     def lookback(self, node: Node) -> int:
         """How many earlier rows the value of a row depends on."""
-        own, function = 0, self.env.builtin(node)
+        own = 0
+        function = self.env.builtin(node)
         if function and function.lookback and isinstance(node, Call):
             fixed = Evaluator(None, self.env, {})
             with np.errstate(all="ignore"):
@@ -172,7 +179,8 @@ class Evaluator:
         """The rows where a NaN in the node's value comes from a missing value, and not from `log(-1)` or the like."""
         if isinstance(node, Name):
             return is_missing(self.value(node))
-        missing, learner = np.zeros(1, bool), self.env.learner(node)
+        missing = np.zeros(1, bool)
+        learner = self.env.learner(node)
         if learner and learner.is_statistic:
             return missing
         function = self.env.builtin(node)

@@ -28,6 +28,8 @@ _UNQUOTED_DATE = re.compile(r"\d{4}-\d\d-\d\d|\d{4}/\d\d/\d\d|\d\d?/\d\d?/(19|20
 
 
 class Binding(NamedTuple):
+    """What some expressions' names turned out to be: columns to read, or constants and functions in `env`."""
+
     source: Source
     """With any arrays from `env` attached as columns."""
     columns: tuple[str, ...]
@@ -52,10 +54,14 @@ def bind(roots: Sequence[Node], source: Source, given: Mapping[str, Any]) -> Bin
 
 
 class _Binder:
+    """Walks expressions, and collects the columns, constants and user's functions that they name."""
+
     def __init__(self, source: Source, given: Mapping[str, Any]) -> None:
-        self.source, self.has_calls = source, False
+        self.source = source
+        self.has_calls = False
         self.columns: dict[str, None] = {}
-        self._given, self._available = given, set(source.names).union(source.attached)
+        self._given = given
+        self._available = set(source.names).union(source.attached)
         self._constants: dict[str, Constant | tuple[Constant, ...]] = {}
         self._functions: dict[str, UserFunction] = {}
         self.env = Environment(self._constants, self._functions)
@@ -64,7 +70,9 @@ class _Binder:
         if isinstance(root, Name) and root.name in self._available:
             self.columns[root.name] = None
             return
-        pending, has_column = [(root, False)], False
+        has_column = False
+        # Each node still to visit, with whether it is inside a list of fixed values.
+        pending = [(root, False)]
         while pending:
             node, is_in_list = pending.pop()
             if isinstance(node, Name):
@@ -133,7 +141,7 @@ def _is_flat(value: Any) -> bool:
         return False
 
 
-def _column_hint(name: str, columns: list[str], given: Mapping[str, Any]) -> str:
+def _column_hint(name: str, columns: list[str], given: Iterable[str]) -> str:
     prefix, _, rest = name.partition(".")
     if rest in columns and prefix.lower() in _STATA_PREFIXES:
         return f"Write {_STATA_PREFIXES[prefix.lower()].format(rest)}."
@@ -143,7 +151,7 @@ def _column_hint(name: str, columns: list[str], given: Mapping[str, Any]) -> str
 
 
 def _given_constant(node: Name, value: Any) -> Constant | tuple[Constant, ...]:
-    def plain(item: Any) -> Constant:
+    def plain(item: object) -> Constant:
         if isinstance(item, datetime.date | np.datetime64):
             return pd.Timestamp(item)
         if isinstance(item, datetime.timedelta | np.timedelta64):

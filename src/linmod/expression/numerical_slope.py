@@ -19,9 +19,13 @@ _FIRST_STEP = 0.01
 _SHRINKAGE = 7.389
 """Not a whole number, or several steps in a row could all be multiples of a periodic function's period."""
 _MOST_STEPS = 18
+"""By then the step has shrunk below the precision of the value that it is added to."""
 _CONVERGED = 1e-10
+"""The relative error at which a slope is as good as differences in float64 can make it, and the search stops."""
 _ACCEPTABLE = 1e-5
+"""The largest relative error of a slope that is reported. A worse one suggests a jump, and becomes NaN."""
 _ROUNDING = 4 * np.finfo(float).eps
+"""The relative error assumed of the function's own values, which may come from several rounded operations."""
 
 
 def user_slope(function: UserFunction, call: Call, values: list[Value], position: int) -> Floats | None:

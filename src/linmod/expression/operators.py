@@ -24,6 +24,10 @@ from linmod.expression.values import (
 
 ARITHMETIC = {"+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide, "^": np.power, "%%": np.mod}
 _KEEP_WHOLE_NUMBERS = ("+", "-", "*", "%%")
+_INT64_LIMIT = 2**63
+"""int64 holds every whole number that is smaller in size than this."""
+_MAX_DAYS = 1e7
+"""A larger number beside a date stays a plain number, since a duration in microseconds overflows at about 1e8 days."""
 
 
 def unary(operator: str, operand: Value) -> Value:
@@ -48,7 +52,8 @@ def binary(operator: str, left: Value, right: Value) -> Value:
     if operator == ":":
         raise FormulaError("':' joins terms and has no meaning inside a call. To multiply, write '*'.")
     # One true operand decides an "or", and one false operand an "and", even if the other is missing.
-    first, second, deciding = truth(left), truth(right), int(operator == "|")
+    first, second = truth(left), truth(right)
+    deciding = 1 if operator == "|" else 0
     is_decided = (first == deciding) | (second == deciding)
     missing = ~is_decided & ((first < 0) | (second < 0))
     return like_operands(truth_values(is_decided == deciding, missing), left, right)
@@ -110,7 +115,7 @@ def _with_times(operator: str, first: Column, second: Column, is_constant: bool)
                 "give the unit, as in p + '90 days', or count from the parts, as in 12*year(p) + month(p)."
             )
         days = floats(second)
-        if (np.abs(days) > 1e7).any():
+        if (np.abs(days) > _MAX_DAYS).any():
             return None
         second = ColumnType("duration").from_floats(days)
     if isinstance(first, Dates) and isinstance(second, Durations) and is_in_days:
@@ -127,13 +132,13 @@ def _with_long_integers(operator: str, left: Value, right: Value) -> Integers | 
     sizes = first.largest_size(), second.largest_size()
     largest = max(*sizes, sizes[0] * sizes[1] if operator == "*" else sizes[0] + sizes[1])
     # Beyond 64 bits only a remainder is worth keeping exact: anything else is on its way to being a float.
-    if largest >= 2**63 and operator != "%%" and max(sizes) < 2**63:
+    if largest >= _INT64_LIMIT and operator != "%%" and max(sizes) < _INT64_LIMIT:
         return None
     missing = first.is_missing() | second.is_missing()
     if operator == "%%":
         missing = missing | (second.values == 0)
         second = replace(second, values=np.where(second.values == 0, 1, second.values))
-    storage = np.int64 if largest < 2**63 else object
+    storage = np.int64 if largest < _INT64_LIMIT else object
     values = ARITHMETIC[operator](first.values.astype(storage, copy=False), second.values.astype(storage, copy=False))
     return Integers(values, missing if missing.any() else None)
 
@@ -157,7 +162,7 @@ def _long_quotient(left: Value, right: Value) -> Numbers | None:
 
 def _as_integers(value: Value) -> Integers | None:
     if isinstance(value, float):
-        return Integers(np.array([int(value)])) if value.is_integer() and abs(value) < 2**63 else None
+        return Integers(np.array([int(value)])) if value.is_integer() and abs(value) < _INT64_LIMIT else None
     if isinstance(value, Numbers | str):
         return None
     quantity = as_quantity(value)

@@ -9,7 +9,10 @@ from linmod.errors import DataError
 
 _IDENTIFYING = re.compile(r"\d+|\b\w\b")
 """Numbers and lone letters: "site 1" and "site 2", or "arm A" and "arm B", differ on purpose."""
-_SHORTEST_WITH_A_SLIP, _SHORTEST_WITH_TWO = 4, 9
+_SHORTEST_WITH_A_SLIP = 4
+"""Shorter labels, such as "cat" and "car", often differ by one letter on purpose."""
+_SHORTEST_WITH_TWO = 9
+"""From this length, labels that differ by two letters are still more likely a slip than two different words."""
 
 
 def refuse_other_spellings(labels: Labels, wanted: Iterable[str]) -> None:

@@ -7,11 +7,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from linmod.arrays import Floats
+from linmod.arrays import Floats, Ints
 from linmod.data.columns.columns import Quantity
 from linmod.linalg.orthopoly import Recurrence, lanczos, merge_recurrences
 
-_SKETCH_SIZE = 2048
+_BLOCK_SKETCH_SIZE = 2**13
+"""The most values in the sketch of one block. Up to so many, the sketch is exact and quantiles take a single pass."""
+_MERGED_SKETCH_SIZE = 2**15
+"""The most values in a merged sketch. Each thinning adds to the error, so there is room for several blocks' first."""
 
 
 class Pass(NamedTuple):
@@ -23,6 +26,8 @@ class Pass(NamedTuple):
 
 
 class Moments(NamedTuple):
+    """The count, mean, sum of squares and range of some values. Those of two blocks merge into those of both."""
+
     size: int
     mean: float
     squares: float
@@ -34,14 +39,16 @@ class Moments(NamedTuple):
     def of(cls, values: Floats) -> "Moments":
         mean = values.mean()
         deviations = values - mean
-        return cls(len(values), float(mean + deviations.mean()), float(np.square(deviations).sum()),
-                   float(values.min()), float(values.max()))  # fmt: skip
+        squares = float(np.square(deviations).sum())
+        # The deviations' own mean is the rounding error of the first one.
+        return cls(len(values), float(mean + deviations.mean()), squares, float(values.min()), float(values.max()))
 
     def merge(self, other: "Moments") -> "Moments":
-        size, gap = self.size + other.size, other.mean - self.mean
+        size = self.size + other.size
+        gap = other.mean - self.mean
+        mean = self.mean + gap * other.size / size
         squares = self.squares + other.squares + gap * gap * self.size * other.size / size
-        return Moments(size, self.mean + gap * other.size / size, squares, min(self.lowest, other.lowest),
-                       max(self.highest, other.highest))  # fmt: skip
+        return Moments(size, mean, squares, min(self.lowest, other.lowest), max(self.highest, other.highest))
 
     @property
     def sd(self) -> float:
@@ -73,13 +80,13 @@ class _Sketch(NamedTuple):
     @classmethod
     def of(cls, values: Floats) -> "_Sketch":
         ordered = np.sort(values)
-        return cls(ordered, np.ones(len(values)), 0, ordered[0])._thinned(4 * _SKETCH_SIZE)
+        return cls(ordered, np.ones(len(values)), 0, ordered[0])._thinned(_BLOCK_SKETCH_SIZE)
 
     def merge(self, other: "_Sketch") -> "_Sketch":
         values, weights = np.concatenate([self.values, other.values]), np.concatenate([self.weights, other.weights])
         order = values.argsort(kind="stable")
         joined = _Sketch(values[order], weights[order], self.error + other.error, min(self.lowest, other.lowest))
-        return joined._thinned(16 * _SKETCH_SIZE)
+        return joined._thinned(_MERGED_SKETCH_SIZE)
 
     def _thinned(self, size: int) -> "_Sketch":
         if len(self.values) <= size:
@@ -91,6 +98,29 @@ class _Sketch(NamedTuple):
     def at_rank(self, ranks: Floats) -> Floats:
         positions = self.weights.cumsum().searchsorted(ranks + 1).clip(max=len(self.values) - 1)
         return np.where(ranks < 0, self.lowest, self.values[positions])
+
+
+class _Bracket(NamedTuple):
+    """An exact tally of the values in a narrow range that is known to contain a quantile."""
+
+    below: int
+    """How many values are below the range."""
+    values: Floats
+    """The distinct values within it, in order."""
+    counts: Ints
+
+    @classmethod
+    def of(cls, values: Floats, low: float, high: float) -> "_Bracket":
+        distinct, counts = np.unique(values[(values >= low) & (values <= high)], return_counts=True)
+        return cls(int(np.count_nonzero(values < low)), distinct, counts)
+
+    def merge(self, other: "_Bracket") -> "_Bracket":
+        distinct, places = np.unique(np.concatenate([self.values, other.values]), return_inverse=True)
+        counts = np.bincount(places, np.concatenate([self.counts, other.counts]))
+        return _Bracket(self.below + other.below, distinct, counts)
+
+    def at_rank(self, ranks: Floats) -> Floats:
+        return self.values[(self.below + self.counts.cumsum()).searchsorted(ranks + 1)]
 
 
 def quantiles(
@@ -110,22 +140,13 @@ def quantiles(
     ranks = np.stack([np.floor(places), np.ceil(places)])
     found = sketch.at_rank(ranks)
     if sketch.error:
-        brackets = list(zip(sketch.at_rank(ranks[0] - sketch.error), sketch.at_rank(ranks[1] + sketch.error)))
-        tallies = yield Pass(lambda column: [_tally(within(column), *ends) for ends in brackets], _merge_tallies)
-        for position, (below, values, counts) in enumerate(tallies):
-            found[:, position] = values[(below + counts.cumsum()).searchsorted(ranks[:, position] + 1)]
+        ranges = list(zip(sketch.at_rank(ranks[0] - sketch.error), sketch.at_rank(ranks[1] + sketch.error)))
+        brackets = yield Pass(lambda column: [_Bracket.of(within(column), *ends) for ends in ranges], _merge_brackets)
+        for position, bracket in enumerate(brackets):
+            found[:, position] = bracket.at_rank(ranks[:, position])
     share = places - ranks[0]
     return np.where(found[0] == found[1], found[0], (1 - share) * found[0] + share * found[1]).tolist()
 
 
-def _tally(values: Floats, low: float, high: float) -> tuple[int, Floats, Any]:
-    distinct, counts = np.unique(values[(values >= low) & (values <= high)], return_counts=True)
-    return int(np.count_nonzero(values < low)), distinct, counts
-
-
-def _merge_tallies(first: list[Any], second: list[Any]) -> list[Any]:
-    merged = []
-    for (below, values, counts), (more_below, more_values, more_counts) in zip(first, second):
-        distinct, places = np.unique(np.concatenate([values, more_values]), return_inverse=True)
-        merged.append((below + more_below, distinct, np.bincount(places, np.concatenate([counts, more_counts]))))
-    return merged
+def _merge_brackets(first: list[_Bracket], second: list[_Bracket]) -> list[_Bracket]:
+    return [ours.merge(theirs) for ours, theirs in zip(first, second)]

@@ -18,6 +18,7 @@ from linmod.expression.values import Value, decimals, is_missing
 from linmod.formula.syntax import Call
 
 _PROBED_ROWS = 2048
+"""Roughly how many rows a function is tried on again, so that the check stays cheap however long the block is."""
 _SAME_TO = 1e-12
 """Vectorised and scalar versions of a function such as `exp` can differ in the last digit or two."""
 
@@ -45,7 +46,7 @@ def run(function: UserFunction, call: Call, values: list[Value], length: int) ->
     return _apply(function, call, [_as_numpy(value) for value in values], length)
 
 
-def _apply(function: UserFunction, call: Call, arguments: list[Any], length: int) -> Column | Floats:
+def _apply(function: UserFunction, call: Call, arguments: Sequence[object], length: int) -> Column | Floats:
     positional = [argument for keyword, argument in zip(call.keywords, arguments) if keyword is None]
     named = {keyword: argument for keyword, argument in zip(call.keywords, arguments) if keyword}
     result = function(*positional, **named)
@@ -99,7 +100,7 @@ class ExampleRow(NamedTuple):
     """One row of a block: what the function was given for it, and what it gave back."""
 
     arguments: list[Any]
-    result: Any
+    result: np.ndarray
 
 
 def example_row(function: UserFunction, call: Call, values: list[Value], block: Block) -> ExampleRow | None:
@@ -139,7 +140,7 @@ def _agree(one: Column | Floats, other: Column | Floats) -> bool:
     return _are_equal(_as_numpy(one), _as_numpy(other))
 
 
-def _are_equal(first: Any, second: Any) -> bool:
+def _are_equal(first: np.ndarray, second: np.ndarray) -> bool:
     if first.shape != second.shape:
         return False
     if first.dtype.kind == second.dtype.kind == "f":

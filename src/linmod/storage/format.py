@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,20 +17,22 @@ VERSION = 2
 LEARNED_SECTIONS = {"subset": "subset", "weights": "weights", "model": "model", "required": "model", "side": "model"}
 """Where each part of a recipe keeps what it learned. Parts that learn from the same rows share a section."""
 _IMPOSSIBLE = 1e30
-_TAGS: dict[str, Callable[[Any], Any]] = {
+"""A ratio far beyond any that the rank rule lets through, and yet small enough that its square cannot overflow."""
+_TAGS: dict[str, Callable[[Any], object]] = {
     "float": float,
     "date": pd.Timestamp,
     "duration": pd.Timedelta,
     "period": lambda pair: pd.Period(*pair),
 }
 _SIGNATURE_WITHIN = 4096
+"""How many bytes are searched for the format's name, so that a large data file is never read to rule it out."""
 
 
-def digest(model: Any) -> str:
+def digest(model: object) -> str:
     return hashlib.sha256(json.dumps(model, sort_keys=True, separators=(",", ":")).encode()).hexdigest()
 
 
-def starts_like_a_model(path: Any) -> bool:
+def starts_like_a_model(path: Path) -> bool:
     """Whether a file's first few bytes are those of a saved model, however long the rest is."""
     with open(path, "rb") as file:
         start = file.read(_SIGNATURE_WITHIN)
@@ -37,7 +40,7 @@ def starts_like_a_model(path: Any) -> bool:
     return start.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"{") and json.dumps(FORMAT).encode() in start
 
 
-def encode(value: Any) -> Any:
+def encode(value: object) -> object:
     """Plain JSON values. What JSON lacks is tagged, as in {"float": "inf"} and {"date": "2020-12-31T00:00:00"}."""
     if isinstance(value, np.ndarray):
         return value.tolist() if np.isfinite(value).all() else encode(value.tolist())
@@ -51,10 +54,13 @@ def encode(value: Any) -> Any:
         return {"period": [value.start_time.isoformat(), value.freqstr]}
     if isinstance(value, pd.Timedelta):
         return {"duration": str(value)}
-    return {"float": str(value)} if isinstance(value, float) and not np.isfinite(value) else value
+    if isinstance(value, float) and not np.isfinite(value):
+        return {"float": str(value)}
+    return value
 
 
-def decode(value: Any) -> Any:
+def decode(value: object) -> Any:
+    """The reverse of `encode`, except that arrays stay lists."""
     if isinstance(value, list):
         return [item if type(item) is float else decode(item) for item in value]
     if not isinstance(value, dict):
@@ -66,16 +72,26 @@ def decode(value: Any) -> Any:
 
 def is_sound(solution: Solution) -> bool:
     """False for numbers that the rank rule could not have let through, or that would overflow later."""
-    kept, lengths = solution.qr.kept, solution.qr.column_norms
+    qr = solution.qr
     with np.errstate(all="ignore"):
-        uncentred = lengths + np.abs(solution.qr.shift * solution.qr.triangle.factor[0, 0])
-        inflation = norms(solution.qr.inverse, 1) * uncentred[kept]
-        constant = solution.qr.coordinates[:, solution.qr.roles.constant]
-        return bool(
-            np.isfinite([*uncentred, solution.intercept]).all()
-            and ((inflation > 1 / _IMPOSSIBLE) & (inflation < _IMPOSSIBLE)).all()
-            and (np.abs(solution.shifted_coef) / _IMPOSSIBLE * lengths[kept] <= uncentred[-1]).all()
-            and (solution.qr.roles.has_intercept or not solution.qr.spans_constant or 0 < constant @ constant < np.inf)
-            and not solution.qr.triangle.factor[solution.qr.aliased].any()
-            and solution.residual_norm / _IMPOSSIBLE <= uncentred[-1]
-        )
+        uncentred_norms = qr.column_norms + np.abs(qr.shift * qr.triangle.factor[0, 0])
+        response_norm = uncentred_norms[-1]
+        if not np.isfinite([*uncentred_norms, solution.intercept]).all():
+            return False
+
+        root_vifs = norms(qr.inverse, 1) * uncentred_norms[qr.kept]
+        if not ((root_vifs > 1 / _IMPOSSIBLE) & (root_vifs < _IMPOSSIBLE)).all():
+            return False
+
+        # Neither one column's share of the fitted values nor the residuals can dwarf the response.
+        shares = np.abs(solution.shifted_coef) / _IMPOSSIBLE * qr.column_norms[qr.kept]
+        if not ((shares <= response_norm).all() and solution.residual_norm / _IMPOSSIBLE <= response_norm):
+            return False
+
+        if qr.spans_constant and not qr.roles.has_intercept:
+            constant = qr.coordinates[:, qr.roles.constant]
+            if not 0 < constant @ constant < np.inf:
+                return False
+
+    # An aliased column adds no direction of its own, so its row of the triangle is zero.
+    return not qr.triangle.factor[qr.aliased].any()

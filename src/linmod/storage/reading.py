@@ -13,7 +13,6 @@ import pandas as pd
 from linmod.arrays import Floats
 from linmod.data.columns.column_types import ColumnType, Kind
 from linmod.data.columns.contrasts import CONTRASTS
-from linmod.data.columns.labels import Level
 from linmod.data.source import AbsentSource
 from linmod.design.design import Design
 from linmod.design.levels import Factor
@@ -36,20 +35,26 @@ from linmod.linalg.triangle import Triangle, norms
 from linmod.sample.binding import RowOptions, bind_recipe
 from linmod.sample.recipe import Recipe
 from linmod.sample.sample import Sample
+from linmod.storage import fields
 from linmod.storage.format import FORMAT, LEARNED_SECTIONS, VERSION, decode, digest, is_sound, starts_like_a_model
 from linmod.storage.migration import from_version_1
 
 _Section = dict[str, Any]
+"""A JSON object from the file, whose values have not been checked yet."""
+_SAME_DIRECTION = 1e-12
+"""Unit vectors that differ by no more than this in any entry differ only by rounding."""
 _VARIABLES_DO_NOT_FIT = "its variables do not fit its formula"
 
 
 class Loaded(NamedTuple):
+    """What a saved model's file holds."""
+
     inference: Inference
     missing: str
     """The option `missing` that the model was fitted with."""
 
 
-def load_model(path: str | os.PathLike[str], env: Mapping[str, Any]) -> Loaded:
+def load_model(path: str | os.PathLike[str], env: Mapping[str, object]) -> Loaded:
     if not isinstance(env, Mapping):
         raise LinmodError("env must be a mapping of names to functions, such as {'f': my_function}.")
     file = Path(path).expanduser()
@@ -81,7 +86,7 @@ class _UnusableError(LinmodError):
     """The file is sound, but something else is needed to load it."""
 
 
-def _restore(model: dict[str, _Section], env: Mapping[str, Any]) -> Loaded:
+def _restore(model: dict[str, _Section], env: Mapping[str, object]) -> Loaded:
     recipe = _recipe(model["expressions"], env)
     design = _design(model["design"], recipe)
     fit = _fit(model["sample"], recipe, design, _solution(model["solution"], design))
@@ -89,22 +94,24 @@ def _restore(model: dict[str, _Section], env: Mapping[str, Any]) -> Loaded:
     return Loaded(Inference(fit, _covariance(model["covariance"], fit)), model["sample"]["on_missing"])
 
 
-def _recipe(saved: _Section, env: Mapping[str, Any]) -> Recipe:
-    if absent := [name for name in _checked(saved["functions"], str) if not callable(env.get(name))]:
+def _recipe(saved: _Section, env: Mapping[str, object]) -> Recipe:
+    if absent := [name for name in fields.list_of(saved["functions"], str) if not callable(env.get(name))]:
         raise _UnusableError(
             f"The model calls your function {listing(absent)}, and code is never saved. "
             f"Pass it again: linmod.load(path, env={{{absent[0]!r}: {absent[0]}}})."
         )
     weights, subset = (None if saved[key] is None else parse_expression(saved[key]) for key in ("weights", "subset"))
-    clusters = [GroupTerm(tuple(map(parse_expression, _checked(texts, str)))) for texts in saved["clusters"] if texts]
-    required = tuple(map(parse_expression, _checked(saved["required"], str)))
+    clusters = [
+        GroupTerm(tuple(map(parse_expression, fields.list_of(texts, str)))) for texts in saved["clusters"] if texts
+    ]
+    required = tuple(map(parse_expression, fields.list_of(saved["required"], str)))
     values = dict(saved["constants"]) | {name: env[name] for name in saved["functions"]}
-    formula = parse_formula(saved["formula"], _checked(saved["dot"], str))
+    formula = parse_formula(saved["formula"], fields.list_of(saved["dot"], str))
     options = RowOptions(weights, subset, clusters, values, required)
-    recipe = bind_recipe(formula, AbsentSource(_checked(saved["columns"], str)), options).recipe
-    types = {_one(name, str): _column_type(*rest) for name, *rest in saved["types"]}
-    typed = replace(recipe.env, column_types=types, is_untyped=_one(saved["untyped"], bool))
-    whole_column_calls = frozenset(_checked(saved["whole_column_calls"], str))
+    recipe = bind_recipe(formula, AbsentSource(fields.list_of(saved["columns"], str)), options).recipe
+    types = {fields.one(name, str): _column_type(*rest) for name, *rest in saved["types"]}
+    typed = replace(recipe.env, column_types=types, is_untyped=fields.one(saved["untyped"], bool))
+    whole_column_calls = frozenset(fields.list_of(saved["whole_column_calls"], str))
 
     def restored(name: str, part: Expressions) -> Expressions:
         states = saved["learned"][LEARNED_SECTIONS[name]]
@@ -114,14 +121,14 @@ def _recipe(saved: _Section, env: Mapping[str, Any]) -> Recipe:
     return recipe.with_parts(restored)
 
 
-def _column_type(kind: Kind, zone: str | None, period: str | None, scale: Any, value_labels: Any) -> ColumnType:
+def _column_type(kind: Kind, zone: str | None, period: str | None, scale: object, value_labels: Any) -> ColumnType:
     check_choice("a column's type", kind, get_args(Kind))
     return ColumnType(
         kind,
-        None if zone is None else pd.DatetimeTZDtype(tz=_one(zone, str)).tz,
-        None if period is None else pd.Period("2000-01-01", _one(period, str)).freqstr,
-        None if scale is None else tuple(_checked(scale, str)),
-        None if value_labels is None else tuple((float(code), _one(text, str)) for code, text in value_labels),
+        None if zone is None else pd.DatetimeTZDtype(tz=fields.one(zone, str)).tz,
+        None if period is None else pd.Period("2000-01-01", fields.one(period, str)).freqstr,
+        None if scale is None else tuple(fields.list_of(scale, str)),
+        None if value_labels is None else tuple((float(code), fields.one(text, str)) for code, text in value_labels),
     )
 
 
@@ -130,10 +137,10 @@ def _factor(saved: _Section) -> Factor:
     if saved["contrast"] not in list(CONTRASTS):
         raise ValueError(_VARIABLES_DO_NOT_FIT)
     factor = Factor(
-        tuple(_checked(saved["levels"], Level)),
+        tuple(map(fields.level, fields.one(saved["levels"], list))),
         CONTRASTS[saved["contrast"]],
-        _one(saved["stated_reference"], bool),
-        _one(saved["in_full"], bool),
+        fields.one(saved["stated_reference"], bool),
+        fields.one(saved["in_full"], bool),
     )
     # JSON can spell half of a surrogate pair, which pandas cannot hold. Encoding the labels raises an error for one.
     "".join(factor.labels).encode()
@@ -144,7 +151,7 @@ def _factor(saved: _Section) -> Factor:
 
 def _design(saved: _Section, recipe: Recipe) -> Design:
     factors = tuple(map(_factor, saved["factors"]))
-    widths = tuple(_checked(saved["widths"], int))
+    widths = tuple(fields.list_of(saved["widths"], int))
     variables = recipe.formula.variables
     if (
         len(widths) != len(variables)
@@ -163,23 +170,27 @@ def _can_have_width(node: Node, width: int, recipe: Recipe) -> bool:
     if isinstance(node, Call) and node.function in recipe.env.functions:
         return FACTOR <= width <= MAX_COLUMNS
     state = recipe.variables.learned.get(node.key)
-    return width == state.width if state and state.width else width in (FACTOR, VECTOR)
+    if state is not None and state.width:
+        return width == state.width
+    return width in (FACTOR, VECTOR)
 
 
 def _solution(saved: _Section, design: Design) -> Solution:
-    width, count = design.coding.layout.width, len(design.coding.names)
-    kept = np.array(_checked(saved["kept"], int), np.intp)
+    width = design.coding.layout.width
+    count = len(design.coding.names)
+    kept = np.array(fields.list_of(saved["kept"], int), np.intp)
     if kept.tolist() != sorted(set(kept.tolist()) & set(range(count))):
         raise ValueError("its kept columns do not fit its design")
     qr = Factorisation(
-        Triangle(_square(saved["triangle"], width), _array(saved["shift"], width)),
+        Triangle(fields.square(saved["triangle"], width), fields.array(saved["shift"], width)),
         design.roles,
         kept,
-        _one(saved["spans_constant"], bool),
-        _square(saved["inverse"], len(kept)),
-        None if saved["rounding"] is None else _square(saved["rounding"], width),
+        fields.one(saved["spans_constant"], bool),
+        fields.square(saved["inverse"], len(kept)),
+        None if saved["rounding"] is None else fields.square(saved["rounding"], width),
     )
-    coef, residual_norm = _array(saved["shifted_coef"], len(kept)), abs(float(saved["residual_norm"]))
+    coef = fields.array(saved["shifted_coef"], len(kept))
+    residual_norm = abs(float(saved["residual_norm"]))
     solution = Solution(qr, qr.roles.first_response, coef, float(saved["intercept"]), residual_norm)
     is_triangular = not any(np.tril(part, -1).any() for part in (solution.qr.inverse, solution.qr.coordinates[:, kept]))
     if not is_triangular or not is_sound(solution):
@@ -188,18 +199,18 @@ def _solution(saved: _Section, design: Design) -> Solution:
 
 
 def _fit(saved: _Section, recipe: Recipe, design: Design, solution: Solution) -> Fit:
-    if _one(saved["nobs"], int) < max(1, solution.qr.rank):
+    if fields.one(saved["nobs"], int) < max(1, solution.qr.rank):
         raise ValueError("it has fewer rows than coefficients")
-    causes = {_one(name, str): RowList(_one(size, int)) for name, size in saved["missing"]}
-    dropped = Dropped(_one(saved["incomplete"], int), causes, _one(saved["weightless"], int))
+    causes = {fields.one(name, str): RowList(fields.one(size, int)) for name, size in saved["missing"]}
+    dropped = Dropped(fields.one(saved["incomplete"], int), causes, fields.one(saved["weightless"], int))
     sample = Sample.of(AbsentSource(list(recipe.plan.columns)), recipe, design, saved["nobs"])
     occupied = tuple(_occupied(table, design) for table in saved["occupied"])
     return Fit(sample, solution, dropped, float(saved["log_weight"]), occupied)
 
 
 def _occupied(saved: _Section, design: Design) -> Occupied:
-    factors = tuple(_checked(saved["factors"], int))
-    cells = np.array([_checked(cell, int) for cell in saved["cells"]], np.intp).reshape(-1, len(factors))
+    factors = tuple(fields.list_of(saved["factors"], int))
+    cells = np.array([fields.list_of(cell, int) for cell in saved["cells"]], np.intp).reshape(-1, len(factors))
     sizes = [len(design.factors[factor].levels) for factor in factors]
     is_distinct = len(set(factors)) == len(factors) > 1 and min(factors) >= 0
     if not is_distinct or [np.unique(codes).tolist() for codes in cells.T] != [list(range(size)) for size in sizes]:
@@ -208,46 +219,21 @@ def _occupied(saved: _Section, design: Design) -> Occupied:
 
 
 def _covariance(saved: _Section, fit: Fit) -> Covariance:
-    rank, alone, coef_df = fit.qr.rank, saved["leverage_one"], saved["coef_df"]
+    rank = fit.qr.rank
+    leverage_one = saved["leverage_one"]
+    coef_df = saved["coef_df"]
     cluster_count = len(fit.sample.side_columns.clusters) if saved["kind"] in CLUSTERED else 0
     if len(saved["one_way_meats"]) not in (0, 2):
         raise ValueError("its two-way covariance is incomplete")
     return Covariance(
         choose_covariance(saved["kind"], cluster_count, saved["lags"]),
-        _one(saved["description"], str),
-        _one(saved["df"], int),
-        None if saved["meat"] is None else _array(saved["meat"], rank, rank),
-        None if alone is None else _array(alone, len(alone), rank),
+        fields.one(saved["description"], str),
+        fields.one(saved["df"], int),
+        None if saved["meat"] is None else fields.array(saved["meat"], rank, rank),
+        None if leverage_one is None else fields.array(leverage_one, len(leverage_one), rank),
         None if coef_df is None else _CoefficientDf(fit.qr.coef_directions, np.array(coef_df, float).reshape(rank)),
-        tuple(_array(meat, rank, rank) for meat in saved["one_way_meats"]),
+        tuple(fields.array(meat, rank, rank) for meat in saved["one_way_meats"]),
     )
-
-
-def _one(value: Any, kind: Any) -> Any:
-    if not isinstance(value, kind) or (kind is int and not FACTOR <= value < 2**63):
-        raise TypeError(f"{value!r:.40} is not of the expected type")
-    return value
-
-
-def _checked(values: Any, kind: Any) -> list[Any]:
-    return [_one(value, kind) for value in _one(values, list)]
-
-
-def _array(values: Any, *shape: int) -> Floats:
-    array = np.array(values, np.float64)
-    if array.shape != shape or not np.isfinite(array).all():
-        raise ValueError("an array has the wrong size or values")
-    return array
-
-
-def _square(rows: Any, size: int) -> Floats:
-    """A square matrix from rows that lack their leading zeros."""
-    if len(rows) != size or not all(size - place <= len(row) <= size for place, row in enumerate(rows)):
-        raise ValueError("a triangle has the wrong size")
-    matrix = np.zeros((size, size), order="F")
-    for place, row in enumerate(rows):
-        matrix[place, size - len(row) :] = _array(row, len(row))
-    return matrix
 
 
 @dataclass(frozen=True, eq=False)
@@ -266,6 +252,6 @@ class _CoefficientDf:
             units, own = (matrix / norms(matrix, 1)[:, None] for matrix in (directions, self.directions))
         nearest = np.abs(units @ own.T).argmax(axis=1)
         signs = np.sign(np.einsum("ij,ij->i", units, own[nearest]))[:, None]
-        if not np.allclose(units, signs * own[nearest], rtol=0, atol=1e-12):
+        if not np.allclose(units, signs * own[nearest], rtol=0, atol=_SAME_DIRECTION):
             AbsentSource.refuse()
         return self.df[nearest]

@@ -5,7 +5,8 @@ import json
 import os
 import uuid
 from pathlib import Path
-from typing import Any
+
+import numpy as np
 
 from linmod.arrays import Floats
 from linmod.data.files.scan import DATA_SUFFIXES
@@ -50,7 +51,7 @@ def _holds_data(target: Path, fit: Fit) -> bool:
     return target.suffix.lower() in DATA_SUFFIXES and not starts_like_a_model(target)
 
 
-def _sections(inference: Inference, missing: str) -> dict[str, Any]:
+def _sections(inference: Inference, missing: str) -> dict[str, object]:
     fit = inference.fit
     return {
         "expressions": _expressions(fit.sample.recipe),
@@ -61,7 +62,7 @@ def _sections(inference: Inference, missing: str) -> dict[str, Any]:
     }
 
 
-def _expressions(recipe: Recipe) -> dict[str, Any]:
+def _expressions(recipe: Recipe) -> dict[str, object]:
     types, row_filter = recipe.env.column_types, recipe.row_filter
     learned: dict[str, dict[str, object]] = {section: {} for section in LEARNED_SECTIONS.values()}
     for name, part in recipe.parts.items():
@@ -69,12 +70,15 @@ def _expressions(recipe: Recipe) -> dict[str, Any]:
     return {
         "formula": recipe.formula.text,
         "dot": recipe.formula.dot,
-        "weights": row_filter.weights and row_filter.weights.text,
-        "subset": row_filter.subset and row_filter.subset.text,
+        "weights": None if row_filter.weights is None else row_filter.weights.text,
+        "subset": None if row_filter.subset is None else row_filter.subset.text,
         "clusters": [[node.text for node in term.variables] for term in recipe.side_columns.clusters],
         "required": [node.text for node in row_filter.required.roots],
         "columns": recipe.plan.columns,
-        "types": [[name, own.kind, _zone_name(own.zone), *own[2:]] for name, own in types.items()],
+        "types": [
+            [name, own.kind, _zone_name(own.zone), own.period, own.scale, own.value_labels]
+            for name, own in types.items()
+        ],
         "untyped": recipe.env.is_untyped,
         "constants": list(recipe.env.constants.items()),
         "functions": list(recipe.env.functions),
@@ -92,7 +96,7 @@ def _zone_name(zone: datetime.tzinfo | None) -> str | None:
     return str(zone).rpartition("zoneinfo/")[2].removesuffix("')")
 
 
-def _design(design: Design) -> dict[str, Any]:
+def _design(design: Design) -> dict[str, object]:
     factors = [
         {
             "levels": factor.levels,
@@ -105,7 +109,7 @@ def _design(design: Design) -> dict[str, Any]:
     return {"widths": design.widths, "factors": factors, "names": design.coding.names.tolist()}
 
 
-def _sample(fit: Fit, missing: str) -> dict[str, Any]:
+def _sample(fit: Fit, missing: str) -> dict[str, object]:
     return {
         "nobs": fit.nobs,
         "log_weight": fit.log_weight,
@@ -117,7 +121,7 @@ def _sample(fit: Fit, missing: str) -> dict[str, Any]:
     }
 
 
-def _solution(solution: Solution) -> dict[str, Any]:
+def _solution(solution: Solution) -> dict[str, object]:
     return {
         "triangle": _without_leading_zeros(solution.qr.triangle.factor),
         "shift": solution.qr.shift,
@@ -131,7 +135,7 @@ def _solution(solution: Solution) -> dict[str, Any]:
     }
 
 
-def _covariance(inference: Inference) -> dict[str, Any]:
+def _covariance(inference: Inference) -> dict[str, object]:
     covariance = inference.covariance
     return {
         "kind": covariance.choice.kind,
@@ -141,12 +145,15 @@ def _covariance(inference: Inference) -> dict[str, Any]:
         "meat": covariance.meat,
         "one_way_meats": covariance.one_way_meats,
         "leverage_one": covariance.leverage_one,
-        "coef_df": covariance.df_of and inference.coef_df[inference.fit.qr.kept],
+        "coef_df": None if covariance.df_of is None else inference.coef_df[inference.fit.qr.kept],
     }
 
 
 def _without_leading_zeros(matrix: Floats) -> list[Floats]:
     """Each row from its diagonal on, or from further left where an aliased column has an entry there."""
-    return [
-        row[int((row[: place + 1] != 0).argmax()) if row[:place].any() else place :] for place, row in enumerate(matrix)
-    ]
+    rows = []
+    for diagonal, row in enumerate(matrix):
+        left_of_diagonal = np.flatnonzero(row[:diagonal])
+        start = left_of_diagonal[0] if len(left_of_diagonal) else diagonal
+        rows.append(row[start:])
+    return rows

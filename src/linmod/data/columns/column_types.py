@@ -22,9 +22,13 @@ from linmod.errors import DataError, listing, suggestion
 
 Kind = Literal["number", "float32", "date", "duration", "text"]
 _MICROSECONDS_IN_A_DAY = 86_400e6
+_UNKNOWN = -2
+"""The code of a label that is not among the fitted categories, as distinct from the -1 of a missing value."""
 
 
 class ColumnType(NamedTuple):
+    """What a model remembers of a column, so that it can read the same column of new data in the same way."""
+
     kind: Kind
     zone: datetime.tzinfo | None = None
     period: str | None = None
@@ -135,9 +139,9 @@ def _as_text(labels: Labels, fitted: ColumnType, name: str) -> Labels:
     if fitted.scale is None:
         return labels if labels.has_text else Labels(labels.codes, tuple(labels.texts), labels.rules)
     places = {text: place for place, text in enumerate(fitted.scale)}
-    codes = labels.mapped([places.get(text, -2) for text in labels.texts], -1)
-    if (codes == -2).any():
-        unknown = [labels.texts[code] for code in np.unique(labels.codes[codes == -2])]
+    codes = labels.mapped([places.get(text, _UNKNOWN) for text in labels.texts], -1)
+    if (codes == _UNKNOWN).any():
+        unknown = [labels.texts[code] for code in np.unique(labels.codes[codes == _UNKNOWN])]
         raise DataError(
             f"{name} has {listing(unknown)}, which is not among the ordered categories that the model was fitted to. "
             f"{suggestion(unknown[0], fitted.scale)}"

@@ -2,7 +2,6 @@
 
 import datetime
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,13 +13,15 @@ from linmod.data.columns.labels import SORTED_CATEGORIES, Labels, Level, RankedT
 LARGEST_EXACT = 2**53
 """float64 holds every whole number below this, and only some above it."""
 _EPOCH, _DAY = np.datetime64(0, "D"), np.timedelta64(1, "D")
+_EXPECTED_LEVELS = 1024
+"""The first size of the hash table that finds a column's levels. pandas would size it by the number of rows."""
 
 
 @dataclass(slots=True)
 class Numbers:
     """Real numbers, with NaN for missing."""
 
-    values: NDArray[np.floating[Any]]
+    values: Floats
     is_single: bool = False
     """They are, or were computed from, float32 values, and so are known to only seven digits."""
 
@@ -42,8 +43,11 @@ class Numbers:
         if not self.is_single:
             return numbers
         with np.errstate(all="ignore"):
-            exact, stored, is_fraction = numbers, numbers.astype(np.float32), numbers != np.rint(numbers)
+            exact = numbers
+            stored = numbers.astype(np.float32)
+            is_fraction = numbers != np.rint(numbers)
             exponents = np.floor(np.log10(np.abs(numbers)))
+            # float32 keeps six or seven digits. The shorter decimal is tried last, so that it wins if both fit.
             for digits in (7, 6):
                 scales = 10.0 ** (digits - 1 - exponents)
                 rounded = np.rint(numbers * scales) / scales
@@ -54,7 +58,7 @@ class Numbers:
         return numbers
 
     def as_labels(self) -> Labels:
-        codes, distinct = pd.factorize(self.values, size_hint=1024)
+        codes, distinct = pd.factorize(self.values, size_hint=_EXPECTED_LEVELS)
         if (np.abs(distinct) < LARGEST_EXACT).all() and (distinct == np.rint(distinct)).all():
             return make_labels(codes, distinct.astype(np.int64).tolist())
         levels = distinct.tolist()
@@ -67,7 +71,7 @@ class Numbers:
 class Integers:
     """Whole numbers, held exactly, since an identifier can have more digits than float64 keeps."""
 
-    values: NDArray[Any]
+    values: np.ndarray
     """Of any integer type, or Python's own integers if they are longer than 64 bits."""
     missing: Bools | None = None
 
@@ -91,10 +95,10 @@ class Integers:
 
     def as_labels(self) -> Labels:
         if self.missing is None:
-            codes, distinct = pd.factorize(self.values, size_hint=1024)
+            codes, distinct = pd.factorize(self.values, size_hint=_EXPECTED_LEVELS)
         else:
             codes = np.full(len(self), -1)
-            codes[~self.missing], distinct = pd.factorize(self.values[~self.missing], size_hint=1024)
+            codes[~self.missing], distinct = pd.factorize(self.values[~self.missing], size_hint=_EXPECTED_LEVELS)
         return Labels(codes.astype(code_type(len(distinct))), tuple(distinct.tolist()))
 
 
@@ -129,7 +133,7 @@ class Dates:
         return self.values if self.zone is None else self.as_index().tz_localize(None).to_numpy()
 
     def as_labels(self) -> Labels:
-        codes, distinct = pd.factorize(self.values, size_hint=1024)
+        codes, distinct = pd.factorize(self.values, size_hint=_EXPECTED_LEVELS)
         dates = Dates(distinct, self.zone).as_index()
         if self.period is None:
             texts = [str(date).removesuffix(" 00:00:00") for date in dates]
@@ -157,7 +161,7 @@ class Durations:
         return self.values / _DAY
 
     def as_labels(self) -> Labels:
-        codes, distinct = pd.factorize(self.values, size_hint=1024)
+        codes, distinct = pd.factorize(self.values, size_hint=_EXPECTED_LEVELS)
         texts = [str(duration).removesuffix(" 00:00:00") for duration in pd.TimedeltaIndex(distinct)]
         return make_labels(codes, _ranked(texts, distinct / _DAY), SORTED_CATEGORIES)
 

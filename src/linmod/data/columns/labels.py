@@ -7,15 +7,19 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import DTypeLike
 
 from linmod.arrays import Bools, Ints, RowIndex
 from linmod.data.columns.contrasts import TREATMENT, Contrast
 
 Level = str | int | float | bool
+SortKey = tuple[Any, ...]
+"""What a level sorts by. Its items can be numbers, text, or the keys of other levels."""
 MISSING_MARKS = ("NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "<NA>", "#N/A", "#DIV/0!", "#VALUE!", "#REF!",
                  "#NAME?", "#NUM!", "#NULL!")  # fmt: skip
 
+_PRINTED_IN_FULL = 1e18
+"""Whole floats below this print as integers do, so that an identifier is the same level in either type."""
 _NO_BREAK_SPACES = dict.fromkeys([0x00A0, 0x2009, 0x202F], " ")
 # Soft hyphens, zero-width spaces, direction marks and byte-order marks come along with pasted text and mean nothing.
 _INVISIBLE = dict.fromkeys(
@@ -54,9 +58,9 @@ RANKED_CATEGORIES = Rules(keeps_order=True, is_ranked=True, is_declared=True)
 class RankedText(str):
     """A label that sorts by something other than its letters, as "10 days" comes after "2 days"."""
 
-    rank: tuple[Any, ...]
+    rank: SortKey
 
-    def __new__(cls, text: str, rank: tuple[Any, ...] = ()) -> Self:
+    def __new__(cls, text: str, rank: SortKey = ()) -> Self:
         label = super().__new__(cls, text)
         label.rank = rank
         return label
@@ -110,7 +114,7 @@ class Labels:
     def texts(self) -> list[str]:
         return [label_text(level) for level in self.levels]
 
-    def mapped(self, values: Sequence[Any], missing: Any, dtype: DTypeLike | None = None) -> NDArray[Any]:
+    def mapped(self, values: Sequence[object], missing: object, dtype: DTypeLike | None = None) -> np.ndarray:
         """One of `values` for each row, chosen by its level."""
         return np.array([*values, missing], dtype).take(self.codes)
 
@@ -118,15 +122,17 @@ class Labels:
 def label_text(level: Level) -> str:
     """How a level prints, which is also what identifies it."""
     if isinstance(level, float):
-        return str(int(level)) if level.is_integer() and abs(level) < 1e18 else f"{level:.15g}"
+        return str(int(level)) if level.is_integer() and abs(level) < _PRINTED_IN_FULL else f"{level:.15g}"
     return str(level)
 
 
-def sort_key(level: Level) -> tuple[Any, ...]:
+def sort_key(level: Level) -> SortKey:
     """Numbers sort by size and come first. Text sorts by code point, unless it has a rank."""
     if isinstance(level, RankedText):
         return 1, level.rank
-    return 2 if isinstance(level, str) else 0, level
+    if isinstance(level, str):
+        return 2, level
+    return 0, level
 
 
 def is_sorted(levels: Sequence[Level]) -> bool:
@@ -158,7 +164,7 @@ def looks_like_number(level: Level) -> bool:
     return isinstance(level, str) and _NUMBER_LIKE.fullmatch(level) is not None
 
 
-def code_type(count: int) -> type[np.signedinteger[Any]]:
+def code_type(count: int) -> type[np.signedinteger]:
     """The smallest integer type that can number so many levels."""
     if count < 2**7:
         return np.int8

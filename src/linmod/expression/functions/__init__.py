@@ -1,18 +1,44 @@
-"""The functions that a formula can call. To add one, put its `Function` record in the table of the file it fits."""
+"""The functions that a formula can call.
 
-import inspect
+Each is a `Function` record (see `record.py`) in the table `FUNCTIONS` at the end of one of this folder's files. The
+evaluator, the differentiator and saved models all work from that record, so adding a function changes nothing else.
+
+To add one that works row by row, write it over `Value`s, and give its derivative unless it is a step function:
+
+    def _power(x: Value, p: Value = 2) -> Value:
+        return computed(floats(x) ** whole_number(p, "p", 1), x)
+
+    def _power_derivative(arguments: Arguments, rates: Rates) -> Rate:
+        p = whole_number(arguments.get("p", 2), "p", 1)
+        return times(rates["x"], p * floats(arguments["x"]) ** (p - 1))
+
+    FUNCTIONS = {..., "power": Function(_power, _power_derivative)}
+
+The Python signature is the formula's, so this accepts `power(dose)` and `power(dose, p=3)`. A smooth function of one
+number is a single line in `elementary.py`, like the one for `sin`.
+
+The function is called on one block of rows at a time. If it depends on the whole column, as `scale` does, it must be a
+`Learner`, for which `Scaling` and `_learn_scale` in `summaries.py` are the pattern:
+
+1. Write a `State` that holds what is learned, applies it to any rows, and can be saved and restored.
+2. Write a generator that takes the arguments other than `x`, yields each `Pass` over the data that it needs (see
+   `expression/statistics.py`), and returns the state.
+3. Enter `Function(Learner(generator, state_class))` in the table.
+
+A new file must be added to `_FAMILIES` below. List the function in `docs/formulas.md`, and test it in
+`tests/expression/`.
+"""
+
 from functools import lru_cache
 
-from linmod.errors import FormulaError, listing, suggestion
+from linmod.errors import FormulaError
 from linmod.expression.functions import bases, calendar, choosing, elementary, factors, intervals, lags, summaries
-from linmod.expression.functions.record import Function, Learner
+from linmod.expression.functions.matching import match_arguments
+from linmod.expression.functions.record import Function
 from linmod.formula.syntax import Call, Node
 
-FUNCTIONS: dict[str, Function] = {
-    name: function
-    for family in (elementary, choosing, calendar, lags, factors, intervals, bases, summaries)
-    for name, function in family.FUNCTIONS.items()
-}
+_FAMILIES = (elementary, choosing, calendar, lags, factors, intervals, bases, summaries)
+FUNCTIONS: dict[str, Function] = {name: function for family in _FAMILIES for name, function in family.FUNCTIONS.items()}
 
 
 def named_arguments(call: Call) -> dict[str, Node]:
@@ -26,25 +52,4 @@ def named_arguments(call: Call) -> dict[str, Node]:
 
 @lru_cache(maxsize=512)
 def _parameter_names(name: str, keywords: tuple[str | None, ...]) -> tuple[str, ...]:
-    """Match arguments to parameters as R does: those with names first, and then the rest in order."""
-    function = FUNCTIONS[name]
-    compute = function.compute
-    parameters = inspect.signature(compute.learn if isinstance(compute, Learner) else compute).parameters
-    if any(parameter.kind is parameter.VAR_POSITIONAL for parameter in parameters.values()):
-        if any(keywords) or not keywords:
-            raise FormulaError(f"{name}() takes one or more values, without names.")
-        return tuple(map(str, range(len(keywords))))
-    required = [key for key, parameter in parameters.items() if parameter.default is parameter.empty]
-    if isinstance(compute, Learner):
-        required.insert(0, "x")
-    known = list(dict.fromkeys([*required, *parameters]))
-    given = [keyword and keyword.lower().replace(".", "_") for keyword in keywords]
-    for keyword in filter(None, given):
-        if keyword not in known:
-            raise FormulaError(f"{name}() has no argument {keyword!r}. {suggestion(keyword, known)}")
-    unnamed = iter(key for key in known if key not in given)
-    names = tuple(keyword or next(unnamed, "") for keyword in given)
-    if "" in names or len(set(names)) < len(names) or not set(required) <= set(names):
-        message = f"{name}() needs {listing(required)}, and takes each of {listing(known, 9)} once."
-        raise FormulaError(f"{message} {function.misuse_hint}".rstrip())
-    return names
+    return match_arguments(name, FUNCTIONS[name], keywords)

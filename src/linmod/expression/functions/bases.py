@@ -19,10 +19,13 @@ from linmod.linalg.orthopoly import Recurrence
 _MAX_DEGREE = 100
 _MAX_SPLINE_DEGREE = 20
 _MAX_KNOTS = 1000
+"""These limits are far beyond any sensible model. They stop a typo or a damaged file from exhausting memory."""
 
 
 @dataclass(frozen=True)
 class Polynomial(State):
+    """The basis of `poly`: a column for each degree from 1 up."""
+
     degree: int
     recurrence: Recurrence | None
     """Of the polynomials that are orthonormal over the fitted rows; None for plain powers."""
@@ -52,7 +55,7 @@ class Polynomial(State):
             ) / length
         return slopes[1:].T
 
-    def saved(self) -> dict[str, Any]:
+    def saved(self) -> dict[str, object]:
         if self.recurrence is None:
             return {"powers": self.degree}
         return dict(zip(("centre", "mass", "diagonal", "off_diagonal"), self.recurrence))
@@ -80,6 +83,8 @@ def _learn_poly(degree: Value = 1, raw: Value = False) -> Learning:
 
 @dataclass(frozen=True)
 class Knots:
+    """A spline's inner knots, in order, and its two boundary knots."""
+
     inner: tuple[float, ...]
     low: float
     high: float
@@ -94,7 +99,7 @@ class Knots:
 
 @dataclass(frozen=True)
 class BSplines(State):
-    """They continue beyond the boundaries as polynomials."""
+    """The basis of `bs`. Its columns continue beyond the boundary knots as polynomials."""
 
     knots: Knots
     degree: int
@@ -125,7 +130,7 @@ class BSplines(State):
         values, basis = floats(x), self._basis()
         return (basis(values, 1) + basis(np.nextafter(values, -np.inf), 1)) / 2
 
-    def saved(self) -> dict[str, Any]:
+    def saved(self) -> dict[str, object]:
         ends = [self.knots.low, self.knots.high]
         saved = {"knots": self.knots.inner, "ends": ends, "degree": self.degree, "intercept": self.has_intercept}
         return saved | {"zero_at_top": True} if self.is_zero_at_top else saved

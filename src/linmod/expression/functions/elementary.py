@@ -29,6 +29,9 @@ from linmod.expression.values import (
     like_operands,
 )
 
+_MAX_DIGITS = 300
+"""Rounding multiplies by ten to this power, and float64 ends at about 1e308."""
+
 
 def times(rate: Rate, slope: Rate) -> Floats:
     """The chain rule. What does not move contributes nothing, even where the slope is infinite."""
@@ -83,7 +86,7 @@ def _to_whole(function: Callable[[Floats], Floats]) -> Function:
 
 
 def _round(x: Value, digits: Value = 0) -> Value:
-    places = whole_number(digits, "digits", -300, 300)
+    places = whole_number(digits, "digits", -_MAX_DIGITS, _MAX_DIGITS)
     return x if isinstance(x, Integers) and places >= 0 else computed(np.round(decimals(x), places), x)
 
 

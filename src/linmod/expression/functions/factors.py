@@ -1,14 +1,12 @@
 """Functions that make factors."""
 
 import json
-from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from linmod.data.columns.contrasts import CONTRASTS, Contrast
-from linmod.data.columns.labels import Labels, RankedText, Rules, is_sorted, label_text, make_labels, sort_key
+from linmod.data.columns.labels import Labels, RankedText, Rules, SortKey, is_sorted, label_text, make_labels, sort_key
 from linmod.errors import FormulaError, suggestion
 from linmod.expression.arguments import level_texts
 from linmod.expression.functions.record import Function, Word
@@ -90,7 +88,7 @@ def _part_names(factor: Labels, is_last: bool) -> list[str]:
     return [json.dumps(text, ensure_ascii=False) if "." in text or text.startswith('"') else text for text in texts]
 
 
-def _ranks(factor: Labels) -> Sequence[Any]:
+def _ranks(factor: Labels) -> list[SortKey]:
     """What each level sorts by. It must be the same in every block of the data, whichever levels that has."""
     if factor.rules.keeps_order and not is_sorted(factor.levels):
         return [sort_key(place) for place in range(len(factor.levels))]

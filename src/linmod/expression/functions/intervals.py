@@ -21,10 +21,16 @@ from linmod.expression.statistics import MOMENTS
 from linmod.expression.values import Constant, Value, as_column, as_constant, column_of, is_missing, needs_rows, truth
 
 _RULES = RANKED_CATEGORIES._replace(is_explicit=True)
+_FEWEST_DIGITS = 3
+"""R's default for the breaks in an interval's name."""
+_MOST_DIGITS = 17
+"""Enough to tell any two float64 values apart."""
 
 
 @dataclass(frozen=True)
 class Intervals(State):
+    """The intervals that `cut` sorts values into, each of which is a level."""
+
     breaks: tuple[Constant, ...]
     """In increasing order."""
     given_names: tuple[str, ...] | None
@@ -68,10 +74,10 @@ class Intervals(State):
         return Labels(np.where((codes < self.count) & ~column.is_missing(), codes, -1), self.names, _RULES)
 
     @staticmethod
-    def _is(column: Value, operator: str, edge: Constant) -> Any:
+    def _is(column: Value, operator: str, edge: Constant) -> Bools:
         return truth(compare(operator, column, edge)) > 0
 
-    def saved(self) -> dict[str, Any]:
+    def saved(self) -> dict[str, object]:
         return {"breaks": self.breaks, "names": self.names, "right": self.closed_right, "end": self.closed_end}
 
     @classmethod
@@ -97,7 +103,7 @@ def _break_texts(breaks: Sequence[Constant]) -> list[str]:
     """Numbers get as few digits as tell them apart, and at least three, as in R."""
     if not all(isinstance(edge, int | float) for edge in breaks):
         return level_texts(tuple(breaks), "breaks")
-    for digits in range(3, 18):
+    for digits in range(_FEWEST_DIGITS, _MOST_DIGITS + 1):
         texts = [f"{float(edge) + 0:.{digits}g}".replace("inf", "Inf") for edge in breaks]  # type: ignore[arg-type]
         if len(set(texts)) == len(texts):
             return texts
@@ -108,13 +114,15 @@ def _learn_cut(
     breaks: Value, labels: Value | None = None, right: Value | None = None, include_lowest: Value = False
 ) -> Learning:
     names = None if labels is None else tuple(level_texts(labels, "labels"))
-    closed_right, closed_end = right is None or flag(right, "right"), flag(include_lowest, "include.lowest")
+    closed_right = right is None or flag(right, "right")
+    closed_end = flag(include_lowest, "include.lowest")
     if isinstance(breaks, tuple) and len(breaks) > 1:
         given = _in_order([_read_break(edge) for edge in breaks])
         if right is None and isinstance(given[0], pd.Timestamp | pd.Period):
             closed_right = False  # as in R, a date starts its interval: the first of a month belongs to that month
         return Intervals(given, names, closed_right, closed_end)
-    count, moments = whole_number(breaks, "breaks", 2), (yield MOMENTS)
+    count = whole_number(breaks, "breaks", 2)
+    moments = yield MOMENTS
     with np.errstate(all="ignore"):
         edges = np.linspace(moments.lowest, moments.highest, count + 1)
         # As in R, the outer breaks move out by a thousandth of the range, so that the extremes are inside.
@@ -125,11 +133,9 @@ def _learn_cut(
 def _read_break(edge: Constant) -> Constant:
     if not isinstance(edge, str):
         return edge
-    return as_constant(
-        dates_from_text([edge])
-        if is_date_text(edge) or is_year_text(edge)
-        else durations_from_labels(as_column(edge).as_labels())
-    )
+    if is_date_text(edge) or is_year_text(edge):
+        return as_constant(dates_from_text([edge]))
+    return as_constant(durations_from_labels(as_column(edge).as_labels()))
 
 
 def _in_order(breaks: list[Constant]) -> tuple[Constant, ...]:

@@ -1,9 +1,6 @@
 """Functions that read earlier rows."""
 
-from typing import Any
-
 import numpy as np
-from numpy.typing import NDArray
 
 from linmod.arrays import Bools
 from linmod.data.columns.columns import Dates, Durations, Integers, Numbers
@@ -14,9 +11,11 @@ from linmod.expression.operators import binary
 from linmod.expression.values import Value, needs_rows
 
 MAX_LAG = 100_000
+"""Each block is read with this many earlier rows at most, so the limit keeps a block's size bounded."""
 
 
-def shifted(values: NDArray[Any], steps: int, fill: Any) -> NDArray[Any]:
+def shifted(values: np.ndarray, steps: int, fill: float | str) -> np.ndarray:
+    """The values moved down by so many rows, with `fill` in the rows that this leaves empty."""
     moved = np.full_like(values, fill)
     moved[steps:] = values[: max(0, len(values) - steps)]
     return moved

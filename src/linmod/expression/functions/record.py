@@ -1,8 +1,13 @@
-"""What the evaluator needs to know about a function. Nothing outside this folder tests a function's name."""
+"""What the evaluator needs to know about a function. Nothing outside this folder tests a function's name.
 
+`__init__.py` shows how to add a function.
+"""
+
+import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Self
 
 from linmod.arrays import Bools, Floats
@@ -11,7 +16,10 @@ from linmod.expression.statistics import Pass
 from linmod.expression.values import Value
 
 Arguments = Mapping[str, Any]
-"""A call's values, by parameter name. Those of a function that takes any number of them are "0", "1" and so on."""
+"""A call's values, by parameter name. Those of a function that takes any number of them are "0", "1" and so on.
+
+Each is whatever the user's formula gave: a `Value`, or a `Word`. Defaults are not filled in.
+"""
 Rate = Floats | float
 """A derivative: one for each row, or the same for all."""
 Rates = Mapping[str, Rate]
@@ -27,7 +35,8 @@ class State(ABC):
         return 0
 
     @abstractmethod
-    def apply(self, x: Value) -> Value: ...
+    def apply(self, x: Value) -> Value:
+        """The function's value on a block of rows."""
 
     def slope(self, x: Value) -> Rate | None:
         """The derivative of `apply`; None for a step function."""
@@ -38,7 +47,7 @@ class State(ABC):
         return self
 
     @abstractmethod
-    def saved(self) -> Any:
+    def saved(self) -> object:
         """The state as lists, mappings and constants."""
 
     @classmethod
@@ -56,10 +65,11 @@ class Learner:
     """A function that learns from its first argument, `x`."""
 
     learn: Callable[..., Learning]
-    """Takes the call's other arguments."""
+    """Takes the call's other arguments, which must be fixed values."""
     state: type[State]
+    """The class whose `restore` reads the state back from a saved model."""
     is_statistic: bool = False
-    """The result is one fixed value, so a bad value in any row spoils it."""
+    """The result is one fixed value, like a mean, so a bad value in any row spoils it."""
 
 
 @dataclass(frozen=True)
@@ -72,18 +82,26 @@ class Logarithm:
 
 @dataclass(frozen=True)
 class Function:
+    """All that is known of a built-in function. Most need only `compute` and `derivative`.
+
+    The parameter named `x` is special: it is the column that the function is applied to.
+    """
+
     compute: Callable[..., Value] | Learner
     """The signature of `compute`, or of the learner's `learn`, is the function's own."""
     derivative: Callable[[Arguments, Rates], Rate | None] | None = None
-    """None for a step function. A learner's derivative is its state's `slope`."""
+    """How fast the result changes, given the rates of the arguments that vary. Marginal effects use it.
+
+    Leave it out for a step function, and for a learner, whose derivative is its state's `slope`.
+    """
     slope: Callable[[Floats], Floats] | None = None
-    """The derivative as a plain function, if the function takes one number."""
+    """The derivative as a plain function, if the function takes one number. It lets a hypothesis use the function."""
     lists: tuple[str, ...] = ()
     """Arguments that are lists of fixed values, even if one from `env` happens to be as long as the data."""
     words: tuple[str, ...] = ()
     """Arguments that are names, such as a contrast's, and arrive as a `Word`."""
     reads_labels: bool = False
-    """A bare column as `x`, or as any argument if they are numbered, is read as labels."""
+    """A bare column as `x`, or as any argument if the function takes any number, is read as labels."""
     keeps_argument: bool = False
     """The result is `x` itself, at most with a coding attached."""
     lookback: Callable[[Arguments], int] | None = None
@@ -91,7 +109,23 @@ class Function:
     missing: Callable[[Arguments, Value, Bools], Bools] | None = None
     """Where the result is rightly missing, given the arguments, the result, and the rows where an argument is."""
     logarithm: Logarithm | None = None
+    """Set for a logarithm, so that predictions of a logged response can be put back on its original scale."""
     misuse_hint: str = ""
+    """A sentence to add to the error when a call's arguments do not match the parameters."""
+
+    @cached_property
+    def parameters(self) -> Mapping[str, inspect.Parameter]:
+        """Those of the Python function, which for a learner do not include `x`."""
+        function = self.compute.learn if isinstance(self.compute, Learner) else self.compute
+        return inspect.signature(function).parameters
+
+    @cached_property
+    def is_variadic(self) -> bool:
+        """Whether it takes any number of arguments, without names, as `pmax` does."""
+        return any(parameter.kind is parameter.VAR_POSITIONAL for parameter in self.parameters.values())
+
+    def reads_as_labels(self, parameter: str) -> bool:
+        return self.reads_labels and (self.is_variadic or parameter == "x")
 
 
 @dataclass(frozen=True)

@@ -20,9 +20,11 @@ _QUARTILES = (0.0, 0.25, 0.5, 0.75, 1.0)
 
 @dataclass(frozen=True)
 class Statistic(State):
+    """A fixed value learned from a column, such as its mean, or a list of them, such as its quartiles."""
+
     value: Constant | tuple[Constant, ...]
-    is_spread: bool = False
-    """Of dates, a spread is a duration and any other statistic is a date."""
+    is_dispersion: bool = False
+    """Of dates, a dispersion such as the standard deviation is a duration, and any other statistic is a date."""
 
     def apply(self, x: Value | None = None) -> Value:
         return self.value
@@ -30,7 +32,7 @@ class Statistic(State):
     def for_column(self, learned_from: ColumnType) -> State:
         if not learned_from.is_time:
             return self
-        own = ColumnType("duration") if self.is_spread else learned_from
+        own = ColumnType("duration") if self.is_dispersion else learned_from
 
         def typed(value: Constant) -> Constant:
             return as_constant(own.from_floats(np.array([value]))) if isinstance(value, float) else value
@@ -39,7 +41,7 @@ class Statistic(State):
             self, value=tuple(map(typed, self.value)) if isinstance(self.value, tuple) else typed(self.value)
         )
 
-    def saved(self) -> Any:
+    def saved(self) -> object:
         return self.value
 
     @classmethod
@@ -55,7 +57,7 @@ def _learn_mean(na_rm: Value = True) -> Learning:
 
 
 def _learn_sd(na_rm: Value = True) -> Learning:
-    return Statistic((yield MOMENTS).sd, is_spread=True)
+    return Statistic((yield MOMENTS).sd, is_dispersion=True)
 
 
 def _learn_median(na_rm: Value = True) -> Learning:
@@ -70,7 +72,7 @@ def _learn_quantile(probs: Value = _QUARTILES, na_rm: Value = True) -> Learning:
     return Statistic(found[0] if len(found) == 1 else tuple(found))
 
 
-def _extreme(choose: Callable[..., Any], position_of: Callable[[Any], Any]) -> Function:
+def _extreme(choose: Callable[..., Constant], position_of: Callable[[np.ndarray], np.intp]) -> Function:
     """The extreme is a row's own value, so that `id == max(id)` finds that row however long the number is."""
 
     def summarise(column: Quantity) -> Constant:
@@ -86,6 +88,8 @@ def _extreme(choose: Callable[..., Any], position_of: Callable[[Any], Any]) -> F
 
 @dataclass(frozen=True)
 class Scaling(State):
+    """What `scale` and `center` subtract from a column, and then divide it by."""
+
     centre: float
     divisor: float
 
@@ -99,7 +103,7 @@ class Scaling(State):
         return [self.centre, self.divisor]
 
     @classmethod
-    def restore(cls, saved: Any) -> Self:
+    def restore(cls, saved: object) -> Self:
         centre, divisor = saved_floats(saved)
         if not divisor:
             raise ValueError("a scale is zero")
