@@ -17,6 +17,12 @@ _NEARLY_ALIASED = 1e-7
 """R's tolerance for aliasing, and about the precision of data that has been through float32 or a short decimal."""
 _ROW_ROUNDING = 4.0
 """One row's rounding errors can all have the same sign, so they may add up to a few times their usual size."""
+_ESTIMABLE_WITHIN = 1e-8
+"""A row may miss the aliased columns' relations by this share of their size, half of the digits, and be estimable."""
+_SHIFT_SHARE = 1e-4
+"""A column's mean counts for this share of its size in that test: enough to cover its rounding, and little more."""
+ERROR_PER_ROOT_VIF = 1e-14
+"""In an ill-conditioned design, a direction's relative error is up to this times `Factorisation.max_root_vif`."""
 
 
 class ColumnRoles(NamedTuple):
@@ -61,6 +67,7 @@ class Factorisation:
     kept: Ints
     """The design's columns that are not aliased."""
     spans_constant: bool
+    """Whether the design can fit a constant: by an intercept, or by columns that add up to one, as in `0 + g`."""
     inverse: Floats
     """R⁻¹ over the kept columns."""
     rounding: Floats | None = None
@@ -107,7 +114,9 @@ class Factorisation:
     def coordinates(self) -> Floats:
         """Qᵀ times every shifted column of the triangle."""
         factor = self.triangle.factor
-        return factor[: self.roles.design_width] if self.rank == self.roles.design_width else factor[self.kept]
+        if self.rank == self.roles.design_width:
+            return factor[: self.rank]
+        return factor[self.kept]
 
     @cached_property
     def coef_directions(self) -> Floats:
@@ -125,7 +134,9 @@ class Factorisation:
     def max_root_vif(self) -> float:
         """The root of the largest variance inflation: how many times a column's rounding error is magnified."""
         inflation = norms(self.inverse, 1) * self.column_norms[self.kept]
-        return float(inflation[self.roles.has_intercept :].max(initial=1.0))
+        if self.roles.has_intercept:
+            inflation = inflation[1:]
+        return float(inflation.max(initial=1.0))
 
     def padded(self, values: Floats) -> Floats:
         """Values for the kept columns, placed among zeros for the triangle's other columns."""
@@ -141,16 +152,17 @@ class Factorisation:
     def is_estimable(self, directions: Floats, aliased_values: Floats) -> Bools:
         """Whether rows hold, in the aliased columns, just what their kept columns imply."""
         gap = np.abs(aliased_values - directions @ self.coordinates[:, self.aliased])
-        sizes = self.column_norms + 1e-4 * uncentred_norms(*self.triangle)
+        sizes = self.column_norms + _SHIFT_SHARE * uncentred_norms(*self.triangle)
         lengths = norms(directions, 1)
         scale = np.abs(aliased_values) + np.outer(lengths, sizes[self.aliased])
-        allowed = max(1e-8, 1e-14 * self.max_root_vif) * scale
+        allowed = max(_ESTIMABLE_WITHIN, ERROR_PER_ROOT_VIF * self.max_root_vif) * scale
         if self.rounding is not None:
             allowed += _ROW_ROUNDING * np.outer(lengths, self.alias_rounding)
         return np.all(gap <= allowed, axis=1)
 
 
 def shift_product(shift: Floats, inverse: Floats) -> Floats:
+    """shift·R⁻¹, which undoing the shift takes off the intercept's row of R⁻¹."""
     return blas.dgemv(1.0, inverse, shift, trans=1)
 
 
@@ -162,7 +174,8 @@ def factorise(
     aliased: columns that are known to be combinations of the others, and that go wherever they stand.
     rounding: see `Factorisation.rounding`. A column is also aliased if it is a combination to within that error.
     """
-    count, scales = roles.design_width, _scales(triangle, roles)
+    count = roles.design_width
+    scales = _scales(triangle, roles)
     if len(aliased):
         factor, is_kept, inverse = _rank_without(triangle.factor, roles, np.asarray(aliased), scales, rounding)
     else:
@@ -190,19 +203,20 @@ def _scales(triangle: Triangle, roles: ColumnRoles) -> Floats:
 
 
 def _rank_without(factor: Floats, roles: ColumnRoles, aliased: Ints, scales: Floats, rounding: Floats | None) -> Rank:
-    """`reveal_rank` with these columns moved behind the response, and then every row and column put back in place."""
-    width, responses = roles.width, roles.first_response
-    others = np.setdiff1d(np.arange(width), aliased)
-    order, tested = np.concatenate([others, aliased]), others[: -roles.response_count]
-    moved = reveal_rank(
-        householder(factor[:, order]), len(tested), scales[order], None if rounding is None else rounding[:, order]
-    )
-    restored, inverse = np.zeros((width, width), order="F"), np.zeros((responses, responses), order="F")
+    """`reveal_rank` with these columns moved behind the responses, and then every row and column put back in place."""
+    others = np.setdiff1d(np.arange(roles.width), aliased)
+    tested = others[others < roles.first_response]
+    order = np.concatenate([others, aliased])
+    moved_rounding = None if rounding is None else rounding[:, order]
+    moved = reveal_rank(householder(factor[:, order]), len(tested), scales[order], moved_rounding)
+
+    restored = np.zeros((roles.width, roles.width), order="F")
     restored[np.ix_(order, order)] = moved.factor
-    inverse[np.ix_(tested, tested)] = moved.inverse
-    is_kept = np.zeros(responses, bool)
-    is_kept[tested] = moved.kept
     # What the kept columns leave of an aliased one is rounding error.
     restored[aliased] = 0
-    restored[responses:, aliased] = 0
+    restored[roles.first_response :, aliased] = 0
+    is_kept = np.zeros(roles.first_response, bool)
+    is_kept[tested] = moved.kept
+    inverse = np.zeros((roles.first_response, roles.first_response), order="F")
+    inverse[np.ix_(tested, tested)] = moved.inverse
     return Rank(restored, is_kept, inverse)

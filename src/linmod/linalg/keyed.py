@@ -30,10 +30,13 @@ def condense_by_key(keys: Keys, values: Floats) -> KeyedRows:
 
     `values` is overwritten.
     """
-    starts, keep = KeyedRows(keys, values).starts, np.ones(len(keys), bool)
+    starts = KeyedRows(keys, values).starts
     sizes = np.diff(starts, append=len(keys))
-    for start, size in zip(starts[sizes > _SMALL_GROUP].tolist(), sizes[sizes > _SMALL_GROUP].tolist()):
+    is_large = sizes > _SMALL_GROUP
+    keep = np.ones(len(keys), bool)
+    for start, size in zip(starts[is_large].tolist(), sizes[is_large].tolist()):
         group = values[start : start + size]
+        # A group often meets few of a factor's levels, and the columns of the others need no rows in its triangle.
         used = np.flatnonzero(group.any(axis=0))
         if size > len(used) > 0:
             group[: len(used), used] = householder(group[:, used])

@@ -1,10 +1,10 @@
-"""How design columns are made from source columns and level codes, and products with the matrix they form."""
+"""How a design's columns are made from input columns and level codes, and products with the matrix that they form."""
 
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -13,190 +13,279 @@ from scipy.linalg import blas
 from linmod.arrays import Floats, Ints
 from linmod.linalg.rows import Rows, cell_index
 
+Matrix = Floats | sparse.csr_array
+
+NO_COLUMN = -1
+"""The target of a baseline level. As an index it means "the last", so arrays over S get a spare slot at their end."""
+
 _SPARSE_BELOW = 1 / 12
+"""A sparse product costs about 12 times as much for each entry as a dense one, so it pays below this density."""
+_VECTOR_HEIGHT = 32768
+"""Arithmetic on whole columns takes this many rows at a time, so that its temporary vectors stay in the cache."""
+_MAX_ROOT_VIF_FOR_GRAM = 300
+"""Working from B·Bᵀ magnifies rounding errors by the square of the root VIF. Up to here, that leaves 11 digits."""
+_SMALL_TABLE = 2**16
+"""A dense table with this many entries costs less to fill than a sparse matrix costs to set up."""
 
 
 class IndicatorBlock(NamedTuple):
-    """One source column, sent to a different column for each combination of some factors' levels."""
+    """An input column times the indicators of some factors' cells. A cell is a combination of the factors' levels.
+
+    The input is the constant for `g` or `g:h`, and x for `g:x`.
+    """
 
     input_column: int
     factors: tuple[int, ...]
     targets: Ints
-    """The column for each cell, or -1 for none (a baseline)."""
+    """The column of S for each cell, or `NO_COLUMN` for a baseline. Cells are numbered by `cell_index`."""
+
+
+class _PlainPositions(NamedTuple):
+    """Where the plain columns stand among the inputs, and where they stand in X."""
+
+    inputs: Ints
+    columns: Ints
 
 
 @dataclass(frozen=True, eq=False)
 class Layout:
-    """The matrix S·recode, in which a row of S has one entry for each plain column and at most one for each piece.
+    """A recipe for the matrix X = S·recode, which holds a design's columns and then its response.
 
-    Treatment coding needs no `recode`. Other contrasts are indicators in S, times their coding matrix in `recode`.
+    S is the indicator matrix. Each of its columns is either an input column as it is (a "plain" column), or an input
+    column times the indicator of a cell. For `y ~ x + g`, where g has the levels a, b and c:
+
+           inputs      code                     S
+          0   1   2    of g         0   1    2     3    4
+          1   x   y                 1   x   g[b]  g[c]  y
+          ---------    ----         ---------------------
+          1   7   4    0 (a)        1   7    0     0    4
+          1   5   9    2 (c)        1   5    0     1    9
+          1   8   6    1 (b)        1   8    1     0    6
+
+        Layout(
+            indicator_width=5,
+            plain=((0, 0), (1, 1), (2, 4)),
+            indicator_blocks=(IndicatorBlock(input_column=0, factors=(0,), targets=np.array([-1, 2, 3])),),
+            sizes=(3,),
+            shiftable=(1, 2),
+        )
+
+    A row of S has at most one entry for each block however many levels there are, so most products with X can be had
+    without forming it. Under treatment coding X is S. Under other contrasts S has an indicator for every level, and
+    `recode` holds the contrast matrices.
     """
 
     indicator_width: int
     """The number of columns of S."""
     plain: tuple[tuple[int, int], ...]
-    """(source, column of S) for columns that no factor touches."""
+    """(input column, column of S) for each column that involves no factor."""
     indicator_blocks: tuple[IndicatorBlock, ...] = ()
     sizes: tuple[int, ...] = ()
+    """Each factor's number of levels."""
     shiftable: tuple[int, ...] = ()
-    """Sources that may be shifted: they feed only a plain column, and column 0 is the constant."""
+    """The inputs from which a constant may be subtracted with no effect but on the intercept.
+
+    Such an input is used only as a plain column, in a layout whose column 0 is the constant.
+    """
     recode: sparse.csr_array | None = None
+    """The matrix that takes S to X, or None if they are the same."""
+
+    def __post_init__(self) -> None:
+        # Layouts are cached and shared between fits, so a write to one would corrupt the others.
+        for indicators in self.indicator_blocks:
+            indicators.targets.setflags(write=False)
 
     @property
     def width(self) -> int:
+        """The number of columns of X."""
         return self.indicator_width if self.recode is None else self.recode.shape[1]
 
     @cached_property
     def input_count(self) -> int:
-        return 1 + max(
-            [input_column for input_column, _ in self.plain]
-            + [indicators.input_column for indicators in self.indicator_blocks]
-        )
+        used = [input_column for input_column, _ in self.plain]
+        used += [indicators.input_column for indicators in self.indicator_blocks]
+        return max(used) + 1
+
+    @property
+    def entries_per_row(self) -> int:
+        """The most nonzero entries that a row of S can have."""
+        return len(self.plain) + len(self.indicator_blocks)
+
+    @property
+    def is_sparse(self) -> bool:
+        return self.entries_per_row < _SPARSE_BELOW * self.indicator_width
 
     @cached_property
-    def _plain_positions(self) -> tuple[Ints, Ints]:
+    def _plain_positions(self) -> _PlainPositions:
         inputs, columns = np.array(self.plain).T
-        return inputs, columns if self.recode is None else self.recode.indices[self.recode.indptr[columns]]
+        if self.recode is not None:
+            # A plain column's row of `recode` has a single 1, which stands in its column of X.
+            columns = self.recode.indices[self.recode.indptr[columns]]
+        return _PlainPositions(inputs, columns)
 
     def column_shift(self, input_shift: Floats) -> Floats:
+        """The shift of each column of X, given that of each input."""
         inputs, columns = self._plain_positions
         shift = np.zeros(self.width)
         shift[columns] = input_shift[inputs]
         return shift
 
     def input_shift(self, column_shift: Floats) -> Floats:
+        """The shift of each input, given that of each column of X."""
         inputs, columns = self._plain_positions
         shift = np.zeros(self.input_count)
         shift[inputs] = column_shift[columns]
         return shift
 
     def targets(self, indicators: IndicatorBlock, codes: Sequence[Ints]) -> Ints:
-        single = len(indicators.factors) == 1
-        return indicators.targets.take(
-            codes[indicators.factors[0]] if single else cell_index(codes, self.sizes, indicators.factors)
-        )
+        """For each row, the column of S in which it has its entry of this block."""
+        if len(indicators.factors) == 1:
+            return indicators.targets.take(codes[indicators.factors[0]])
+        return indicators.targets.take(cell_index(codes, self.sizes, indicators.factors))
 
     def scatter(self, rows: Rows, input_shift: Floats | None = None, order: Ints | None = None) -> Floats:
-        """S, unweighted and column-major, with its rows in the given order."""
-        count, columns, codes = len(rows), rows.columns, rows.codes
-        # The extra last column receives the baselines, whose target is -1.
-        out = (np.zeros if self.indicator_blocks else np.empty)((self.indicator_width + 1, count))
+        """S itself, unweighted and column-major as LAPACK wants it, with its rows in the given order."""
+        # S is filled as its transpose, with a spare last column to receive the baselines' entries.
+        shape = (self.indicator_width + 1, len(rows))
+        transposed = np.zeros(shape) if self.indicator_blocks else np.empty(shape)
         shifts = [0.0] * self.input_count if input_shift is None else input_shift.tolist()
         for input_column, column in self.plain:
-            values = columns[input_column]
+            values = rows.columns[input_column]
+            # A column with no stride, such as the constant, is one value repeated and needs no reordering.
             if order is not None and values.strides != (0,):
-                values = values.take(order, out=out[column], mode="wrap")  # the fastest mode
+                # No index is out of range. "wrap" is only the fastest mode, since it writes straight to `out`.
+                values = values.take(order, out=transposed[column], mode="wrap")
                 if not shifts[input_column]:
                     continue
-            np.subtract(values, shifts[input_column], out[column])
+            np.subtract(values, shifts[input_column], transposed[column])
         if self.indicator_blocks:
-            flat, positions = out.reshape(-1), np.arange(count)
-            codes = codes if order is None else [code.take(order) for code in codes]
-            for indicators in self.indicator_blocks:
-                values = columns[indicators.input_column] if order is None else columns[indicators.input_column][order]
-                flat[self.targets(indicators, codes) * count + positions] = values
-        return out[:-1].T
+            self._scatter_indicators(transposed, rows, order)
+        return transposed[:-1].T
+
+    def _scatter_indicators(self, transposed: Floats, rows: Rows, order: Ints | None) -> None:
+        count = len(rows)
+        row_numbers = np.arange(count)
+        codes = rows.codes if order is None else [code.take(order) for code in rows.codes]
+        flat = transposed.reshape(-1)
+        for indicators in self.indicator_blocks:
+            values = rows.columns[indicators.input_column]
+            if order is not None:
+                values = values[order]
+            flat[self.targets(indicators, codes) * count + row_numbers] = values
 
     def matrix(self, rows: Rows, shift: Floats | None = None) -> Floats:
-        """The dense matrix, less `shift` in each column."""
+        """X as a dense matrix, less `shift` in each column."""
         scattered = self.scatter(rows, None if shift is None else self.input_shift(shift))
         return scattered if self.recode is None else scattered @ self.recode
 
     def entries(self, rows: Rows, shift: Floats | None = None) -> Iterator[tuple[Floats, int | Ints]]:
-        """The nonzeros of S: a vector of values, and the column (or each row's column) where they stand."""
-        shifts = None if shift is None else self.input_shift(shift)
+        """The entries of S, as a vector over the rows for each plain column and each block, and where they stand.
+
+        That is one column of S for a plain column, and a column for each row for a block.
+        """
+        input_shift = None if shift is None else self.input_shift(shift)
         for input_column, column in self.plain:
             values = rows.columns[input_column]
-            yield (values - shifts[input_column] if shifts is not None and shifts[input_column] else values), column
+            if input_shift is not None and input_shift[input_column]:
+                values = values - input_shift[input_column]
+            yield values, column
         for indicators in self.indicator_blocks:
             yield rows.columns[indicators.input_column], self.targets(indicators, rows.codes)
 
+    def sparse_matrix(self, rows: Rows, shift: Floats | None = None) -> sparse.csr_array:
+        """X as a sparse matrix, less `shift` in each column."""
+        entries = list(self.entries(rows, shift))
+        values = np.column_stack([values for values, _ in entries])
+        columns = np.column_stack([np.broadcast_to(columns, len(rows)) for _, columns in entries])
+        # A baseline is stored as a zero in column 0, so that every row has the same number of entries.
+        values[columns == NO_COLUMN] = 0
+        indices = columns.clip(0).ravel().astype(np.int32)
+        row_starts = np.arange(len(rows) + 1, dtype=np.int32) * len(entries)
+        matrix = sparse.csr_array((values.ravel(), indices, row_starts), shape=(len(rows), self.indicator_width))
+        return matrix if self.recode is None else matrix @ self.recode
+
     def on_indicators(self, coefficients: Floats) -> Floats:
-        """Coefficients on S's columns with the same product, and a last zero for the baselines."""
-        on_span = coefficients if self.recode is None else self.recode @ coefficients
-        return np.concatenate([on_span, np.zeros((1, *on_span.shape[1:]))])
+        """The coefficients c for which S·c = X·coefficients, followed by a zero for `NO_COLUMN` to pick."""
+        recoded = coefficients if self.recode is None else self.recode @ coefficients
+        return np.concatenate([recoded, np.zeros((1, *recoded.shape[1:]))])
 
     def times_vector(self, rows: Rows, coefficients: Floats, shift: Floats | None = None) -> Floats:
         """X·b without forming X."""
-        on_indicators, products = self.on_indicators(coefficients), []
-        for block in rows.slices(32768):
+        on_indicators = self.on_indicators(coefficients)
+        products = []
+        for block in rows.slices(_VECTOR_HEIGHT):
             total = np.zeros(len(block))
             for values, columns in self.entries(block, shift):
-                if not isinstance(columns, int) or on_indicators[columns]:
-                    total += values * on_indicators[columns]
+                if isinstance(columns, int) and not on_indicators[columns]:
+                    continue
+                total += values * on_indicators[columns]
             products.append(total)
         return np.concatenate(products)
 
-    @property
-    def is_sparse(self) -> bool:
-        return len(self.plain) + len(self.indicator_blocks) < _SPARSE_BELOW * self.indicator_width
-
-    def sparse_matrix(self, rows: Rows, shift: Floats | None = None) -> sparse.csr_array:
-        pairs = list(self.entries(rows, shift))
-        values = np.column_stack([values for values, _ in pairs])
-        columns = np.column_stack([np.broadcast_to(columns, len(rows)) for _, columns in pairs])
-        values[columns < 0] = 0
-        starts = np.arange(len(rows) + 1, dtype=np.int32) * len(pairs)
-        matrix = sparse.csr_array(
-            (values.ravel(), columns.clip(0).ravel().astype(np.int32), starts), shape=(len(rows), self.indicator_width)
-        )
-        return matrix if self.recode is None else matrix @ self.recode
-
     def times(self, rows: Rows, matrix: Floats, shift: Floats | None = None) -> Floats:
         """X·B, by whichever of the dense and sparse products is cheaper."""
-        return multiply(self.sparse_matrix(rows, shift) if self.is_sparse else self.matrix(rows, shift), matrix)
+        if self.is_sparse:
+            return multiply(self.sparse_matrix(rows, shift), matrix)
+        return multiply(self.matrix(rows, shift), matrix)
 
     def squared_lengths(self, rows: Rows, matrix: Floats, shift: Floats, max_root_vif: float) -> Floats:
-        """‖x·B‖² for each row. Looking entries up in B·Bᵀ is cheaper for sparse rows, but squares B's condition."""
-        entries = len(self.plain) + len(self.indicator_blocks)
-        if entries * entries > self.indicator_width or len(rows) < self.indicator_width or max_root_vif > 300:
+        """‖x·B‖² for each row x of X."""
+        # Forming B·Bᵀ pays if there are many rows, each with few pairs of entries to look up in it.
+        gram_is_cheaper = self.entries_per_row**2 <= self.indicator_width <= len(rows)
+        if not gram_is_cheaper or max_root_vif > _MAX_ROOT_VIF_FOR_GRAM:
             products = (self.times(block, matrix, shift) for block in rows.blocks(self.width))
             return np.concatenate([np.einsum("ij,ij->i", product, product) for product in products])
         on_indicators = self.on_indicators(matrix)
-        gram, lengths = multiply(on_indicators, on_indicators.T), []
-        for block in rows.slices(32768):
-            pairs, total = list(self.entries(block, shift)), np.zeros(len(block))
-            for first, (values, columns) in enumerate(pairs):
-                total += values * values * gram[columns, columns]
-                for other_values, other_columns in pairs[:first]:
-                    total += 2 * values * other_values * gram[columns, other_columns]
-            lengths.append(total)
-        return np.concatenate(lengths)
+        gram = multiply(on_indicators, on_indicators.T)
+        return np.concatenate([self._quadratic_forms(block, gram, shift) for block in rows.slices(_VECTOR_HEIGHT)])
 
-    def group_sums(self, rows: Rows, scale: Floats, groups: Ints, count: int, shift: Floats | None = None) -> Any:
-        """For each group, the sum of scale·x over its rows: a dense or sparse matrix of `count` rows."""
-        if (
-            self.is_sparse
-            or count * self.indicator_width > len(rows) * (len(self.plain) + len(self.indicator_blocks)) + 2**16
-        ):
+    def _quadratic_forms(self, rows: Rows, gram: Floats, shift: Floats) -> Floats:
+        """s·gram·sᵀ for each row s of S, as a sum over the pairs of its entries."""
+        entries = list(self.entries(rows, shift))
+        total = np.zeros(len(rows))
+        for position, (values, columns) in enumerate(entries):
+            total += values * values * gram[columns, columns]
+            for earlier_values, earlier_columns in entries[:position]:
+                total += 2 * values * earlier_values * gram[columns, earlier_columns]
+        return total
+
+    def group_sums(self, rows: Rows, scale: Floats, groups: Ints, count: int, shift: Floats | None = None) -> Matrix:
+        """For each of `count` groups, the sum of scale·x over its rows. It is sparse if it would be mostly zeros."""
+        is_mostly_zeros = count * self.indicator_width > len(rows) * self.entries_per_row + _SMALL_TABLE
+        if self.is_sparse or is_mostly_zeros:
             members = sparse.csc_array((scale, groups, np.arange(len(rows) + 1)), shape=(count, len(rows)))
             return sparse.csr_array(members) @ self.sparse_matrix(rows, shift)
-        sums = np.zeros((self.indicator_width + 1, count))
+        transposed = np.zeros((self.indicator_width + 1, count))
         for values, columns in self.entries(rows, shift):
             if isinstance(columns, int):
-                sums[columns] = np.bincount(groups, values * scale, count)
+                transposed[columns] = np.bincount(groups, values * scale, count)
             else:
-                np.add.at(sums.reshape(-1), columns * count + groups, values * scale)
-        return sums[:-1].T if self.recode is None else sums[:-1].T @ self.recode
+                np.add.at(transposed.reshape(-1), columns * count + groups, values * scale)
+        sums = transposed[:-1].T
+        return sums if self.recode is None else sums @ self.recode
 
     def probes(self) -> Rows:
-        """Artificial rows on which the columns are as independent as any data could make them."""
-        indicator_blocks = [
-            IndicatorBlock(input_column, (), np.zeros(1, np.intp)) for input_column, _ in self.plain
-        ] + list(self.indicator_blocks)
-        starts = np.cumsum([0] + [len(indicators.targets) for indicators in indicator_blocks])
-        columns, codes = np.zeros((self.input_count, starts[-1])), np.zeros((len(self.sizes), starts[-1]), np.intp)
-        for indicators, start, stop in zip(indicator_blocks, starts, starts[1:]):
+        """Artificial rows on which the columns are as independent as any data could make them.
+
+        There is a row for each plain column and for each cell of each block. Its own input is 1 and the others are 0.
+        """
+        # A plain column is like a block of no factors, which has a single cell.
+        blocks = [IndicatorBlock(input_column, (), np.zeros(1, np.intp)) for input_column, _ in self.plain]
+        blocks += self.indicator_blocks
+        starts = np.cumsum([0] + [len(indicators.targets) for indicators in blocks])
+        columns = np.zeros((self.input_count, starts[-1]))
+        codes = np.zeros((len(self.sizes), starts[-1]), np.intp)
+        for indicators, start, stop in zip(blocks, starts, starts[1:]):
             columns[indicators.input_column, start:stop] = 1
             shape = [self.sizes[factor] for factor in indicators.factors]
             codes[list(indicators.factors), start:stop] = np.indices(shape).reshape(len(shape), math.prod(shape))
         return Rows(columns, list(codes))
 
     def with_inputs(self, count: int, trailing: int) -> "Layout":
-        """This layout with `count` new sources as plain columns, placed before its last `trailing` columns."""
-        cut, first = self.indicator_width - trailing, self.input_count
-        plain = [(input_column, column + count * (column >= cut)) for input_column, column in self.plain]
-        plain += [(first + extra, cut + extra) for extra in range(count)]
+        """This layout with `count` new inputs as plain columns, placed before its last `trailing` (plain) columns."""
+        cut = self.indicator_width - trailing
+        plain = [(input_column, column if column < cut else column + count) for input_column, column in self.plain]
+        plain += [(self.input_count + added, cut + added) for added in range(count)]
         recode = self.recode
         if recode is not None:
             blocks = [recode[:cut, : self.width - trailing], sparse.eye_array(count + trailing)]
@@ -206,20 +295,24 @@ class Layout:
         )
 
 
-def dense(matrix: Any) -> Floats:
-    return matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
-
-
 def identity_layout(width: int, shiftable: tuple[int, ...] = ()) -> Layout:
+    """The layout whose columns are its inputs, as they are."""
     return Layout(width, tuple((column, column) for column in range(width)), shiftable=shiftable)
 
 
-def multiply(left: Any, right: Floats) -> Floats:
+def dense(matrix: Matrix) -> Floats:
+    return matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
+
+
+def multiply(left: Matrix, right: Floats) -> Floats:
     """left·right on SciPy's BLAS. NumPy ships a second one, and their idle threads fight when calls alternate."""
     if not isinstance(left, np.ndarray):
         return left @ right
     if not left.size or not right.size:
         return np.zeros((left.shape[0], right.shape[1]))
-    flip_left, flip_right = not left.flags.f_contiguous, not right.flags.f_contiguous
-    first, second = left.T if flip_left else left, right.T if flip_right else right
-    return blas.dgemm(1.0, first, second, trans_a=flip_left, trans_b=flip_right)
+    # BLAS reads column-major matrices. Passing a row-major one as its transpose saves a copy.
+    transpose_left = not left.flags.f_contiguous
+    transpose_right = not right.flags.f_contiguous
+    first = left.T if transpose_left else left
+    second = right.T if transpose_right else right
+    return blas.dgemm(1.0, first, second, trans_a=transpose_left, trans_b=transpose_right)

@@ -7,6 +7,9 @@ from scipy.linalg import eigh_tridiagonal
 
 from linmod.arrays import Floats
 
+_EXHAUSTED = 1e-12
+"""If a new degree adds less than this share of the points' extent, it is rounding error: no distinct point is left."""
+
 
 class Recurrence(NamedTuple):
     """The three-term recurrence, in x − centre, of polynomials orthonormal over points of total weight `weight`."""
@@ -39,16 +42,20 @@ def lanczos(points: Floats, weights: Floats, degree: int, centre: float) -> tupl
     weight = float(weights.sum())
     basis = np.empty((min(degree + 1, len(points)), len(points)))
     basis[0] = np.sqrt(weights / weight)
-    diagonal, off_diagonal, extent = [], list[float](), np.abs(points).max()
+    extent = np.abs(points).max()
+    diagonal: list[float] = []
+    off_diagonal: list[float] = []
     for step in range(len(basis)):
-        vector, known = points * basis[step], basis[: step + 1]
+        vector = points * basis[step]
+        known = basis[: step + 1]
         diagonal.append(np.einsum("i,i", vector, basis[step]))
         if step + 1 == len(basis):
             break
-        for _ in range(2):  # once is not enough to stay orthogonal at high degrees
+        # Project out the lower degrees twice, because once is not enough to stay orthogonal at high degrees.
+        for _ in range(2):
             vector -= np.einsum("k,ki->i", np.einsum("ki,i->k", known, vector), known)
         length = float(np.sqrt(np.einsum("i,i", vector, vector)))
-        if not length > 1e-12 * extent:
+        if not length > _EXHAUSTED * extent:
             break
         off_diagonal.append(length)
         basis[step + 1] = vector / length
@@ -57,6 +64,7 @@ def lanczos(points: Floats, weights: Floats, degree: int, centre: float) -> tupl
 
 def merge_recurrences(first: Recurrence, second: Recurrence, degree: int) -> Recurrence:
     """The recurrence over both sets of points."""
-    (points, weights), (more_points, more_weights) = first.quadrature(), second.quadrature()
+    points, weights = first.quadrature()
+    more_points, more_weights = second.quadrature()
     joined = np.concatenate([points, more_points + (second.centre - first.centre)])
     return lanczos(joined, np.concatenate([weights, more_weights]), degree, first.centre)[0]

@@ -12,8 +12,20 @@ from linmod.linalg.triangle import norms
 TOLERANCE = 1e-13
 """What float64's rounding can leave of an exact combination of columns, relative to the columns' sizes."""
 
+# Columns are tested in batches, and the work beyond a batch's first aliased column is wasted. Aliased columns tend to
+# come in runs, so the batch after one is small, and batches then grow for as long as none is found.
+_BATCH_AFTER_ALIASED = 8
+_BATCH_GROWTH = 4
+
+_FRESH_QR_RATIO = 4
+"""A new QR of the nonzero rows beats updating the whole triangle while their number squared is below this × width."""
+_UPDATE_BLOCK = 16
+"""How many reflections LAPACK applies at a time when it updates a triangle. It affects only the speed."""
+
 
 class Rank(NamedTuple):
+    """The outcome of the rank test: which of the tested columns are kept, and the triangle to go with them."""
+
     factor: Floats
     """A triangle of the same data in which the row of each aliased column is zero."""
     kept: Bools
@@ -34,18 +46,25 @@ def reveal_rank(factor: Floats, count: int, scales: Floats, rounding: Floats | N
     inverse, singular = lapack.dtrtri(factor[:count, :count])
     if not singular and _noise(inverse, scales, rounding).max() < 1:
         return Rank(factor, kept, inverse)
-    factor, inverse = factor.copy(), np.zeros((count, count), order="F")
-    start, step, height = 0, count, 1 + int(np.flatnonzero(factor.any(axis=1)).max(initial=0))
+    factor = factor.copy()
+    inverse = np.zeros((count, count), order="F")
+    height = 1 + int(np.flatnonzero(factor.any(axis=1)).max(initial=0))
+    start = 0
+    batch = count
     while start < count:
-        # Invert as many more columns as are sound, in steps that grow while none fails.
-        stop = min(count, start + step)
+        # Invert a batch of columns, as far as the first aliased one. A tiny diagonal shows one without any inverting.
+        stop = min(count, start + batch)
         tiny = np.abs(factor.diagonal()[start:stop]) <= TOLERANCE * scales[start:stop]
         first_tiny = start + int(tiny.argmax()) if tiny.any() else stop
-        sound = _extend_inverse(inverse, factor, start, first_tiny, scales, rounding)
-        if sound < stop:
-            kept[sound] = False
-            height = _empty_row(factor, sound, height)
-        start, step = (sound + 1, 8) if sound < stop else (stop, 4 * step)
+        reached = _extend_inverse(inverse, factor, start, first_tiny, scales, rounding)
+        if reached < stop:
+            kept[reached] = False
+            height = _empty_row(factor, reached, height)
+            start = reached + 1
+            batch = _BATCH_AFTER_ALIASED
+        else:
+            start = stop
+            batch *= _BATCH_GROWTH
     return Rank(factor, kept, inverse)
 
 
@@ -66,10 +85,11 @@ def _extend_inverse(
     corner = lapack.dtrtri(factor[start:stop, start:stop])[0]
     above = multiply(inverse[:, :start], factor[:start, start:stop])[:start]
     columns = np.vstack([-multiply(above, corner), corner])
+    # The test is negated so that a NaN, which comes of overflow, counts as aliased.
     aliased = ~(_noise(columns, scales, rounding) < 1)
-    sound = int(aliased.argmax()) if aliased.any() else stop - start
-    inverse[:stop, start : start + sound] = columns[:, :sound]
-    return start + sound
+    passed = int(aliased.argmax()) if aliased.any() else stop - start
+    inverse[:stop, start : start + passed] = columns[:, :passed]
+    return start + passed
 
 
 def _empty_row(factor: Floats, row: int, height: int) -> int:
@@ -77,13 +97,15 @@ def _empty_row(factor: Floats, row: int, height: int) -> int:
 
     Rows from `height` on are zero, as most are with far more columns than rows of data. Returns the new height.
     """
-    rest, below = factor[row : row + 1, row + 1 :], factor[row + 1 :, row + 1 :]
+    rest = factor[row : row + 1, row + 1 :]
+    below = factor[row + 1 :, row + 1 :]
     if rest.any():
-        if (height - row) ** 2 < 4 * len(below) and height < len(factor):
+        if (height - row) ** 2 < _FRESH_QR_RATIO * len(below) and height < len(factor):
             below[: height - row] = qr(factor[row:height, row + 1 :], mode="r", check_finite=False)[0]
             height += 1
         else:
-            below[:], height = lapack.dtpqrt(0, min(16, len(below)), below, rest)[0], len(factor)
+            below[:] = lapack.dtpqrt(0, min(_UPDATE_BLOCK, len(below)), below, rest)[0]
+            height = len(factor)
     factor[row] = 0
     return height
 

@@ -3,10 +3,12 @@
 from dataclasses import dataclass
 
 from linmod.arrays import Floats
-from linmod.linalg.cells import Grouping, choose_shift, regroup
+from linmod.linalg.cells import Grouping
 from linmod.linalg.layout import Layout
 from linmod.linalg.planner import best_factors
+from linmod.linalg.regrouping import regroup
 from linmod.linalg.rows import CondensedRows, Rows
+from linmod.linalg.shift import choose_shift
 from linmod.linalg.triangle import Triangle, factor_rows, householder
 
 _WORTH_CONDENSING_AGAIN = 1.2
@@ -19,6 +21,7 @@ class Reduction:
 
     grouping: Grouping
     outer: Layout
+    """Makes the design's columns from the condensed rows."""
 
     def condense(self, rows: Rows, subtract: Floats | None = None) -> CondensedRows:
         return self.grouping.condense(rows, subtract)
@@ -29,7 +32,7 @@ class Reduction:
     def finish(self, condensed: CondensedRows) -> Triangle:
         grouping = self.grouping
         if grouping.factors and len(condensed) > _WORTH_CONDENSING_AGAIN * grouping.condensed_height:
-            condensed = grouping.again(condensed)
+            condensed = grouping.condense_again(condensed)
         return _triangle(self.outer, condensed)
 
 
@@ -50,7 +53,7 @@ def reduce_rows(layout: Layout, rows: Rows | CondensedRows) -> Triangle:
 
 
 def _triangle(layout: Layout, rows: Rows | CondensedRows) -> Triangle:
-    """One QR of all the layout's columns."""
+    """One QR of all the columns of S, and a second, small one if contrasts take S to other columns."""
     if isinstance(rows, CondensedRows):
         shift = rows.shift
         factor = factor_rows(layout, rows.rows, None)

@@ -8,7 +8,13 @@ import numpy as np
 from linmod.arrays import Floats, Ints
 
 _ONES = np.broadcast_to(1.0, 2**48)
+"""Longer than any column can be. It is one value with a stride of zero, and a slice is faster than a new one."""
 _BLOCK_ELEMENTS = 2**18
+"""A matrix of this many values takes 2 MB, which stays in the cache."""
+_SHORTEST_BLOCK = 1024
+"""With fewer rows, the time would go to Python's overhead for each block."""
+_NARROWEST_BLOCK = 8
+"""A narrower matrix is counted as this wide, to leave room for the temporary vectors beside it."""
 
 
 def ones(length: int) -> Floats:
@@ -72,7 +78,8 @@ class Rows:
 
 
 def block_height(width: int) -> int:
-    return max(1024, _BLOCK_ELEMENTS // max(width, 8))
+    """How many rows of a matrix of this width to work on at a time."""
+    return max(_SHORTEST_BLOCK, _BLOCK_ELEMENTS // max(width, _NARROWEST_BLOCK))
 
 
 def join_rows(parts: Sequence[Rows]) -> Rows:
@@ -112,6 +119,7 @@ def join_condensed(parts: Sequence[CondensedRows]) -> CondensedRows:
     first = parts[0]
     if len(parts) == 1:
         return first
+    # Shifting a column subtracts a multiple of the constant, and that stays true of any combination of rows.
     moved = [np.asarray(part.rows.columns) + np.outer(part.shift - first.shift, part.rows.constant) for part in parts]
     return CondensedRows(Rows(np.hstack(moved), _joined_codes([part.rows for part in parts])), first.shift)
 

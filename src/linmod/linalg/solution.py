@@ -25,7 +25,7 @@ class Solution:
 
     @property
     def coef(self) -> Floats:
-        """Over the kept columns."""
+        """The coefficients of the kept columns, with the shift undone."""
         coef = self.shifted_coef.copy()
         coef[:1] = self.intercept
         return coef
@@ -65,8 +65,11 @@ class Solution:
 
 def solve(qr: Factorisation, response: int = 0) -> Solution:
     """Back-substitute for one of the triangle's responses, counted from 0."""
-    factor, shift, kept = qr.triangle.factor, qr.shift, qr.kept
-    count, column = qr.roles.design_width, qr.roles.first_response + response
+    factor, shift = qr.triangle
+    kept = qr.kept
+    count = qr.roles.design_width
+    column = qr.roles.first_response + response
+    # Every row below the design's holds a part of the residual: the constant's, and those of earlier responses too.
     residual_norm = math.hypot(*factor[count:, column].tolist())
     if not qr.rank:
         return Solution(qr, column, np.zeros(0), shift.item(column), residual_norm)

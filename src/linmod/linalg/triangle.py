@@ -1,5 +1,10 @@
-"""The R factor of a tall matrix, a panel of rows at a time."""
+"""The R factor of a tall matrix, which the rest of linmod calls its triangle.
 
+R has the same cross products as the matrix, so it holds all that least squares needs. The triangle of stacked triangles
+is that of all their rows, so a tall matrix can be reduced a panel of rows at a time.
+"""
+
+import math
 from collections.abc import Sequence
 from functools import lru_cache
 from itertools import pairwise
@@ -12,54 +17,96 @@ from linmod.arrays import Bools, Floats, Ints
 from linmod.linalg.layout import Layout, multiply
 from linmod.linalg.rows import Rows
 
-PANEL = 4000  # not a power of two, at which the columns would compete for the same cache lines
+PANEL = 4000
+"""The rows that are reduced at a time. At a power of two, the columns would compete for the same cache lines."""
+_PANEL_WIDTH = 32
+"""The width for which a panel fills the cache. A narrower matrix takes several panels at a time."""
+_MIN_ROWS_PER_COLUMN = 4
+"""A panel has to be several times as tall as its triangle, or reducing it would gain little."""
+
 _UNTHREADED_SIZE = 8000
 """OpenBLAS shares out a rank-one update of over 8,192 elements among threads, which costs more than it gains."""
 _NARROW = 20
+"""Up to this width, it is fastest to cut a matrix into segments that are small enough to run unthreaded."""
+_REFLECTIONS_PER_BLOCK = ((_NARROW, 4), (80, 16), (800, 32), (math.inf, 96))
+"""(Greatest width, block size) for LAPACK's blocked QR. The best block grows with the matrix."""
+
+_FEW_FOR_HYPOT = 256
+"""`hypot` cannot overflow but is slow. On this few values it still beats summing squares and checking the sums."""
+# Between these norms, squares neither overflow nor lose digits to underflow.
+_SMALLEST_SAFE_NORM = 1e-140
+_LARGEST_SAFE_NORM = 1e140
+
+# Cholesky QR saves arithmetic but has to factorise a sample first, so it pays only for a matrix this wide and tall.
 _PRECONDITION_FROM_WIDTH = 8
 _PRECONDITION_FROM_PANELS = 2
+# A sample of numeric columns that is this large nearly always has the shape of the whole.
+_SMALLEST_SAMPLE = 1024
+_SAMPLE_ROWS_PER_COLUMN = 6
+_SAMPLE_COLLINEARITY = 1e-9
+"""If less than this share of a column is new in the sample, its triangle is too nearly singular to precondition."""
+_MAX_ROOT_VIF_TO_INVERT = 30
+"""Multiplying by an inverse is faster than solving, and about as accurate while the root VIFs are below this."""
 _MAX_GRAM_CONDITION = 30.0
+"""Cholesky magnifies rounding errors by the Gram matrix's condition number. This allows a digit and a half."""
 
 
 class Triangle(NamedTuple):
-    """The R factor of √w·(X − shift), where column 0 is the constant if any shift is not zero."""
+    """The R factor of √w·(X − shift), where column 0 is the constant if any shift is not zero.
+
+    The constant's column of R is zero below row 0, so a change of shift changes only that row.
+    """
 
     factor: Floats
     shift: Floats
 
     def unshifted(self) -> Floats:
+        """The R factor of √w·X."""
         factor = self.factor.copy()
         factor[0] += self.shift * factor[0, 0]
         return factor
 
     def merge(self, other: "Triangle") -> "Triangle":
+        """The triangle of both sets of rows, at this one's shift."""
         moved = other.factor.copy()
         moved[0] += (other.shift - self.shift) * moved[0, 0]
         return Triangle(householder(np.vstack([self.factor, moved])), self.shift)
 
 
+class StackedTriangles(NamedTuple):
+    """The triangles of a matrix's segments, one below another. Each field has an entry for each of their rows."""
+
+    values: Floats
+    segment_start: Ints
+    """The row of the matrix at which this row's segment starts."""
+    row_in_triangle: Ints
+    """This row's place in its own triangle, which is also how many zeros it starts with."""
+
+
 def norms(matrix: Floats, axis: int = 0) -> Floats:
-    """Euclidean norms, even where squares would overflow or underflow."""
-    if matrix.size > 256:
-        result = np.sqrt(np.einsum("ij,ij->j" if axis == 0 else "ij,ij->i", matrix, matrix))
-        extreme = ~((result > 1e-140) & (result < 1e140))
-        result[extreme] = np.hypot.reduce(matrix.compress(extreme, 1 - axis), axis, initial=0.0)
-        return result
-    return np.hypot.reduce(matrix, axis, initial=0.0)
+    """Euclidean norms of the columns (or with axis 1 the rows), even where squares would overflow or underflow."""
+    if matrix.size <= _FEW_FOR_HYPOT:
+        return np.hypot.reduce(matrix, axis, initial=0.0)
+    result = np.sqrt(np.einsum("ij,ij->j" if axis == 0 else "ij,ij->i", matrix, matrix))
+    extreme = ~((result > _SMALLEST_SAFE_NORM) & (result < _LARGEST_SAFE_NORM))
+    result[extreme] = np.hypot.reduce(matrix.compress(extreme, 1 - axis), axis, initial=0.0)
+    return result
 
 
 @lru_cache(maxsize=8)
 def _upper_mask(width: int) -> Bools:
-    return np.asfortranarray(np.tri(width, dtype=bool).T)
+    mask = np.asfortranarray(np.tri(width, dtype=bool).T)
+    mask.setflags(write=False)
+    return mask
 
 
 def _packed(matrix: Floats) -> Floats:
     """LAPACK's QR, with R in the upper triangle. Unblocked reflections are twice as fast while they run unthreaded."""
     if matrix.size <= _UNTHREADED_SIZE:
         return lapack.dgeqrf(matrix, overwrite_a=True)[0]
-    width = matrix.shape[1]
-    block = 4 if width <= _NARROW else 16 if width <= 80 else 32 if width <= 800 else 96
-    return lapack.dgeqrt(min(block, *matrix.shape), matrix, overwrite_a=True)[0]
+    height, width = matrix.shape
+    block = next(size for widest, size in _REFLECTIONS_PER_BLOCK if width <= widest)
+    return lapack.dgeqrt(min(block, height, width), matrix, overwrite_a=True)[0]
 
 
 def householder(matrix: Floats) -> Floats:
@@ -68,83 +115,90 @@ def householder(matrix: Floats) -> Floats:
     if height < width:
         matrix = np.vstack([matrix, np.zeros((width - height, width))])
     if width <= _NARROW and matrix.size > 2 * _UNTHREADED_SIZE:
-        matrix = factor_segments(matrix)[0]
+        matrix = factor_segments(matrix).values
     return _packed(matrix)[:width] * _upper_mask(width)
 
 
-def factor_segments(matrix: Floats, cuts: Sequence[int] = ()) -> tuple[Floats, Ints, Ints]:
-    """Cut a matrix before these rows, and wherever else speed asks for it, and reduce each segment to its triangle.
-
-    Returns the triangles, stacked; and for each of their rows, its segment's start and its place in the triangle.
-    """
+def factor_segments(matrix: Floats, cuts: Sequence[int] = ()) -> StackedTriangles:
+    """Cut a matrix before these rows, and wherever else speed asks for it, and reduce each segment to its triangle."""
     height, width = matrix.shape
-    step = min(PANEL, _UNTHREADED_SIZE // width) if width <= _NARROW else PANEL
-    edges = [0, *cuts, height]
-    bounds = np.array([*(start for ends in pairwise(edges) for start in range(*ends, step)), height])
+    longest = min(PANEL, _UNTHREADED_SIZE // width) if width <= _NARROW else PANEL
+    segment_starts = [start for first, stop in pairwise([0, *cuts, height]) for start in range(first, stop, longest)]
+    bounds = np.array([*segment_starts, height])
+    # A segment with fewer rows than columns has a triangle of only that many rows.
     lengths = np.minimum(bounds[1:] - bounds[:-1], width)
     offsets = lengths.cumsum() - lengths
     stacked = np.empty((lengths.sum(), width))
-    for start, stop, offset, length in zip(bounds.tolist(), bounds[1:].tolist(), offsets.tolist(), lengths.tolist()):
+    for start, stop, offset, length in zip(segment_starts, bounds[1:].tolist(), offsets.tolist(), lengths.tolist()):
         stacked[offset : offset + length] = _packed(matrix[start:stop])[:length]
-    ranks = np.arange(len(stacked)) - offsets.repeat(lengths)
-    stacked *= _upper_mask(width)[ranks]
-    return stacked, bounds[:-1].repeat(lengths), ranks
+    # LAPACK leaves its reflections below each diagonal. Clearing them all at once is faster than one by one.
+    row_in_triangle = np.arange(len(stacked)) - offsets.repeat(lengths)
+    stacked *= _upper_mask(width)[row_in_triangle]
+    return StackedTriangles(stacked, bounds[:-1].repeat(lengths), row_in_triangle)
 
 
 def weighted_panel(layout: Layout, rows: Rows, input_shift: Floats | None, order: Ints | None = None) -> Floats:
+    """√w·S over these rows, shifted, and in the given order."""
     panel = layout.scatter(rows, input_shift, order)
     if rows.weights is not None:
-        panel *= np.sqrt(rows.weights if order is None else rows.weights.take(order))[:, None]
+        weights = rows.weights if order is None else rows.weights.take(order)
+        panel *= np.sqrt(weights)[:, None]
     return panel
 
 
 def _panel_height(width: int) -> int:
-    return max(PANEL * max(1, 32 // width), 4 * width)
+    return max(PANEL * max(1, _PANEL_WIDTH // width), _MIN_ROWS_PER_COLUMN * width)
 
 
 def factor_rows(layout: Layout, rows: Rows, input_shift: Floats | None) -> Floats:
-    """The R factor of the layout's S over these rows."""
-    least = max(PANEL, 4 * layout.indicator_width)
-    if layout.indicator_width >= _PRECONDITION_FROM_WIDTH and len(rows) >= _PRECONDITION_FROM_PANELS * least:
+    """The R factor of √w·S over these rows: by Cholesky QR if that is faster and proves accurate, or by Householder."""
+    width = layout.indicator_width
+    one_panel = max(PANEL, _MIN_ROWS_PER_COLUMN * width)
+    if width >= _PRECONDITION_FROM_WIDTH and len(rows) >= _PRECONDITION_FROM_PANELS * one_panel:
         # Indicators need a larger sample, or a rare level will be missing from it.
-        sample_size = least if layout.indicator_blocks else max(1024, 6 * layout.indicator_width)
+        sample_size = one_panel if layout.indicator_blocks else max(_SMALLEST_SAMPLE, _SAMPLE_ROWS_PER_COLUMN * width)
         factor = _preconditioned_cholesky(layout, rows, input_shift, sample_size)
         if factor is not None:
             return factor
-    height = _panel_height(layout.indicator_width)
+    height = _panel_height(width)
     if len(rows) <= height:
         return householder(weighted_panel(layout, rows, input_shift))
-    pending: list[Floats] = []
+    triangles: list[Floats] = []
     for panel in rows.slices(height):
-        if len(pending) * layout.indicator_width >= height:
-            pending = [householder(np.vstack(pending))]
-        pending.append(householder(weighted_panel(layout, panel, input_shift)))
-    return householder(np.vstack(pending))
+        # Merge the triangles whenever they fill a panel themselves, so that memory does not grow with the rows.
+        if len(triangles) * width >= height:
+            triangles = [householder(np.vstack(triangles))]
+        triangles.append(householder(weighted_panel(layout, panel, input_shift)))
+    return householder(np.vstack(triangles))
 
 
 def _preconditioned_cholesky(layout: Layout, rows: Rows, input_shift: Floats | None, size: int) -> Floats | None:
-    """Cholesky QR of S·P⁻¹, where P is the Householder triangle of a sample of `size` rows.
+    """Cholesky QR of S·P⁻¹, where the preconditioner P is the Householder triangle of a sample of `size` rows.
 
     S·P⁻¹ is then nearly orthogonal, so its Gram matrix loses no digits. That is checked, and None means it failed.
     """
+    # The seed is fixed so that the same data always gives the same digits.
     sample = np.random.default_rng(0).integers(len(rows), size=size)
     sample.sort()
-    guide = householder(weighted_panel(layout, rows[sample], input_shift))
-    if not (np.abs(guide.diagonal()) > 1e-9 * norms(guide)).all():
+    preconditioner = householder(weighted_panel(layout, rows[sample], input_shift))
+    column_norms = norms(preconditioner)
+    if not (np.abs(preconditioner.diagonal()) > _SAMPLE_COLLINEARITY * column_norms).all():
         return None
-    inverse = lapack.dtrtri(guide)[0]
-    # Multiplying by the inverse is faster than solving, and as stable where the guide is well conditioned.
-    invertible = (norms(inverse, 1) * norms(guide)).max() <= 30
-    gram = np.zeros(guide.shape, order="F")
+    inverse = lapack.dtrtri(preconditioner)[0]
+    inverse_is_accurate = (norms(inverse, 1) * column_norms).max() <= _MAX_ROOT_VIF_TO_INVERT
+    gram = np.zeros(preconditioner.shape, order="F")
     for part in rows.slices(_panel_height(layout.indicator_width)):
         panel = weighted_panel(layout, part, input_shift)
-        if invertible:
+        if inverse_is_accurate:
             panel = blas.dtrmm(1.0, inverse, panel, side=1, overwrite_b=True)
         else:
-            panel = blas.dtrsm(1.0, guide, panel, side=1, overwrite_b=True)
-        gram += blas.dsyrk(1.0, panel, trans=1, lower=True).T  # OpenBLAS fills the lower half faster
+            panel = blas.dtrsm(1.0, preconditioner, panel, side=1, overwrite_b=True)
+        # OpenBLAS fills the lower half faster than the upper one.
+        gram += blas.dsyrk(1.0, panel, trans=1, lower=True).T
     upper, failed = lapack.dpotrf(gram)
     if failed or not np.isfinite(upper).all():
         return None
     eigenvalues = lapack.dsyev(gram, compute_v=False)[0]
-    return multiply(upper, guide) if eigenvalues[-1] <= _MAX_GRAM_CONDITION * eigenvalues[0] else None
+    if eigenvalues[-1] <= _MAX_GRAM_CONDITION * eigenvalues[0]:
+        return multiply(upper, preconditioner)
+    return None
