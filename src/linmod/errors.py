@@ -1,4 +1,4 @@
-"""The errors and the warning that linmod raises, and the pieces their messages share."""
+"""The errors and the warning that linmod raises, and the phrases that their messages share."""
 
 import difflib
 import importlib.util
@@ -6,6 +6,15 @@ import sys
 import warnings
 from collections.abc import Collection, Hashable, Iterable
 from types import FrameType, ModuleType
+
+_LONGEST_COMPARED = 200
+"""Finding a near match takes time quadratic in the length, so only this much of a name is compared."""
+
+# A message should stay readable however many values it could quote, and however long they are.
+_MOST_VALUES = 5
+_MOST_CHOICES = 12
+_LONGEST_VALUE = 80
+_LONGEST_OPTION = 60
 
 
 class LinmodError(ValueError):
@@ -33,14 +42,15 @@ def warn(message: str) -> None:
     frame: FrameType | None = sys._getframe()
     level = 1
     while frame is not None and frame.f_globals.get("__name__", "").partition(".")[0] == "linmod":
-        frame, level = frame.f_back, level + 1
+        frame = frame.f_back
+        level += 1
     warnings.warn(message, LinmodWarning, stacklevel=level)
 
 
 def nearest(name: str, candidates: Iterable[str]) -> str | None:
     """The candidate that this name is most likely a slip for, if any is near."""
     by_folded = {candidate.strip().casefold(): candidate for candidate in candidates}
-    matches = difflib.get_close_matches(name[:200].casefold(), by_folded, n=1)
+    matches = difflib.get_close_matches(name[:_LONGEST_COMPARED].casefold(), by_folded, n=1)
     return by_folded[matches[0]] if matches else None
 
 
@@ -49,22 +59,28 @@ def suggestion(name: str, candidates: Iterable[str]) -> str:
     known = list(candidates)
     if (near := nearest(name, known)) is not None:
         return f"Did you mean {near!r}?"
-    return f"The choices are {listing(known, 12)}." if known else "There are none to choose from."
+    if not known:
+        return "There are none to choose from."
+    return f"The choices are {listing(known, _MOST_CHOICES)}."
 
 
-def listing(values: Collection[object], most: int = 5) -> str:
+def listing(values: Collection[object], most: int = _MOST_VALUES) -> str:
     """The first few values, quoted, and how many more there are."""
-    shown = ", ".join(repr(value)[:80] for value in list(values)[:most])
+    shown = ", ".join(repr(value)[:_LONGEST_VALUE] for value in list(values)[:most])
     return shown if len(values) <= most else f"{shown} and {len(values) - most:,} more"
 
 
 def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+    """A number and its noun, as in "1 row" and "2,000 rows"."""
+    if number == 1:
+        return f"{number:,} {noun}"
+    return f"{number:,} {noun}s"
 
 
 def check_choice(option: str, value: object, choices: Collection[object]) -> None:
     if not isinstance(value, Hashable) or value not in choices:
-        raise LinmodError(f"{option}={value!r:.60} is not an option. Choose from {listing(choices, 12)}.")
+        shown = repr(value)[:_LONGEST_OPTION]
+        raise LinmodError(f"{option}={shown} is not an option. Choose from {listing(choices, _MOST_CHOICES)}.")
 
 
 def require(module: str, extra: str) -> ModuleType:

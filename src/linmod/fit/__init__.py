@@ -1,1 +1,1 @@
-"""From a sample to its least squares fit: reducing the rows, deciding what is aliased, and solving."""
+"""From a sample's triangle to its least squares fit: deciding what is aliased, solving, and adding rows later."""

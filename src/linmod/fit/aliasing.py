@@ -16,6 +16,9 @@ from linmod.linalg.factorisation import Factorisation, aliased_in_order, factori
 from linmod.linalg.subspace import dependence, is_spanned_without
 from linmod.linalg.triangle import Triangle
 
+_NO_TERM = -1
+"""The term of a column that belongs to none, which is the intercept."""
+
 
 def factorise_design(design: Design, triangle: Triangle, rounding: Floats | None = None) -> Factorisation:
     """The factorisation of a design's triangle, with aliased columns that do not depend on how levels are named."""
@@ -60,9 +63,11 @@ class Aliasing:
     """A factorisation's aliased columns, term by term. A term is given by its position in the formula."""
 
     def __init__(self, design: Design, qr: Factorisation) -> None:
-        self._design, self._qr = design, qr
-        self._terms, self._columns = design.formula.terms, design.coding.term_columns
-        self._term_of = np.full(qr.roles.design_width, -1)
+        self._design = design
+        self._qr = qr
+        self._terms = design.formula.terms
+        self._columns = design.coding.term_columns
+        self._term_of = np.full(qr.roles.design_width, _NO_TERM)
         for term, columns in enumerate(self._columns):
             self._term_of[columns.start : columns.stop] = term
         self._needs = dependence(qr)
@@ -73,7 +78,7 @@ class Aliasing:
     def explaining(self, term: int) -> list[int]:
         """The other terms of which this term's aliased columns are combinations."""
         needed = self._needs[:, self._term_of[self._qr.aliased] == term].any(axis=1)
-        return sorted(set(self._term_of[self._qr.kept[needed]].tolist()) - {term, -1})
+        return sorted(set(self._term_of[self._qr.kept[needed]].tolist()) - {term, _NO_TERM})
 
     def explaining_part(self, term: int) -> list[int]:
         """Those among `explaining` that are not the term's margins.
@@ -94,7 +99,8 @@ class Aliasing:
         yielding.update(other for term in displaced for other in self.explaining(term) if not self._has_factor(other))
         factors = [term for term in sorted(yielding) if self._has_factor(term)]
         numbers = [term for term in sorted(yielding) if not self._has_factor(term)]
-        factors.sort(key=lambda term: -len(self._columns[term]))  # a finer factor explains a coarser one
+        # A finer factor explains a coarser one, so the one with more columns is taken first.
+        factors.sort(key=lambda term: -len(self._columns[term]))
         references = self._reference_columns()
         columns = [
             column
@@ -107,14 +113,17 @@ class Aliasing:
     def finer_than_the_first_factor(self) -> int | None:
         """The variable of a factor that explains the first one, of which only the part that is the constant is left."""
         design = self._design
-        plain = [term for term, own in enumerate(self._terms) if len(own) == 1 and design.is_factor[own[0]]]
-        if not plain or plain[0] not in self.partly_aliased:
+        main_effects = [term for term, own in enumerate(self._terms) if len(own) == 1 and design.is_factor[own[0]]]
+        if not main_effects or main_effects[0] not in self.partly_aliased:
             return None
-        first = plain[0]
+        first = main_effects[0]
         if np.isin(self._columns[first], self._qr.kept).sum() > 1:
             return None
-        finer = [term for term in self.explaining_part(first) if term in plain]
-        return self._terms[max(finer, key=lambda term: len(self._columns[term]))][0] if finer else None
+        finer = [term for term in self.explaining_part(first) if term in main_effects]
+        if not finer:
+            return None
+        finest = max(finer, key=lambda term: len(self._columns[term]))
+        return self._terms[finest][0]
 
     def _is_displaced_by_a_number(self, term: int) -> bool:
         """Whether a factor of two levels has lost its only column to a number that it and other factors explain.
@@ -153,7 +162,8 @@ class Aliasing:
 
     def _is_wholly_explained(self, term: int) -> bool:
         """Whether the terms that do not contain this one can fit all its columns."""
-        variables, own = set(self._terms[term]), self._columns[term]
+        variables = set(self._terms[term])
+        own = self._columns[term]
         holders = [columns for other, columns in zip(self._terms, self._columns) if variables <= set(other)]
         weights = np.eye(self._qr.roles.design_width, len(own), -own.start)
         return is_spanned_without(self._qr, weights, [column for columns in holders for column in columns])
@@ -174,9 +184,9 @@ class Aliasing:
         references: set[int] = set()
         for term, columns in design.coding.indicators:
             nodes = {design.formula.variables[variable] for variable in self._terms[term]}
-            if term not in self.partly_aliased or (
-                stated.isdisjoint(nodes) and not (len(nodes) > 1 and nodes <= logical)
-            ):
+            is_product_of_logicals = len(nodes) > 1 and nodes <= logical
+            has_reference = is_product_of_logicals or not stated.isdisjoint(nodes)
+            if term not in self.partly_aliased or not has_reference:
                 continue
             sums = np.zeros((self._qr.roles.design_width, columns.shape[1]))
             sums[columns, np.arange(columns.shape[1])] = 1

@@ -30,8 +30,10 @@ class _NewRows(NamedTuple):
     """None if no row is used."""
 
     def merge(self, other: "_NewRows", reduction: Reduction) -> "_NewRows":
-        if self.condensed is None or other.condensed is None:
-            condensed = other.condensed if self.condensed is None else self.condensed
+        if self.condensed is None:
+            condensed = other.condensed
+        elif other.condensed is None:
+            condensed = self.condensed
         else:
             condensed = reduction.merge(self.condensed, other.condensed)
         return _NewRows(
@@ -45,7 +47,9 @@ class _NewRows(NamedTuple):
 
 def extend_fit(fit: Fit, source: Source, missing: str) -> Fit:
     """The fit to the old rows and the source's, from the old triangle alone."""
-    design, plan, reader = fit.design, fit.sample.plan, fit.sample.reader
+    design = fit.design
+    plan = fit.sample.plan
+    reader = fit.sample.reader
     design.expressions.check_applies_to_other_values(*design.right_side)
     plan.check_columns(source)
     reduction = plan_reduction(fit.sample.layout, plan.height)
@@ -53,10 +57,11 @@ def extend_fit(fit: Fit, source: Source, missing: str) -> Fit:
 
     def summarise(block: Block) -> _NewRows:
         batch = reader.read(block)
-        rows, observed = batch.rows, batch.observed
+        rows = batch.rows
         log_weight = 0.0 if rows.weights is None else float(np.log(rows.weights).sum())
         condensed = reduction.condense(rows) if len(rows) else None
-        return _NewRows(len(rows), observed.dropped, log_weight, occupied_by(factor_sets, rows.codes), condensed)
+        occupied = occupied_by(factor_sets, rows.codes)
+        return _NewRows(len(rows), batch.observed.dropped, log_weight, occupied, condensed)
 
     new = source.reduce(summarise, partial(_NewRows.merge, reduction=reduction), plan)
     check_rows(fit.nobs, new.dropped, missing)
@@ -66,7 +71,8 @@ def extend_fit(fit: Fit, source: Source, missing: str) -> Fit:
         if rounding is not None:
             new_sample = replace(fit.sample, source=source, nobs=new.nobs, function_totals=None)
             rounding = householder(np.vstack([rounding, rounding_triangle(new_sample)]))
-        solution = solve(factorise_design(design, fit.qr.triangle.merge(reduction.finish(new.condensed)), rounding))
+        triangle = fit.qr.triangle.merge(reduction.finish(new.condensed))
+        solution = solve(factorise_design(design, triangle, rounding))
     joined = JoinedSource(fit.sample.source, source)
     sample = replace(fit.sample, source=joined, nobs=fit.nobs + new.nobs, function_totals=None)
     occupied = merge_occupied(fit.occupied, new.occupied)

@@ -20,7 +20,9 @@ from linmod.sample.sample import Batch, Sample
 
 Factors = frozenset[int]
 _ParentLevels = dict[tuple[int, int], Ints]
-"""For each child and parent not yet refuted, the parent's level for each of the child's, or -1 if it is unseen."""
+"""For each child and parent not yet refuted, the parent's level for each of the child's, or `_UNSEEN`."""
+_UNSEEN = -1
+"""Stands for the parent of a level that no row has had yet. It is below every code, so a maximum replaces it."""
 _SCREENED_ROWS = 512
 """Enough rows to show that most pairs of factors are crossed, so that few pairs need checking on all rows."""
 
@@ -40,6 +42,8 @@ class Occupied(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Nesting:
+    """How a model's factors are nested, given its terms and the cells that its rows occupy."""
+
     terms: Sequence[Factors]
     occupied: Sequence[Occupied]
 
@@ -49,10 +53,13 @@ class Nesting:
 
     @cached_property
     def _determined(self) -> dict[int, Factors]:
+        """For each factor, the others of which each of its levels meets only one level."""
         determined = {}
         for child, table in self._tables.items():
             levels = len(table.over([child]))
-            determined[child] = frozenset(p for p in table.factors[1:] if len(table.over([child, p])) == levels)
+            determined[child] = frozenset(
+                other for other in table.factors[1:] if len(table.over([child, other])) == levels
+            )
         return determined
 
     def determined_by(self, factors: Factors) -> Factors:
@@ -122,6 +129,7 @@ def find_occupied(
         companions = frozenset.intersection(*(_with_determined(term, determined) for term in terms if child in term))
         if len(companions) > 1:
             factor_sets.append((child, *sorted(companions - {child})))
+    # If every companion is a parent, the first pass has found the cells already. Otherwise that takes another.
     if all((child, other) in parent_levels for child, *others in factor_sets for other in others):
         return tuple(_occupied_from_parents(factors, parent_levels) for factors in factor_sets)
     return sample.reduce(lambda batch: occupied_by(factor_sets, read_codes(batch)), merge_occupied)
@@ -148,10 +156,11 @@ def _occupied_from_parents(factors: tuple[int, ...], parent_levels: _ParentLevel
     child, *parents = factors
     columns = [parent_levels[child, parent] for parent in parents]
     cells = np.column_stack([np.arange(len(columns[0])), *columns])
-    return Occupied(factors, cells[columns[0] >= 0])
+    return Occupied(factors, cells[columns[0] != _UNSEEN])
 
 
 def _parent_levels(codes: Sequence[Ints], sizes: Sequence[int]) -> _ParentLevels:
+    """The pairs of child and parent that one block of rows does not refute."""
     stride = max(1, len(codes[0]) // _SCREENED_ROWS)
     few = np.array([column[::stride] for column in codes], np.intp)
     found = {}
@@ -163,7 +172,7 @@ def _parent_levels(codes: Sequence[Ints], sizes: Sequence[int]) -> _ParentLevels
         for parent in candidates:
             if parent == child or sizes[parent] > size:
                 continue
-            levels = np.full(size, -1)
+            levels = np.full(size, _UNSEEN)
             levels[codes[child]] = codes[parent]
             if (levels[codes[child]] == codes[parent]).all():
                 found[child, parent] = levels
@@ -171,9 +180,10 @@ def _parent_levels(codes: Sequence[Ints], sizes: Sequence[int]) -> _ParentLevels
 
 
 def _merge_parent_levels(first: _ParentLevels, second: _ParentLevels) -> _ParentLevels:
+    """The pairs that neither block refutes, and on whose levels the two agree."""
     merged = {}
     for pair in first.keys() & second.keys():
         ours, theirs = first[pair], second[pair]
-        if ((ours == theirs) | (ours < 0) | (theirs < 0)).all():
+        if ((ours == theirs) | (ours == _UNSEEN) | (theirs == _UNSEEN)).all():
             merged[pair] = np.maximum(ours, theirs)
     return merged

@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,6 +17,18 @@ from linmod.linalg.least_squares import LeastSquares
 from linmod.linalg.solution import Solution
 from linmod.linalg.triangle import norms
 from linmod.sample.sample import Sample
+
+_CONSTANT_RESPONSE = 1e-14
+"""A response that varies by less than this share of its size differs only in the last two of float64's 16 digits."""
+_PERFECT_FIT = 4e-16
+"""Residuals below this share of the response are about two units in its last place, which rounding alone can leave."""
+
+
+class ColumnMoments(NamedTuple):
+    """The weighted mean and standard deviation of each of the triangle's columns."""
+
+    means: Floats
+    deviations: Floats
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,69 +70,84 @@ class Fit:
 
     @cached_property
     def ss_resid(self) -> float:
-        norm = self.solution.residual_norm
-        return norm * norm if self.df_resid and not self.is_constant else 0.0
+        if not self.df_resid or self.is_constant:
+            return 0.0
+        return self.solution.residual_norm * self.solution.residual_norm
 
     @property
     def sigma(self) -> float:
         if not self.df_resid:
             return math.nan
-        return 0.0 if self.is_constant else self.solution.residual_norm / math.sqrt(self.df_resid)
+        if self.is_constant:
+            return 0.0
+        return self.solution.residual_norm / math.sqrt(self.df_resid)
 
     @cached_property
     def model_norm(self) -> float:
-        """The length of the fitted values, about their mean if the columns span a constant."""
-        solution = self.solution
-        effects = solution.shifted_effects
-        if solution.qr.roles.has_intercept:
+        """The length of the fitted values, about their mean if the columns span a constant.
+
+        The statistics are built from lengths because sums of squares can overflow where their ratios do not.
+        """
+        qr = self.qr
+        effects = self.solution.shifted_effects
+        if qr.roles.has_intercept:
             effects = effects[1:]
-        elif solution.qr.spans_constant:
-            constant = solution.qr.coordinates[:, solution.qr.roles.design_width]
+        elif qr.spans_constant:
+            constant = qr.coordinates[:, qr.roles.constant]
             effects = effects - constant * (constant @ effects / (constant @ constant))
         return math.hypot(*effects.tolist())
 
     @property
+    def _total_norm(self) -> float:
+        """The root of the total sum of squares."""
+        return math.hypot(self.model_norm, self.solution.residual_norm)
+
+    @property
     def ss_model(self) -> float:
-        return 0.0 if self.is_constant else self.model_norm * self.model_norm
+        if self.is_constant:
+            return 0.0
+        return self.model_norm * self.model_norm
 
     @property
     def unexplained(self) -> float:
-        """1 − R²."""
-        residual = self.solution.residual_norm if self.df_resid else 0.0
-        return math.nan if self.is_constant else (residual / math.hypot(self.model_norm, residual)) ** 2
+        """1 − R², without the subtraction that would lose its digits when R² is near 1."""
+        if self.is_constant:
+            return math.nan
+        if not self.df_resid:
+            return 0.0
+        return (self.solution.residual_norm / self._total_norm) ** 2
 
     @property
     def r_squared(self) -> float:
-        return (
-            math.nan
-            if self.is_constant
-            else (self.model_norm / math.hypot(self.model_norm, self.solution.residual_norm)) ** 2
-        )
+        if self.is_constant:
+            return math.nan
+        return (self.model_norm / self._total_norm) ** 2
 
     @property
     def adj_r_squared(self) -> float:
-        return 1 - self.unexplained * (self.df_model + self.df_resid) / self.df_resid if self.df_resid else math.nan
+        if not self.df_resid:
+            return math.nan
+        return 1 - self.unexplained * (self.df_model + self.df_resid) / self.df_resid
 
-    def column_moments(self) -> tuple[Floats, Floats]:
-        """The weighted mean and standard deviation of each of the triangle's columns."""
-        factor, constant = (
-            self.qr.triangle.factor,
-            self.qr.triangle.factor[:, self.qr.roles.constant],
-        )
-        means = constant @ factor / (constant @ constant)
-        deviations = norms(factor - np.outer(constant, means)) / math.sqrt(constant @ constant)
-        return means + self.qr.shift, deviations * math.sqrt(self.nobs / max(1, self.nobs - 1))
+    def column_moments(self) -> ColumnMoments:
+        """Each column's mean is its regression on the constant, and its deviation comes from what that leaves."""
+        factor = self.qr.triangle.factor
+        constant = factor[:, self.qr.roles.constant]
+        total_weight = constant @ constant
+        shifted_means = constant @ factor / total_weight
+        deviations = norms(factor - np.outer(constant, shifted_means)) / math.sqrt(total_weight)
+        bessel_correction = math.sqrt(self.nobs / max(1, self.nobs - 1))
+        return ColumnMoments(shifted_means + self.qr.shift, deviations * bessel_correction)
 
     @cached_property
     def is_constant(self) -> bool:
         """Whether the response leaves nothing to explain but rounding error."""
-        spread = math.hypot(self.model_norm, self.solution.residual_norm)
-        return spread <= 1e-14 * self.solution.response_norm
+        return self._total_norm <= _CONSTANT_RESPONSE * self.solution.response_norm
 
     @property
     def is_perfect(self) -> bool:
         """Whether the residuals are no more than the rounding error in the response."""
-        return self.solution.residual_norm <= 4e-16 * self.solution.response_norm
+        return self.solution.residual_norm <= _PERFECT_FIT * self.solution.response_norm
 
     @property
     def is_testable(self) -> bool:
@@ -140,12 +168,17 @@ class Fit:
         return self.with_source(AbsentSource(list(self.sample.plan.columns)))
 
     def loglik(self, ss_resid: float | None = None) -> float:
-        variance = (self.ss_resid if ss_resid is None else ss_resid) / self.nobs
+        """The normal log-likelihood at its maximum, of this fit or of a submodel with this residual sum of squares."""
+        if ss_resid is None:
+            ss_resid = self.ss_resid
+        variance = ss_resid / self.nobs
         if not variance > 0:
             return math.inf
         return 0.5 * (self.log_weight - self.nobs * (math.log(2 * math.pi * variance) + 1))
 
     def criterion(self, penalty: float, rank: int | None = None, ss_resid: float | None = None) -> float:
         """AIC or BIC, of this fit or of a submodel. As in R, the error variance counts as a parameter."""
-        parameters = 1 + self.sample.projection.rank + (self.qr.rank if rank is None else rank)
+        if rank is None:
+            rank = self.qr.rank
+        parameters = 1 + self.sample.projection.rank + rank
         return -2 * self.loglik(ss_resid) + penalty * parameters
