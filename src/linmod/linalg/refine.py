@@ -7,7 +7,7 @@ arithmetic, and the triangle turns the gradient into a correction to the coeffic
 import math
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
+from functools import partial, reduce
 from operator import add as add_arrays
 from typing import Protocol, TypeVar
 
@@ -140,27 +140,30 @@ def _gradient(layout: Layout, multipliers: Pair, rows: Rows) -> Pair:
     low = np.zeros(count + 1)
     for block in rows.slices(_GRADIENT_HEIGHT):
         entries = [(values, halves(values), columns) for values, columns in layout.entries(block)]
-        zeros = np.zeros(len(block))
-        residual = Pair(zeros, zeros)
-        for values, value_halves, columns in entries:
-            product, error = two_product(values, multipliers.high[columns], value_halves)
-            residual = add(residual, Pair(product, error + values * multipliers.low[columns]))
-        residual = two_sum(*residual)
+        terms = (
+            _times_pair(values, value_halves, Pair(multipliers.high[columns], multipliers.low[columns]))
+            for values, value_halves, columns in entries
+        )
+        residual = two_sum(*reduce(add, terms))
 
         weighted = residual
         if block.weights is not None:
-            product, error = two_product(block.weights, residual.high)
-            weighted = Pair(product, error + block.weights * residual.low)
+            weighted = _times_pair(block.weights, halves(block.weights), residual)
 
         weighted_halves = halves(weighted.high)
         for values, value_halves, columns in entries:
-            product, error = two_product(values, weighted.high, value_halves, weighted_halves)
-            sums = grouped_sum(Pair(product, error + values * weighted.low), columns, count)
+            sums = grouped_sum(_times_pair(values, value_halves, weighted, weighted_halves), columns, count)
             slots = columns if isinstance(columns, int) else _COLUMN_AND_BASELINE_SUMS
             high[slots], low[slots] = add(Pair(high[slots], low[slots]), sums)
         # Squares cannot cancel, so their sum needs no extra precision.
         low[_SUM_OF_SQUARES] += (residual.high * weighted.high).sum()
     return Pair(high, low)
+
+
+def _times_pair(values: Floats, value_halves: Pair, pair: Pair, high_halves: Pair | None = None) -> Pair:
+    """values·pair. Only the product with the pair's high part has to be exact."""
+    product, error = two_product(values, pair.high, value_halves, high_halves)
+    return Pair(product, error + values * pair.low)
 
 
 def _sharpen(qr: Factorisation, layout: Layout, over_rows: OverRows) -> Factorisation:
