@@ -7,10 +7,11 @@ Then `model.summary()`, `model.anova()`, `model.predict(...)`, `model.plot()`; s
 """
 
 from linmod import datasets, diagnostics
+from linmod.api import anova, lm, load
 from linmod.data.files.scan import Scan as scan
 from linmod.errors import DataError, FormulaError, LinmodError, LinmodWarning
 from linmod.inference.result import TestResult
-from linmod.model import Model, anova, lm, load
+from linmod.model import Model
 from linmod.report.comparison import compare
 
 __version__ = "0.1.0"

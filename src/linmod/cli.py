@@ -7,17 +7,26 @@ import os
 import sys
 import warnings
 from collections.abc import Hashable, Mapping, Sequence
-from typing import Any
+from typing import Literal
 
 import pandas as pd
 
 from linmod import datasets
+from linmod.api import lm
+from linmod.arguments import Interval
 from linmod.data.columns.labels import MISSING_MARKS
 from linmod.data.files.scan import TYPE_NAMES, Scan
+from linmod.display.table import Table
 from linmod.errors import LinmodError, LinmodWarning, require, suggestion
-from linmod.model import Model, lm
+from linmod.model import Model
 
 _SCAN_OPTIONS = ("separator", "decimal", "thousands", "encoding", "date_format", "sheet", "quote", "totals")
+_FIT_OPTIONS = ("weights", "subset", "missing", "vcov", "cluster", "lags")
+_ANOVA_TYPES: dict[str, Literal[1, 2, 3, "overall"]] = {"1": 1, "2": 2, "3": 3, "overall": "overall"}
+_INTERRUPTED = 130
+"""The status that shells give a command stopped by Ctrl-C: 128 plus the number of SIGINT."""
+_PLOT_DPI = 150
+"""Sharp enough for a slide or a report, which matplotlib's default of 100 is not."""
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -36,7 +45,7 @@ def _parser() -> argparse.ArgumentParser:
     output = parser.add_argument_group("output").add_argument
     output("--style", choices=["r", "eviews"], default="r", help="the summary's layout")
     output("--level", type=float, default=0.95, help="of all intervals (default 0.95)")
-    output("--anova", nargs="?", const="1", choices=["1", "2", "3", "overall"], help="add the anova table of this type")
+    output("--anova", nargs="?", const="1", choices=list(_ANOVA_TYPES), help="add the anova table of this type")
     output("--predict", metavar="FILE", help="add a prediction for each row of this file")
     output("--interval", choices=["confidence", "prediction"], default="confidence", help="of the predictions")
     output("--plot", metavar="FILE", help="save the plot of the fit, as .png, .svg or .pdf")
@@ -56,6 +65,7 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    """Run the command, by default on the process's own arguments, and return its exit status."""
     options = _parser().parse_args(arguments)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
@@ -65,16 +75,18 @@ def main(arguments: Sequence[str] | None = None) -> int:
             warnings.showwarning = lambda message, *_, **__: print(f"linmod: warning: {message}", file=sys.stderr)
             print(_run(options), flush=True)
     except BrokenPipeError:
+        # A reader such as `head` has seen enough. Python flushes again at exit, and that must not fail too.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except (LinmodError, OSError) as error:
         print(f"linmod: {error}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
-        return 130
+        return _INTERRUPTED
     return 0
 
 
-def _data(paths: list[str], options: argparse.Namespace) -> Any:
+def _data(paths: list[str], options: argparse.Namespace) -> pd.DataFrame | Scan:
+    """A bundled data set by its name, or else files with the options for reading them."""
     if len(paths) == 1 and paths[0].isidentifier() and not os.path.exists(paths[0]):
         if paths[0] in datasets.names():
             return datasets.load(paths[0])
@@ -84,19 +96,23 @@ def _data(paths: list[str], options: argparse.Namespace) -> Any:
     chosen = {name: getattr(options, name) for name in _SCAN_OPTIONS if getattr(options, name) is not None}
     if options.separator in ("\\t", "tab"):
         chosen["separator"] = "\t"
-    types = {name: kind for name, _, kind in (text.rpartition("=") for text in options.type or ())}
+    types = {}
+    for assignment in options.type or ():
+        column, _, type_name = assignment.rpartition("=")
+        types[column] = type_name
     return Scan(paths, types=types, missing_values=[*MISSING_MARKS, *(options.na or ())], **chosen)
 
 
 def _run(options: argparse.Namespace) -> str:
-    fitting = {name: getattr(options, name) for name in ("weights", "subset", "missing", "vcov", "cluster", "lags")}
-    model, tables = lm(options.formula, _data(options.data, options), **fitting), {}
+    fitting = {name: getattr(options, name) for name in _FIT_OPTIONS}
+    model = lm(options.formula, _data(options.data, options), **fitting)
+    tables: dict[str, Table] = {}
     if options.anova:
-        tables["anova"] = model.anova(int(options.anova) if options.anova.isdigit() else options.anova)
+        tables["anova"] = model.anova(_ANOVA_TYPES[options.anova])
     if options.predict:
-        tables["predictions"] = model.predict(
-            _data([options.predict], options), interval=options.interval, level=options.level
-        )
+        newdata = _data([options.predict], options)
+        interval: Interval = options.interval
+        tables["predictions"] = model.predict(newdata, interval=interval, level=options.level)
     if options.plot:
         _save_plot(model, options.plot, options.level)
     if options.json:
@@ -109,13 +125,14 @@ def _save_plot(model: Model, path: str, level: float) -> None:
     require("matplotlib", "plot").use("Agg")
     figure = model.plot(level=level)
     try:
-        figure.savefig(path, dpi=150)
+        figure.savefig(path, dpi=_PLOT_DPI)
     except ValueError as error:
         raise LinmodError(f"Cannot save {path}: {error}") from error
 
 
 def _as_json(model: Model, tables: Mapping[str, pd.DataFrame], level: float) -> str:
-    def records(table: pd.DataFrame, label: str) -> list[dict[Hashable, Any]]:
+    def records(table: pd.DataFrame, label: str) -> list[dict[Hashable, object]]:
+        # JSON has no NaN or infinity, so they become null.
         finite = table.astype(object).where(table.abs() < float("inf"), None)
         return finite.rename_axis(label).reset_index().to_dict("records")
 

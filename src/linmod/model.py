@@ -1,75 +1,46 @@
-"""`lm` and the `Model` it returns: a thin front, whose methods only delegate."""
+"""The fitted model as users see it. Its members hold the reference text, and only delegate to the layers below."""
 
-import math
-import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any, Literal, Unpack, overload
 
 import pandas as pd
 
-from linmod.arrays import Floats
+from linmod.arguments import Alternative, Changes, Data, Interval, Path, RowValues, Scale, Weights
 from linmod.diagnostics.influence import influence_table
 from linmod.diagnostics.overview import diagnose
 from linmod.display.markup import to_html
-from linmod.display.table import Table, titled
+from linmod.display.table import Table
 from linmod.display.text import to_text
 from linmod.estimation import selection, updating
-from linmod.estimation.driver import estimate
 from linmod.estimation.options import Estimate, Options
 from linmod.inference.effects import means, pairwise, prediction, slopes
 from linmod.inference.effects.settings import At, Names
-from linmod.inference.inference import Inference, inference_of
+from linmod.inference.inference import Inference
 from linmod.inference.result import TestResult
 from linmod.inference.rowwise import dropped_table, fitted_series, residual_series
 from linmod.inference.tests import hypotheses
 from linmod.inference.tests.anova import anova_table, overall_test
-from linmod.inference.tests.nested import compare_nested
-from linmod.report import diagnostic_plots, fit_plots, summary
-from linmod.report.statistics import STATISTICS, maketables_coefficients, maketables_statistic
-from linmod.storage.reading import load_model
+from linmod.pickling import with_used_columns
+from linmod.report import coefficients, diagnostic_plots, fit_plots, maketables, statistics
+from linmod.report.coefficient_plot import plot_coefficients
+from linmod.report.equation import equation
+from linmod.report.summary import Summary, overview, summarise
 from linmod.storage.writing import save_model
 
-
-def lm(
-    formula: str,
-    data: Any,
-    *,
-    weights: Any = None,
-    subset: Any = None,
-    missing: str = "drop",
-    vcov: str = "classical",
-    cluster: Any = None,
-    lags: int | None = None,
-    env: Mapping[str, Any] | None = None,
-) -> "Model":
-    """Fit a linear model: `lm("wage ~ educ + C(sex)*educ", wages)`.
-
-    data: a pandas, Polars or Dask frame, an Arrow table, a mapping of arrays, a path or glob, or `linmod.scan(...)`.
-    weights, subset: an expression over the data ("1/income", "age > 30"), an array, or a Series aligned by index.
-    missing: "drop" leaves out incomplete rows and reports them; "raise" refuses them.
-    vcov: "classical", "HC0" to "HC3", "HAC" (with `lags`) or "CR2" (with `cluster`). Every result uses it.
-    cluster: the terms to cluster on: "firm", "firm + year" for two ways, or "state:year" for their cells.
-    env: values and functions that the formula may name, besides the data's columns.
-    """
-    options = Options(weights, subset, missing, vcov, cluster, lags, {} if env is None else env)
-    return Model(estimate(formula, data, options))
-
-
-def anova(*models: "Model") -> Table:
-    """Test nested models against each other, in any order: `anova(small, large)`. It uses the largest's covariance."""
-    return compare_nested([inference_of(model) for model in models])
-
-
-def load(path: str | os.PathLike[str], *, env: Mapping[str, Any] | None = None) -> "Model":
-    """Read a model that `Model.save` wrote. `env` supplies again any functions of yours that its formula calls."""
-    inference, missing = load_model(path, env or {})
-    return Model(Estimate.of(inference, missing, inference.fit.design.env.as_given()))
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Model:
-    """A fitted linear model, made by `lm`. It never changes, even if its data does. Start with `summary()`."""
+    """A fitted linear model, made by `lm`. It never changes, even if its data does. Start with `summary()`.
+
+    Every standard error, interval and test uses the covariance that was chosen in `lm` or `update`. A `level` is a
+    confidence level, as a fraction. A `Table` is a pandas DataFrame that prints with a title and notes. Where the data
+    is a Dask frame, a result that has a row for each of its rows is a lazy Dask collection, and not a pandas one.
+    """
 
     _estimate: Estimate
 
@@ -81,9 +52,6 @@ class Model:
     def _options(self) -> Options:
         return self._estimate.options
 
-    def _series(self, values: Floats, name: str) -> pd.Series:
-        return pd.Series(values, self._inference.fit.design.coding.names.view(), name=name, copy=False)
-
     @property
     def formula(self) -> str:
         """The formula's text."""
@@ -92,33 +60,32 @@ class Model:
     @property
     def coef(self) -> pd.Series:
         """The coefficients by column name; NaN for an aliased column."""
-        return self._series(self._inference.by_column(self._inference.fit.solution.coef), "estimate")
+        return coefficients.estimates(self._inference)
 
     @property
     def stderr(self) -> pd.Series:
         """The coefficients' standard errors, under the chosen covariance."""
-        return self._series(self._inference.coef_stderr.copy(), "stderr")
+        return coefficients.standard_errors(self._inference)
 
     @property
     def t_values(self) -> pd.Series:
         """Each coefficient over its standard error."""
-        return self._series(self._inference.coef_columns(0.95)["statistic"], "statistic")
+        return coefficients.t_values(self._inference)
 
     @property
     def p_values(self) -> pd.Series:
         """Two-sided p-values for each coefficient being zero."""
-        return self._series(self._inference.coef_columns(0.95)["p_value"], "p_value")
+        return coefficients.p_values(self._inference)
 
     @property
     def vcov(self) -> pd.DataFrame:
         """The covariance matrix of the coefficients."""
-        names = self._inference.fit.design.coding.names
-        return pd.DataFrame(self._inference.coef_covariance(), names.view(), names.view())
+        return coefficients.covariance_matrix(self._inference)
 
     @property
     def aliased(self) -> list[str]:
         """The columns that are combinations of others, and so have no coefficient."""
-        return self._inference.fit.design.coding.names[self._inference.fit.qr.aliased].tolist()
+        return coefficients.aliased_names(self._inference.fit)
 
     @property
     def fitted(self) -> pd.Series:
@@ -158,7 +125,7 @@ class Model:
     @property
     def sigma_ml(self) -> float:
         """The maximum likelihood estimate of the error's standard deviation, √(ss_resid/nobs)."""
-        return math.sqrt(self.ss_resid / self.nobs)
+        return statistics.sigma_ml(self._inference.fit)
 
     @property
     def r_squared(self) -> float:
@@ -182,8 +149,8 @@ class Model:
 
     @property
     def ss_total(self) -> float:
-        """ss_model + ss_resid."""
-        return self.ss_model + self.ss_resid
+        """The weighted total sum of squares, ss_model + ss_resid."""
+        return statistics.ss_total(self._inference.fit)
 
     @property
     def loglik(self) -> float:
@@ -193,186 +160,309 @@ class Model:
     @property
     def aic(self) -> float:
         """Akaike's criterion. As in R, the error variance counts as a parameter."""
-        return STATISTICS["aic"].of(self._inference)
+        return statistics.STATISTICS["aic"].of(self._inference)
 
     @property
     def bic(self) -> float:
         """Schwarz's criterion. As in R, the error variance counts as a parameter."""
-        return STATISTICS["bic"].of(self._inference)
+        return statistics.STATISTICS["bic"].of(self._inference)
 
     @property
     def f_test(self) -> TestResult:
         """The F test of the whole model against a constant, or against nothing if it spans none."""
         return overall_test(self._inference)
 
-    def summary(self, level: float = 0.95, style: str = "r") -> summary.Summary:
-        """The coefficients, the fit, and what was dropped. `style` is "r" or "eviews"."""
-        return summary.summarise(self._inference, level, style)
+    def summary(self, level: float = 0.95, style: Literal["r", "eviews"] = "r") -> Summary:
+        """The coefficients, the fit, and what was dropped, to print or export.
+
+        style: "r" is R's layout with confidence intervals; "eviews" is the econometrics layout.
+        """
+        return summarise(self._inference, level, style)
 
     def equation(self, digits: int = 6) -> str:
-        """The fitted equation, with standard errors beneath."""
-        return summary.equation(self._inference, digits)
+        """The fitted equation as text, to `digits` significant digits, with standard errors beneath."""
+        return equation(self._inference, digits)
 
     def tidy(self, level: float = 0.95) -> Table:
         """A row for each coefficient: estimate, stderr, statistic, p_value, lower, upper."""
-        columns, note = self._inference.coef_columns(level), self._inference.interval_note(level)
-        return titled(columns, "Coefficients", note, index=self._inference.fit.design.coding.names.view())
+        return coefficients.tidy(self._inference, level)
 
     def confint(self, level: float = 0.95) -> Table:
-        """Confidence intervals for the coefficients: lower, upper."""
-        return titled(
-            self.tidy(level)[["lower", "upper"]], "Confidence intervals", self._inference.interval_note(level)
-        )
+        """A row for each coefficient, with the limits of its confidence interval: lower, upper."""
+        return coefficients.confidence_intervals(self._inference, level)
 
     def glance(self) -> Table:
-        """One row of fit statistics."""
-        values = {name: [statistic.of(self._inference)] for name, statistic in STATISTICS.items()}
-        return titled(values, "Fit statistics", self._inference.note)
+        """One row of fit statistics.
+
+        They are nobs, df_model, df_resid, r_squared, adj_r_squared, sigma, the statistic and p_value of `f_test`,
+        loglik, aic and bic.
+        """
+        return statistics.glance(self._inference)
 
     def standardized(self, level: float = 0.95) -> Table:
-        """`tidy` in standard deviations of the response for one standard deviation of each column."""
+        """`tidy` in standard deviations of the response for one standard deviation of each column.
+
+        The standard deviations are weighted if the fit is, and the intervals treat them as known.
+        """
         return slopes.standardized_table(self._inference, level)
 
-    def design_matrix(self, newdata: Any = None) -> pd.DataFrame:
-        """The labelled design matrix, of the fitted rows or of new data."""
+    def design_matrix(self, newdata: Data | None = None) -> pd.DataFrame:
+        """The design matrix, with a column for each coefficient, of `newdata` or else of the rows used."""
         return prediction.design_matrix(self._inference.fit, newdata)
 
-    def anova(self, type: int | str = 1, *, eta_squared: bool = False) -> Table:
-        """The anova table of type 1 (sequential), 2, 3 or "overall". `eta_squared` adds partial η²."""
+    def anova(self, type: Literal[1, 2, 3, "overall"] = 1, *, eta_squared: bool = False) -> Table:
+        """The analysis of variance: df, sum_sq, mean_sq, statistic and p_value for each term, then the residuals.
+
+        type: 1 tests each term after those above it; 2 after all that do not contain it; and 3 after all others, as if
+            every factor had sum-to-zero coding. "overall" has only the rows Regression, Residual and Total.
+        eta_squared: add the column partial_eta_sq, which is SS/(SS + residual SS).
+        """
         return anova_table(self._inference, type, eta_squared)
 
-    def predict(self, newdata: Any = None, *, interval: str | None = None, level: float = 0.95, weights: Any = None,
-                scale: str = "model") -> Any:  # fmt: skip
-        """A prediction for each row; with interval="confidence" or "prediction", a table fit, stderr, lower, upper.
+    @overload
+    def predict(
+        self,
+        newdata: Data | None = None,
+        *,
+        interval: None = None,
+        level: float = 0.95,
+        weights: Weights | None = None,
+        scale: Scale = "model",
+    ) -> pd.Series: ...
 
-        weights: the new rows' weights, for the prediction interval of a weighted fit.
-        scale: "response" undoes a log response.
+    @overload
+    def predict(
+        self,
+        newdata: Data | None = None,
+        *,
+        interval: Interval,
+        level: float = 0.95,
+        weights: Weights | None = None,
+        scale: Scale = "model",
+    ) -> Table: ...
+
+    def predict(
+        self,
+        newdata: Data | None = None,
+        *,
+        interval: Interval | None = None,
+        level: float = 0.95,
+        weights: Weights | None = None,
+        scale: Scale = "model",
+    ) -> pd.Series | Table:
+        """A prediction for each row, under its index; NaN where the row is incomplete or cannot be estimated.
+
+        newdata: any data that `lm` takes; by default the rows used. Scalars in a mapping are repeated.
+        interval: "confidence" for the mean, or "prediction" for one new observation.
+        weights: the new rows' weights, for the prediction interval of a weighted fit. By default the fit's own
+            expression is evaluated on them.
+        scale: "response" undoes a logarithm of the response, with Duan's smearing factor for the mean.
+
+        Returns a Series; or with an interval, a table of fit, stderr, lower and upper.
         """
         return prediction.predict(self._inference, newdata, interval, level, weights, scale)
 
-    def test(self, *restrictions: str | Sequence[str], alternative: str = "two-sided") -> TestResult:
-        """Test linear restrictions jointly, as in `test("a = b", "c = 0.1")`. A term's name tests the whole term.
+    def test(self, *restrictions: str | Sequence[str], alternative: Alternative = "two-sided") -> TestResult:
+        """Test linear restrictions jointly, as in `test("a = b", "c = 0.1")`.
 
+        restrictions: equations in the coefficients, named as the summary prints them. One without "=" is compared
+            with zero, and a term's name stands for all its coefficients.
         alternative: "greater" or "less" gives a one-sided t test of a single restriction.
         """
         return hypotheses.restriction_test(self._inference, restrictions, alternative)
 
     def estimate(self, *functions: str, level: float = 0.95) -> Table:
-        """Any function of the coefficients by the delta method, as in `estimate("-exper / (2*I(exper^2))")`."""
+        """Functions of the coefficients, as in `estimate("-exper / (2*I(exper^2))")`.
+
+        Returns `tidy`'s columns for each function, by the delta method.
+        """
         return hypotheses.estimate_functions(self._inference, functions, level)
 
     def means(self, variables: Names, *, by: Names = None, at: At = None, level: float = 0.95) -> Table:
-        """Marginal means: other factors are averaged equally, and covariates are at their means or as `at` says."""
+        """Estimated marginal means, as in emmeans: other factors are averaged equally, with covariates at their means.
+
+        variables, by: a column's name, or a list of names, at whose levels to take the means.
+        at: a value or a list of values for any variable, as in {"educ": 16}.
+
+        Returns `tidy`'s columns for each combination of levels.
+        """
         return means.means_table(self._inference, variables, by, at, level)
 
     def pairwise(
-        self, variables: Names, *, by: Names = None, at: At = None, adjust: str = "tukey", level: float = 0.95
+        self,
+        variables: Names,
+        *,
+        by: Names = None,
+        at: At = None,
+        adjust: Literal["tukey", "holm", "bonferroni", "none"] = "tukey",
+        level: float = 0.95,
     ) -> Table:
-        """All differences between marginal means. `adjust` is "tukey", "holm", "bonferroni" or "none"."""
+        """All differences between the marginal means of `variables`, in level order: 1 − 2, 1 − 3, 2 − 3.
+
+        by: variables within whose levels to compare. Each group is a family of its own.
+        at: as for `means`.
+        adjust: how p-values and intervals allow for multiple comparisons. "holm" has Bonferroni's intervals.
+
+        Returns `tidy`'s columns for each pair.
+        """
         return pairwise.pairwise_table(self._inference, variables, by, at, adjust, level)
 
     def slopes(
         self, variable: Names = None, *, by: Names = None, at: At = None, elasticity: bool = False, level: float = 0.95
     ) -> Table:
-        """Slopes or elasticities of raw variables, through every term that holds them, averaged over the rows."""
+        """The derivative of the prediction in a variable, through every term that holds it, averaged over the rows.
+
+        variable: a numeric column's name, or a list of names; by default all the model's numeric variables.
+        by: variables whose groups are each averaged over their own rows.
+        at: values to give a variable in all rows first, with a result for each value.
+        elasticity: average (dy/dx)·x/y instead. The response must be a column or its logarithm.
+
+        Returns `tidy`'s columns for each slope.
+        """
         return slopes.slopes_table(self._inference, variable, by, at, elasticity, level)
 
     def effect(self, change: Mapping[str, Any], *, by: Names = None, at: At = None, level: float = 0.95) -> Table:
-        """The average change in the prediction between two settings, as in `effect({"educ": (12, 16)})`."""
+        """The change in the prediction from one setting to another, averaged over the rows.
+
+        change: the values before and after, as in {"educ": (12, 16)}. Several variables change together.
+        by, at: as for `slopes`.
+
+        Returns `tidy`'s columns.
+        """
         return slopes.effect_table(self._inference, change, by, at, level)
 
     def drop1(self) -> Table:
-        """What dropping each term would do. A term inside an interaction is not a candidate."""
+        """What dropping each term would do. A term inside an interaction is not a candidate.
+
+        Returns df, sum_sq, rss, aic, statistic and p_value for each term, after a row "<none>" for this model.
+        """
         return selection.drop_terms(self._inference)
 
     def add1(self, terms: str | Sequence[str]) -> Table:
-        """What adding each of these terms would do, on the rows that are complete for all of them."""
+        """What adding each of these terms would do, on the rows that are complete for all of them.
+
+        terms: such as "married + numdep". "." is all the data's other columns, and ".^2" the terms' interactions.
+
+        Returns the same columns as `drop1`.
+        """
         return selection.add_terms(self._inference, self._options, terms)
 
     def step(
-        self, scope: Names = None, *, keep: Names = None, direction: str = "both", criterion: str = "aic"
+        self,
+        scope: Names = None,
+        *,
+        keep: Names = None,
+        direction: Literal["both", "backward", "forward"] = "both",
+        criterion: Literal["aic", "bic"] = "aic",
     ) -> "Model":
-        """Stepwise selection from this model, on one set of rows.
+        """Stepwise selection from this model, on the rows that are complete for every candidate.
 
-        scope: more terms that may enter. keep: terms that must stay.
-        direction: "both", "backward" or "forward". criterion: "aic" or "bic".
+        scope: more terms that may enter, written as for `add1`.
+        keep: terms that must stay.
+        direction: "backward" only drops terms, and "forward" only adds them.
+
+        Returns the model at which no single step lowers `criterion`. Its p-values take no account of the search.
         """
         return Model(selection.step(self._inference, self._options, scope, keep, direction, criterion))
 
     def influence(self, *, dfbetas: bool = False) -> Table:
-        """For each row: leverage, std_resid, student_resid, cooks_d, dffits, and on request DFBETAS."""
+        """For each row used: leverage, std_resid, student_resid, cooks_d and dffits, under the classical variance.
+
+        dfbetas: add a column dfbetas[name] for each estimated coefficient.
+        """
         return influence_table(self._inference.fit, dfbetas)
 
     def diagnose(self, alpha: float = 0.05) -> Table:
-        """Each applicable check in `linmod.diagnostics`, with its null, result and usual remedy."""
+        """Run each check in `linmod.diagnostics` that applies and needs no argument, at significance level `alpha`.
+
+        Returns a row for each check: statistic, p_value, result, null and the usual remedy.
+        """
         return diagnose(self, alpha)
 
-    def update(self, formula: str | None = None, **options: Any) -> "Model":
-        """Refit with changes: a formula such as ". ~ . - age", `data=`, or any option of `lm`."""
-        return Model(updating.update(self._estimate, formula, options))
+    def update(self, formula: str | None = None, **options: Unpack[Changes]) -> "Model":
+        """A new model, fitted with changes. Changing only the covariance does not refit.
 
-    def extend(self, data: Any, *, weights: Any = None, subset: Any = None) -> "Model":
-        """The fit with more rows, without reading the old ones. Levels and learned values stay as they are.
+        formula: such as ". ~ . - age", where "." stands for that side of the present formula.
+        options: `data`, or any option of `lm`.
+        """
+        return Model(updating.update(self._estimate, formula, dict(options)))
 
+    def extend(self, data: Data, *, weights: RowValues | None = None, subset: RowValues | None = None) -> "Model":
+        """A new model with more rows, fitted without reading the old ones. Levels and learned values stay as they are.
+
+        data: the new rows.
         weights, subset: arrays for the new rows, needed only if the fit's own were arrays.
+
+        It needs the classical covariance, and a formula without lags.
         """
         return Model(updating.extend(self._estimate, data, weights, subset))
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the model as JSON, with no rows of data. `linmod.load` reads it."""
+    def save(self, path: Path) -> None:
+        """Write the model to `path` as JSON, with no rows of data. `linmod.load` reads it."""
         save_model(self._inference, self._options.missing, path)
 
-    def plot(self, x: Names = None, by: Names = None, interval: str | None = "confidence", *, at: At = None,
-             level: float = 0.95, ax: Any = None) -> Any:  # fmt: skip
-        """Draw the data and the fit against `x`, a line for each level of `by`; by default what the formula suggests.
+    def plot(
+        self,
+        x: Names = None,
+        by: Names = None,
+        interval: Interval | Literal["both"] | None = "confidence",
+        *,
+        at: At = None,
+        level: float = 0.95,
+        ax: "Axes | None" = None,
+    ) -> "Figure":
+        """Draw the data and the fit, and return the figure. By default the formula suggests `x` and `by`.
 
-        x: a variable, or two for the fitted surface. interval: "confidence", "prediction", "both" or None.
-        at: values for other variables, which are otherwise at their mean or commonest level. Returns the figure.
+        x: the variable along the axis, or two numeric ones for the fitted surface.
+        by: variables with a line for each level; [] asks for a single line.
+        interval: the bands or error bars to draw, or None for none.
+        at: values for other variables, which are otherwise at their mean or commonest level.
+        ax: the axes to draw on, in place of a new figure. A surface needs 3-D axes.
         """
         return fit_plots.plot_fit(self._inference, x, by, interval, at, level, ax)
 
-    def plot_diagnostics(self) -> Any:
-        """Draw R's four panels of residuals, with the extreme rows labelled. Returns the figure."""
+    def plot_diagnostics(self) -> "Figure":
+        """Draw R's four panels of residuals, with the three most extreme rows labelled, and return the figure."""
         return diagnostic_plots.plot_diagnostics(self._inference.fit)
 
-    def plot_coefficients(self, level: float = 0.95, *, intercept: bool = False, ax: Any = None) -> Any:
-        """Draw each coefficient with its interval. Returns the figure."""
-        return diagnostic_plots.plot_coefficients(self._inference, level, intercept, ax)
+    def plot_coefficients(self, level: float = 0.95, *, intercept: bool = False, ax: "Axes | None" = None) -> "Figure":
+        """Draw each coefficient with its confidence interval, and return the figure.
 
-    def __reduce__(self) -> tuple[Any, ...]:
+        intercept: draw the intercept too.
+        ax: the axes to draw on, in place of a new figure.
+        """
+        return plot_coefficients(self._inference, level, intercept, ax)
+
+    def __reduce__(self) -> tuple[type["Model"], tuple[Estimate]]:
         """A pickle carries the columns that the fit read, and no others."""
-        inference, sample = self._inference, self._inference.fit.sample
-        fit = inference.fit.with_source(sample.source.only(sample.plan.columns))
-        options = self._options._replace(env=fit.design.env.as_given())
-        return Model, (Estimate(Inference(fit, inference.covariance), options),)
+        return Model, (with_used_columns(self._estimate),)
 
     def __copy__(self) -> "Model":
         return self
 
-    def __deepcopy__(self, memo: dict[int, Any]) -> "Model":
+    def __deepcopy__(self, memo: dict[int, object]) -> "Model":
         return self
 
     def __repr__(self) -> str:
-        return to_text(summary.overview(self._inference))
+        return to_text(overview(self._inference))
 
     def _repr_html_(self) -> str:
-        return to_html(summary.overview(self._inference))
+        return to_html(overview(self._inference))
 
     @property
     def __maketables_coef_table__(self) -> pd.DataFrame:
-        return maketables_coefficients(self._inference)
+        return maketables.coefficient_table(self._inference)
 
-    def __maketables_stat__(self, key: str) -> Any:
-        return maketables_statistic(self._inference, key)
+    def __maketables_stat__(self, key: str) -> float | str | None:
+        return maketables.statistic(self._inference, key)
 
     @property
     def __maketables_depvar__(self) -> str:
         return self._inference.fit.design.formula.response.text
 
     @property
-    def __maketables_vcov_info__(self) -> dict[str, Any]:
-        clusters = "+".join(term.label for term in self._inference.fit.sample.side_columns.clusters)
-        return {"vcov_type": self._inference.covariance.choice.kind, "clustervar": clusters or None}
+    def __maketables_vcov_info__(self) -> dict[str, str | None]:
+        return maketables.covariance_info(self._inference)
 
     __maketables_fixef_string__ = None
     __maketables_var_labels__ = None

@@ -1,20 +1,21 @@
 """A scikit-learn estimator that takes the right-hand side of a formula."""
 
-from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
+from linmod.arguments import Env, Frame
 from linmod.arrays import Floats
 from linmod.data.memory import MemorySource, snapshot
 from linmod.errors import FormulaError, require
 from linmod.estimation.driver import estimate
-from linmod.estimation.options import Estimate, Options
+from linmod.estimation.options import Options
 from linmod.formula.syntax import Name
 from linmod.formula.terms import parse_formula
-from linmod.inference.inference import Inference
 from linmod.model import Model
+from linmod.pickling import without_rows
 
 if not TYPE_CHECKING:
     require("sklearn", "sklearn")
@@ -23,6 +24,7 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_array, check_consistent_length, check_is_fitted, column_or_1d, validate_data
 
 _RESPONSE = "(y)"
+"""The name under which y joins the features. The brackets keep it apart from a feature called y."""
 
 
 class FormulaRegressor(RegressorMixin, BaseEstimator):
@@ -32,12 +34,16 @@ class FormulaRegressor(RegressorMixin, BaseEstimator):
     After `fit`, `model_` is the `linmod.Model`. A pickle of the estimator holds no rows of data.
     """
 
-    def __init__(self, formula: str | None = None, *, env: Mapping[str, Any] | None = None) -> None:
+    def __init__(self, formula: str | None = None, *, env: Env | None = None) -> None:
         self.formula = formula
         self.env = env
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> "FormulaRegressor":
-        """Fit to X and y. As elsewhere in scikit-learn, missing values are refused."""
+    def fit(self, X: Frame | ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> "FormulaRegressor":
+        """Fit the model, and return this estimator. As elsewhere in scikit-learn, missing values are refused.
+
+        X: a frame or a two-dimensional array of features.
+        y, sample_weight: the response and the weight of each row of X, in order.
+        """
         if y is None:
             raise ValueError("FormulaRegressor requires y to be passed, but the target y is None.")
         table = self._table(X, reset=True)
@@ -52,7 +58,9 @@ class FormulaRegressor(RegressorMixin, BaseEstimator):
         assert frame is not None
         source = MemorySource(frame)
         weights = None if sample_weight is None else np.asarray(sample_weight)
-        options = Options(weights, None, "raise", "classical", None, None, self.env or {})
+        options = Options(
+            weights, subset=None, missing="raise", vcov="classical", cluster=None, lags=None, env=self.env or {}
+        )
         formula = parse_formula(f"`{_RESPONSE}` ~ {right}", source.dot_names)
         self.model_ = Model(estimate(formula.text, source.attach(_RESPONSE, response), options, dot=formula.dot))
         self.intercept_ = float(self.model_.coef.iloc[0]) if formula.intercept else 0.0
@@ -67,7 +75,8 @@ class FormulaRegressor(RegressorMixin, BaseEstimator):
         """
         if not hasattr(self, "model_"):
             raise AttributeError("coef_ exists only after fit.")
-        design, coef = self.model_._inference.fit.design, self.model_.coef.fillna(0.0)
+        design = self.model_._inference.fit.design
+        coef = self.model_.coef.fillna(0.0)
         slopes = dict.fromkeys(self._feature_columns, 0.0)
         for term, columns in zip(design.formula.terms, design.coding.term_columns):
             node = design.formula.variables[term[0]]
@@ -83,18 +92,16 @@ class FormulaRegressor(RegressorMixin, BaseEstimator):
         """Estimators are pickled to be shared and deployed, so the training set stays behind."""
         state = dict(super().__getstate__())
         if "model_" in state:
-            inference = self.model_._inference
-            state["model_"] = Model(
-                Estimate(Inference(inference.fit.without_rows(), inference.covariance), self.model_._options)
-            )
+            state["model_"] = Model(without_rows(self.model_._estimate))
         return state
 
-    def predict(self, X: Any) -> Floats:
+    def predict(self, X: Frame | ArrayLike) -> Floats:
         """A prediction for each row; NaN where a frame's row is incomplete, or the fit cannot estimate it."""
         check_is_fitted(self)
         return self.model_.predict(self._table(X, reset=False)).to_numpy(copy=True)
 
-    def _table(self, X: Any, reset: bool) -> Any:
+    def _table(self, X: Any, reset: bool) -> Frame:
+        """X with named columns. A frame passes unconverted, so that its text and categories can be factors."""
         if hasattr(X, "columns") and all(isinstance(name, str) for name in X.columns):
             return validate_data(self, X, reset=reset, skip_check_array=True)
         array = validate_data(self, X, reset=reset, dtype=np.float64)

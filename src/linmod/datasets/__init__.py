@@ -38,13 +38,17 @@ def names() -> list[str]:
 
 def describe(name: str) -> str:
     """What a data set holds, and whom to credit."""
-    if name not in _DESCRIPTIONS:
-        raise DataError(f"There is no bundled data set {name!r}. {suggestion(str(name), _DESCRIPTIONS)}")
+    _check_name(name)
     return _DESCRIPTIONS[name]
 
 
 def load(name: str) -> pd.DataFrame:
     """A fresh copy of a data set: "wages", "longley", "phillips", "teeth" or "penguins"."""
-    describe(name)
+    _check_name(name)
     with (files(__name__) / f"{name}.csv").open("rb") as file:
         return pd.read_csv(file)
+
+
+def _check_name(name: str) -> None:
+    if name not in _DESCRIPTIONS:
+        raise DataError(f"There is no bundled data set {name!r}. {suggestion(str(name), _DESCRIPTIONS)}")

@@ -18,12 +18,16 @@ from linmod.linalg.solution import Solution, solve
 from linmod.linalg.triangle import Triangle
 from linmod.sample.sample import Auxiliary, Batch, Sample
 
+_BLOCKS_PER_BATCH = 16
+"""A batch's added columns are made all at once, so its height is bounded by this many cache-sized blocks."""
+
 
 class NotApplicableError(LinmodError):
     """The test has no meaning for this model."""
 
 
 def testable(model: Fitted) -> Inference:
+    """The model's inference, provided that it has residuals to examine."""
     inference = inference_of(model)
     fit = inference.fit
     if not fit.is_testable or fit.is_perfect:
@@ -36,19 +40,22 @@ def augmented(fit: Fit, added: int, make_rows: Callable[[Batch], Rows]) -> Sampl
     roles = fit.qr.roles
     check_width(roles.design_width + added, fit.design.formula, "This test")
     layout = fit.sample.layout.with_inputs(added, roles.width - roles.design_width)
-    return replace(fit.sample.in_blocks_of(16 * block_height(added)), auxiliary=Auxiliary(make_rows, layout))
+    return replace(
+        fit.sample.in_blocks_of(_BLOCKS_PER_BATCH * block_height(added)), auxiliary=Auxiliary(make_rows, layout)
+    )
 
 
 def solve_augmented(qr: Factorisation, triangle: Triangle) -> Solution:
     """Solve the regression of an `augmented` sample, in which the model's aliased columns stay aliased."""
-    count, added = qr.roles.design_width, len(triangle.shift) - qr.roles.width
-    rounding = None if qr.rounding is None else np.insert(qr.rounding, [count] * added, 0, axis=1)
-    return solve(factorise(triangle, qr.roles.with_design_width(count + added), aliased=qr.aliased, rounding=rounding))
+    width = qr.roles.design_width
+    added = len(triangle.shift) - qr.roles.width
+    rounding = None if qr.rounding is None else np.insert(qr.rounding, [width] * added, 0, axis=1)
+    roles = qr.roles.with_design_width(width + added)
+    return solve(factorise(triangle, roles, aliased=qr.aliased, rounding=rounding))
 
 
 def chi_squared_test(name: str, null: str, statistic: float, df: int, method: str = "") -> TestResult:
     if df < 1:
         raise NotApplicableError(f"The {name} has nothing to test: the model has no column that varies. Add a term.")
-    return TestResult(
-        name, null, float(statistic), float(special.chdtrc(df, statistic)), chi_squared(df), method=method
-    )
+    p_value = float(special.chdtrc(df, statistic))
+    return TestResult(name, null, float(statistic), p_value, chi_squared(df), method=method)

@@ -8,50 +8,57 @@ from scipy.linalg import svdvals
 from linmod.arrays import Floats
 from linmod.display.table import Table, titled
 from linmod.inference.inference import Fitted, inference_of
+from linmod.linalg.factorisation import Factorisation
 from linmod.linalg.triangle import householder, norms
+
+_LARGEST_EXPONENT = 709.0
+"""exp overflows just above this. Capping there keeps inf for terms that really are aliased."""
 
 
 def vif(model: Fitted) -> Table:
-    """Variance inflation by term: Fox and Monette's `gvif`, which for one column is the usual VIF.
+    """Variance inflation factors, with a row for each term.
 
-    `adjusted` is gvif^(1/2df), the factor by which collinearity widens the term's intervals.
+    gvif: Fox and Monette's generalised VIF, the usual VIF for a term of one column; inf if a column is aliased.
+    df: the term's number of columns.
+    adjusted: gvif^(1/2df), the factor by which collinearity widens the term's intervals.
     """
     fit = inference_of(model).fit
-    solution, start = fit.solution, int(fit.qr.roles.has_intercept)
-    rows = []
-    for columns in fit.design.coding.term_columns:
-        own = np.isin(solution.qr.kept, columns).nonzero()[0]
-        log_gvif = math.inf
-        if len(own) == len(columns):
-            log_gvif = _log_volume(solution.qr.coordinates[start:, solution.qr.kept[own]]) + _log_volume(
-                solution.qr.inverse[own].T
-            )
-        rows.append(
-            (
-                np.exp(min(log_gvif, 709.0)) if log_gvif < math.inf else math.inf,
-                len(columns),
-                math.exp(log_gvif / (2 * len(columns))),
-            )
-        )
-    gvif, df, adjusted = np.array(rows).reshape(-1, 3).T
-    notes = [
-        "" if start else "Uncentred, since the model has no intercept.",
-        "inf marks a term with an aliased column." * bool(solution.qr.aliased.size),
-    ]
-    columns_by_name = {"gvif": gvif, "df": df.astype(int), "adjusted": adjusted}
-    return titled(columns_by_name, "Variance inflation factors", *notes, index=list(fit.design.formula.term_labels))
+    terms = fit.design.coding.term_columns
+    logs = [_log_gvif(fit.qr, columns) for columns in terms]
+    table = {
+        "gvif": np.array([np.exp(min(log, _LARGEST_EXPONENT)) if log < math.inf else math.inf for log in logs]),
+        "df": np.array([len(columns) for columns in terms], int),
+        "adjusted": np.array([math.exp(log / (2 * len(columns))) for log, columns in zip(logs, terms)]),
+    }
+    notes = []
+    if not fit.qr.roles.has_intercept:
+        notes.append("Uncentred, since the model has no intercept.")
+    if fit.qr.aliased.size:
+        notes.append("inf marks a term with an aliased column.")
+    return titled(table, "Variance inflation factors", *notes, index=list(fit.design.formula.term_labels))
 
 
-def _log_volume(columns: Floats) -> float:
+def _log_gvif(qr: Factorisation, columns: range) -> float:
+    """The logarithm of det(the term's block of XᵀX) · det(its block of (XᵀX)⁻¹), with X centred on any intercept."""
+    positions = np.isin(qr.kept, columns).nonzero()[0]
+    if len(positions) < len(columns):
+        return math.inf
+    # A column's first coordinate is along the intercept, so leaving that out centres the column.
+    centred = qr.coordinates[int(qr.roles.has_intercept) :, qr.kept[positions]]
+    return _log_gram_determinant(centred) + _log_gram_determinant(qr.inverse[positions].T)
+
+
+def _log_gram_determinant(columns: Floats) -> float:
     """The logarithm of det(AᵀA)."""
     return 2 * float(np.log(np.abs(householder(np.array(columns, order="F")).diagonal())).sum())
 
 
 def condition_number(model: Fitted) -> float:
     """Belsley's condition number: of the weighted design with each column scaled to unit length. Aliasing gives inf."""
-    solution = inference_of(model).fit.solution
-    if solution.qr.aliased.size:
+    qr = inference_of(model).fit.qr
+    if qr.aliased.size:
         return math.inf
-    factor = solution.qr.triangle.unshifted()[: solution.qr.roles.design_width, : solution.qr.roles.design_width]
-    values = svdvals(factor / norms(factor))
-    return float(values[0] / values[-1])
+    width = qr.roles.design_width
+    factor = qr.triangle.unshifted()[:width, :width]
+    singular_values = svdvals(factor / norms(factor))
+    return float(singular_values[0] / singular_values[-1])

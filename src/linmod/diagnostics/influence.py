@@ -2,13 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from linmod.arrays import Floats
-from linmod.display.table import titled
+from linmod.display.table import Table, titled
 from linmod.fit.result import Fit
 from linmod.linalg.layout import multiply
 from linmod.linalg.least_squares import LEVERAGE_ONE
@@ -21,29 +20,37 @@ MEASURES = ["leverage", "std_resid", "student_resid", "cooks_d", "dffits"]
 def measurer(fit: Fit, dfbetas: bool = False) -> Callable[[Batch], Floats]:
     """A function from a batch of rows to their MEASURES, followed on request by DFBETAS for each kept column."""
     least_squares = replace(fit.least_squares, sigma=fit.sigma if fit.is_testable else np.nan)
-    qr, df, rank = fit.qr, fit.df_resid, fit.nobs - fit.df_resid
+    qr = fit.qr
+    df_resid = fit.df_resid
+    df_without_row = df_resid - 1 if df_resid > 1 else np.nan
+    parameters = fit.nobs - df_resid
+    width = len(MEASURES) + qr.rank if dfbetas else len(MEASURES)
 
     def measure(batch: Batch) -> Floats:
         rows = batch.rows
-        out = np.empty((len(MEASURES) + dfbetas * qr.rank, len(rows)))
+        # Each measure is written straight into its row of the result, to save a copy of the whole.
+        out = np.empty((width, len(rows)))
+        leverage, standardized, studentized, cooks_d, dffits = out[: len(MEASURES)]
         hat = least_squares.leverage(rows, batch.projected_leverage)
-        rest = np.where(hat > 1 - LEVERAGE_ONE, np.nan, 1 - hat)
+        # A row of leverage 1 is fitted exactly whatever its response, so its other measures are NaN.
+        complement = np.where(hat > 1 - LEVERAGE_ONE, np.nan, 1 - hat)
         with np.errstate(all="ignore"):
-            out[0] = np.where(np.isnan(rest), 1.0, hat)
-            out[1] = least_squares.scaled_residuals(rows) / np.sqrt(rest)
-            out[2] = out[1] * np.sqrt((df - 1 if df > 1 else np.nan) / (df - out[1] ** 2).clip(0))
-            out[3] = out[1] ** 2 * hat / (rest * rank)
-            out[4] = out[2] * np.sqrt(hat / rest)
+            leverage[:] = np.where(np.isnan(complement), 1.0, hat)
+            standardized[:] = least_squares.scaled_residuals(rows) / np.sqrt(complement)
+            studentized[:] = standardized * np.sqrt(df_without_row / (df_resid - standardized**2).clip(0))
+            cooks_d[:] = standardized**2 * hat / (complement * parameters)
+            dffits[:] = studentized * np.sqrt(hat / complement)
             if dfbetas:
                 units = qr.coef_directions.T / norms(qr.coef_directions, 1)
-                pulls = [multiply(least_squares.q_rows(block), units).T for block in rows.blocks(qr.roles.width)]
-                out[5:] = np.hstack(pulls) * (out[2] / np.sqrt(rest))
+                changes = [multiply(least_squares.q_rows(block), units).T for block in rows.blocks(qr.roles.width)]
+                out[len(MEASURES) :] = np.hstack(changes) * (studentized / np.sqrt(complement))
         return out.T
 
     return measure
 
 
-def influence_table(fit: Fit, dfbetas: bool) -> Any:
+def influence_table(fit: Fit, dfbetas: bool) -> Table:
+    """The measures for every used row. Those of a Dask frame stay lazy, and so have no title."""
     names = [f"dfbetas[{name}]" for name in fit.design.coding.names[fit.qr.kept]] if dfbetas else []
     measure = measurer(fit, dfbetas)
     table = fit.sample.tabulate(measure, MEASURES + names)

@@ -4,7 +4,6 @@ import math
 from dataclasses import replace
 from functools import partial
 from operator import add
-from typing import Any
 
 import numpy as np
 from numpy.polynomial.polynomial import polyval
@@ -19,10 +18,17 @@ from linmod.linalg.rows import Rows
 
 _NULL = "the errors are normal"
 MAX_SHAPIRO_ROWS = 5000
+"""Royston fitted his approximation to the distribution of W for samples up to this size."""
+_MIN_SHAPIRO_ROWS = 4
+"""The smallest sample that the same approximation covers."""
+_SMALL_SAMPLE_BELOW = 12
+"""Smaller samples have a transformation and polynomials of their own."""
+_W_RANGE = (0.5, 1 - 1e-12)
+"""Where to search for a critical value. It stops short of 1, where log(1 − W) is infinite."""
 
 
 def jarque_bera(model: Fitted) -> TestResult:
-    """n/6·(skewness² + (kurtosis − 3)²/4), a large-sample test."""
+    """Jarque and Bera's large-sample test of normal errors: n/6·(skewness² + (kurtosis − 3)²/4), against χ²(2)."""
     fit = testable(model).fit
     least_squares = fit.least_squares
 
@@ -47,27 +53,25 @@ def shapiro_wilk(model: Fitted) -> TestResult:
     if fit.nobs > MAX_SHAPIRO_ROWS:
         result = jarque_bera(model)
         return replace(result, method=f"In place of Shapiro-Wilk, which takes at most 5,000 rows. {result.method}")
-    if fit.nobs < 4:
+    if fit.nobs < _MIN_SHAPIRO_ROWS:
         raise NotApplicableError("The Shapiro-Wilk test needs at least 4 rows. Use more.")
-    from scipy.stats import shapiro
+    from scipy.stats import shapiro  # slow to import, so it waits until it is needed
 
     least_squares = fit.least_squares
     values = np.concatenate(fit.sample.reduce_rows(lambda rows: [least_squares.scaled_residuals(rows)], add))
     statistic, p_value = shapiro(values)
-    distribution = from_cdf("W", partial(_shapiro_cdf, fit.nobs), 0.5, 1 - 1e-12)
+    distribution = from_cdf("W", partial(_shapiro_cdf, fit.nobs), *_W_RANGE)
     return TestResult("Shapiro-Wilk test", _NULL, float(statistic), float(p_value), distribution, "lower")
 
 
-def _shapiro_cdf(count: int, statistic: Any) -> Any:
+def _shapiro_cdf(count: int, statistic: float | Floats) -> float | Floats:
     """Royston's (1992) normalising transformation of W."""
     with np.errstate(all="ignore"):
         value = np.log1p(-statistic)
-        if count < 12:
+        if count < _SMALL_SAMPLE_BELOW:
             value = -np.log(np.maximum(0.459 * count - 2.273 - value, 0))
-            mean, log_sd = (
-                polyval(count, [0.544, -0.39978, 0.025054, -6.714e-4]),
-                polyval(count, [1.3822, -0.77857, 0.062767, -0.0020322]),
-            )
+            mean = polyval(count, [0.544, -0.39978, 0.025054, -6.714e-4])
+            log_sd = polyval(count, [1.3822, -0.77857, 0.062767, -0.0020322])
         else:
             mean = polyval(math.log(count), [-1.5861, -0.31082, -0.083751, 0.0038915])
             log_sd = polyval(math.log(count), [-0.4803, -0.082676, 0.0030302])

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from contextlib import suppress
+from typing import NamedTuple
 
 import pandas as pd
 
@@ -15,43 +15,72 @@ from linmod.diagnostics.variance import breusch_pagan, white
 from linmod.display.numbers import percent
 from linmod.display.table import Table, titled
 from linmod.inference.distributions import check_level
-from linmod.inference.inference import Fitted
+from linmod.inference.inference import Fitted, Inference
 from linmod.inference.result import TestResult
 
 _ROBUST = "Use vcov='HC3', weights, or a log response."
 _SERIAL = "If the rows are in time order, use vcov='HAC' or add lags."
 _SHAPE = "Look for outliers, or transform the response. With many rows this matters only for prediction intervals."
 _COLLINEAR = "Centre variables that enter powers or interactions; drop or combine near-duplicates."
-_TESTS: list[tuple[Callable[[Fitted], TestResult], str]] = [
-    (reset, "Add powers or interactions, or transform a variable."),
-    (breusch_pagan, _ROBUST),
-    (white, _ROBUST),
-    (durbin_watson, _SERIAL),
-    (breusch_godfrey, _SERIAL),
-    (jarque_bera, _SHAPE),
-    (shapiro_wilk, _SHAPE),
-]
+_ALLOWED_FOR = "The covariance in use already allows for this."
+_HIGH_VIF = 10
+_HIGH_CONDITION_NUMBER = 30
+"""The textbooks' rules of thumb for harmful collinearity."""
+
+
+class _Check(NamedTuple):
+    """A row of the table."""
+
+    statistic: float
+    p_value: float
+    result: str
+    null: str
+    remedy: str
 
 
 def diagnose(model: Fitted, alpha: float) -> Table:
     check_level(alpha, "alpha")
     inference = testable(model)
-    fit, kind = inference.fit, inference.covariance.choice.kind
-    skipped = [shapiro_wilk] if fit.nobs > MAX_SHAPIRO_ROWS else []
-    handled = [_ROBUST] * (kind != "classical") + [_SERIAL] * (kind == "HAC")
-    rows = {}
-    for test, remedy in _TESTS:
-        with suppress(NotApplicableError):
-            if test not in skipped and not math.isnan((result := test(model)).p_value):
-                verdict = "rejected" if result.p_value < alpha else "not rejected"
-                advice = "The covariance in use already allows for this." if remedy in handled else remedy
-                rows[test.__name__] = (result.statistic, result.p_value, verdict, result.null, advice)
-    measures = {"vif": (vif(model)["adjusted"].max() ** 2, 10), "condition_number": (condition_number(model), 30)}
-    for name, (value, limit) in measures.items() if fit.df_model > 1 else ():
-        null = f"the columns are far from collinear (by rule of thumb, at most {limit})"
-        rows[name] = (value, math.nan, "high" if value > limit else "fine", null, _COLLINEAR)
-    table = pd.DataFrame(rows.values(), list(rows), ["statistic", "p_value", "result", "null", "remedy"])
+    fit = inference.fit
+    checks = {}
+    for test, remedy in _tests_and_remedies(inference).items():
+        try:
+            result = test(model)
+        except NotApplicableError:
+            continue
+        if not math.isnan(result.p_value):
+            verdict = "rejected" if result.p_value < alpha else "not rejected"
+            checks[test.__name__] = _Check(result.statistic, result.p_value, verdict, result.null, remedy)
+    if fit.df_model > 1:
+        # Squaring the adjusted value puts a term of several columns on the scale of the usual VIF.
+        checks["vif"] = _collinearity_check(vif(model)["adjusted"].max() ** 2, _HIGH_VIF)
+        checks["condition_number"] = _collinearity_check(condition_number(model), _HIGH_CONDITION_NUMBER)
+
     notes = [f"Tests are at the {percent(alpha)} level; a remedy applies where the result is rejected or high."]
-    return titled(
-        table, f"Diagnostics for {fit.design.formula.text}", *notes, inference.note and f"In reset: {inference.note}"
-    )
+    if inference.note:
+        notes.append(f"In reset: {inference.note}")
+    table = pd.DataFrame(checks.values(), list(checks), list(_Check._fields))
+    return titled(table, f"Diagnostics for {fit.design.formula.text}", *notes)
+
+
+def _tests_and_remedies(inference: Inference) -> dict[Callable[[Fitted], TestResult], str]:
+    kind = inference.covariance.choice.kind
+    for_variance = _ROBUST if kind == "classical" else _ALLOWED_FOR
+    for_correlation = _ALLOWED_FOR if kind == "HAC" else _SERIAL
+    remedies: dict[Callable[[Fitted], TestResult], str] = {
+        reset: "Add powers or interactions, or transform a variable.",
+        breusch_pagan: for_variance,
+        white: for_variance,
+        durbin_watson: for_correlation,
+        breusch_godfrey: for_correlation,
+        jarque_bera: _SHAPE,
+    }
+    # With more rows, shapiro_wilk would only repeat Jarque-Bera's test.
+    if inference.fit.nobs <= MAX_SHAPIRO_ROWS:
+        remedies[shapiro_wilk] = _SHAPE
+    return remedies
+
+
+def _collinearity_check(value: float, limit: int) -> _Check:
+    null = f"the columns are far from collinear (by rule of thumb, at most {limit})"
+    return _Check(value, math.nan, "high" if value > limit else "fine", null, _COLLINEAR)

@@ -4,12 +4,13 @@ import math
 from dataclasses import replace
 from functools import partial
 from operator import add
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 from scipy import special
 from scipy.linalg import eigvalsh, qr
 
+from linmod.arguments import Alternative
 from linmod.arrays import Floats
 from linmod.diagnostics.auxiliary import NotApplicableError, augmented, chi_squared_test, solve_augmented, testable
 from linmod.errors import check_choice
@@ -23,19 +24,27 @@ from linmod.linalg.rows import Rows, block_height, join_rows
 from linmod.sample.sample import Batch
 
 _EXACT_BELOW = 100
+"""The exact distribution needs the eigenvalues of an n by n matrix. R's dwtest changes method at the same size."""
 _TAILS = {"two-sided": "both", "greater": "lower", "less": "upper"}
+"""Positive correlation makes the statistic small, so the alternative "greater" rejects in the lower tail."""
+_SLICE_HEIGHT = 2**16
+"""Residuals are differenced this many at a time, so that they stay in the cache."""
+_IMHOF_LOG_LIMIT = 30
+_IMHOF_POINTS = 1201
+"""The grid for Imhof's integral over log u. The integrand is smooth, and negligible beyond the limit on either side."""
 
 
 def durbin_watson_statistic(fit: Fit) -> float:
+    """Σ(eₜ − eₜ₋₁)²/Σeₜ². The residuals are scaled by σ, so the denominator is the residual degrees of freedom."""
     least_squares = fit.least_squares
 
-    def squared_steps(rows: Rows, _: int) -> float:
+    def squared_differences(rows: Rows, _: int) -> float:
         return float(np.square(np.diff(least_squares.scaled_residuals(rows))).sum())
 
-    return fit.sample.reduce_in_order(squared_steps, add, 1, 2**16) / fit.df_resid
+    return fit.sample.reduce_in_order(squared_differences, add, depth=1, height=_SLICE_HEIGHT) / fit.df_resid
 
 
-def durbin_watson(model: Fitted, alternative: str = "two-sided") -> TestResult:
+def durbin_watson(model: Fitted, alternative: Alternative = "two-sided") -> TestResult:
     """The Durbin-Watson test: exact below 100 rows, and from the exact mean and variance above.
 
     alternative: "greater" tests for positive serial correlation alone, and "less" for negative.
@@ -51,40 +60,45 @@ def durbin_watson(model: Fitted, alternative: str = "two-sided") -> TestResult:
         )
     statistic = durbin_watson_statistic(fit)
     if fit.nobs < _EXACT_BELOW:
-        cdf, method = partial(_ratio_cdf, _eigenvalues(fit)), "exact under normal errors"
+        cdf = partial(_ratio_cdf, _eigenvalues(fit))
         upper = 1 - cdf(statistic)
+        method = "exact under normal errors"
     else:
-        mean, sd = _moments(fit)
-        cdf, method = partial(_normal_cdf, mean, sd), "normal approximation"
-        upper = cdf(2 * mean - statistic)
-    lower, tail = cdf(statistic), _TAILS[alternative]
-    p_value = float({"lower": lower, "upper": upper, "both": min(1, 2 * lower, 2 * upper)}[tail])
+        mean, sd = _mean_and_sd(fit)
+        cdf = partial(_normal_cdf, mean, sd)
+        upper = cdf(2 * mean - statistic)  # by symmetry, which keeps the digits that 1 − cdf would lose
+        method = "normal approximation"
+    lower = cdf(statistic)
+    tail = _TAILS[alternative]
+    p_value = float({"lower": lower, "upper": upper, "both": min(1, 2 * float(lower), 2 * float(upper))}[tail])
     method = f"Alternative: {alternative}; {method}."
     null = "the errors have no first-order serial correlation"
     return TestResult("Durbin-Watson test", null, statistic, p_value, from_cdf("d", cdf, 0, 4), tail, method)
 
 
 def has_lagged_response(fit: Fit) -> bool:
-    formula, evaluator = fit.design.formula, fit.design.expressions.evaluator(None)
+    formula = fit.design.formula
+    evaluator = fit.design.expressions.evaluator(None)
     lagged = {name for node in formula.variables if evaluator.lookback(node) for name in evaluator.env.columns_in(node)}
     return not lagged.isdisjoint(evaluator.env.columns_in(formula.response))
 
 
-def _normal_cdf(mean: float, sd: float, x: Any) -> Any:
+def _normal_cdf(mean: float, sd: float, x: float | Floats) -> float | Floats:
     return special.ndtr((x - mean) / sd)
 
 
 def _eigenvalues(fit: Fit) -> Floats:
-    """The statistic is distributed as Σλz²/Σz² over these."""
+    """The λ for which the statistic is distributed as Σλz²/Σz², where the z are independent standard normals."""
     least_squares = fit.least_squares
-    fitted = np.vstack(fit.sample.reduce_rows(lambda rows: [least_squares.q_rows(rows)], add))
-    steps = np.diff(qr(fitted)[0][:, fit.qr.rank :], axis=0)
-    return eigvalsh(steps.T @ steps)
+    model_basis = np.vstack(fit.sample.reduce_rows(lambda rows: [least_squares.q_rows(rows)], add))
+    residual_basis = qr(model_basis)[0][:, fit.qr.rank :]
+    differences = np.diff(residual_basis, axis=0)
+    return eigvalsh(differences.T @ differences)
 
 
-def _ratio_cdf(eigenvalues: Floats, x: Any) -> Any:
+def _ratio_cdf(eigenvalues: Floats, x: float | Floats) -> float | Floats:
     """P(Σ(λ − x)z² < 0), by Imhof's integral on a logarithmic grid."""
-    logs, step = np.linspace(-30, 30, 1201, retstep=True)
+    logs, step = np.linspace(-_IMHOF_LOG_LIMIT, _IMHOF_LOG_LIMIT, _IMHOF_POINTS, retstep=True)
 
     def at(point: float) -> float:
         scaled = np.outer(np.exp(logs), eigenvalues - point)
@@ -94,34 +108,55 @@ def _ratio_cdf(eigenvalues: Floats, x: Any) -> Any:
     return np.vectorize(at)(x).clip(0, 1)
 
 
-def _moments(fit: Fit) -> tuple[float, float]:
-    """Durbin and Watson's (1950) mean and standard deviation, from the first differences D of Q."""
+class _DifferenceProducts(NamedTuple):
+    """Sums over the rows of D, the first differences of the design's orthonormal basis Q."""
+
+    gram: Floats
+    """DᵀD."""
+    adjacent: float
+    """The sum of each row's inner product with the row before it."""
+
+    def merge(self, other: "_DifferenceProducts") -> "_DifferenceProducts":
+        return _DifferenceProducts(self.gram + other.gram, self.adjacent + other.adjacent)
+
+
+def _mean_and_sd(fit: Fit) -> tuple[float, float]:
+    """The statistic's exact mean and standard deviation under the null (Durbin and Watson, 1950).
+
+    With eᵀAe the sum of squared differences and M = I − QQᵀ, they follow from the traces of MA and (MA)².
+    """
     least_squares = fit.least_squares
 
-    def products(rows: Rows, earlier: int) -> tuple[Floats, float]:
-        steps = np.diff(least_squares.q_rows(rows), axis=0)
-        own = steps[max(0, earlier - 1) :]
-        return multiply(own.T, own), np.einsum("ij,ij", steps[1:], steps[:-1])
+    def products(rows: Rows, earlier: int) -> _DifferenceProducts:
+        differences = np.diff(least_squares.q_rows(rows), axis=0)
+        # A difference between two earlier rows is needed as a neighbour, but its square has been counted already.
+        new = differences[max(0, earlier - 1) :]
+        return _DifferenceProducts(multiply(new.T, new), np.einsum("ij,ij", differences[1:], differences[:-1]))
 
-    gram, adjacent = fit.sample.reduce_in_order(
-        products, lambda a, b: (a[0] + b[0], a[1] + b[1]), 2, block_height(fit.sample.layout.width)
-    )
-    first = 2 * (fit.nobs - 1) - gram.trace()
-    second = 2 * (3 * fit.nobs - 4) - 4 * (gram.trace() - adjacent) + np.square(gram).sum()
-    mean = first / fit.df_resid
-    return mean, math.sqrt(2 * (second - first * mean) / (fit.df_resid * (fit.df_resid + 2)))
+    height = block_height(fit.sample.layout.width)
+    gram, adjacent = fit.sample.reduce_in_order(products, _DifferenceProducts.merge, depth=2, height=height)
+    trace = 2 * (fit.nobs - 1) - gram.trace()
+    trace_of_square = 2 * (3 * fit.nobs - 4) - 4 * (gram.trace() - adjacent) + np.square(gram).sum()
+    mean = trace / fit.df_resid
+    variance = 2 * (trace_of_square - trace * mean) / (fit.df_resid * (fit.df_resid + 2))
+    return mean, math.sqrt(variance)
 
 
 def breusch_godfrey(model: Fitted, lags: int = 1) -> TestResult:
-    """n·R² from regressing the residuals on the model's columns and their own lags, which start at zero."""
+    """The Breusch-Godfrey test of serial correlation up to the order `lags`. It allows for a lagged response.
+
+    The statistic is n·R² from regressing the residuals on the model's columns and their own lags, which start at zero.
+    """
     fit = testable(model).fit
     if not isinstance(lags, int | np.integer) or not 0 < lags < fit.df_resid:
         raise NotApplicableError(f"lags must be a whole number from 1 to {fit.df_resid - 1:,}, below the residual df.")
     least_squares = fit.least_squares
 
     def make_rows(batch: Batch) -> Rows:
-        rows, history = batch.rows, batch.earlier_rows
+        rows = batch.rows
+        history = batch.earlier_rows
         values = least_squares.scaled_residuals(rows if history is None else join_rows([history, rows]))
+        # The residuals already carry √w, and the regression will apply it again, so it is divided out here.
         roots = 1.0 if rows.weights is None else np.sqrt(rows.weights)
         lagged = [shifted(values, lag, 0.0)[-len(rows) :] / roots for lag in range(lags + 1)]
         return rows.with_response(lagged[0]).with_inputs(lagged[1:])

@@ -1,13 +1,14 @@
 """Tests of functional form and of stability. Those that add columns use the model's own covariance."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 from scipy import special
 
-from linmod.arrays import Floats
+from linmod.arguments import Data, Env
+from linmod.arrays import Bools
 from linmod.data.opening import open_source
 from linmod.diagnostics.auxiliary import NotApplicableError, augmented, solve_augmented, testable
 from linmod.errors import DataError, LinmodError
@@ -26,12 +27,15 @@ from linmod.sample.learning import learn
 from linmod.sample.row_filter import RowFilter
 from linmod.sample.sample import Batch, Sample
 
+_MAX_DEGREE = 10
+"""Higher powers of the fitted values are so nearly collinear that they add little but rounding error."""
+
 
 def reset(model: Fitted, degree: int = 3) -> TestResult:
     """Ramsey's RESET: the F test of adding the fitted values' powers from 2 to `degree`."""
     inference = testable(model)
-    if not isinstance(degree, int) or not 2 <= degree <= 10:
-        raise LinmodError("degree must be a whole number from 2 to 10.")
+    if not isinstance(degree, int) or not 2 <= degree <= _MAX_DEGREE:
+        raise LinmodError(f"degree must be a whole number from 2 to {_MAX_DEGREE}.")
     fit = inference.fit
     least_squares = fit.least_squares
     # Centring leaves the test as it is where the model spans a constant, and keeps the powers from being collinear.
@@ -52,18 +56,30 @@ def reset(model: Fitted, degree: int = 3) -> TestResult:
     return inference.f_test("RESET test", "powers of the fitted values add nothing", wald)
 
 
-def chow(model: Fitted, split: str | int) -> TestResult:
-    """Chow's test that two regimes share their coefficients.
+class _Regimes(NamedTuple):
+    """How Chow's test divides the rows."""
 
-    `split` is a condition such as "year >= 1990", or the data's row position, from 0, where the second regime starts.
+    sample: Sample
+    """The fitted rows, with any further columns that the division reads."""
+    is_second: Callable[[Batch], Bools]
+    """Which of a batch's rows are in the second regime."""
+
+
+def chow(model: Fitted, split: str | int) -> TestResult:
+    """Chow's test that two regimes share their coefficients: an F test, under the model's covariance.
+
+    split: a condition such as "year >= 1990", or the data's row position, from 0, where the second regime starts.
     """
     inference = testable(model)
     fit = inference.fit
     least_squares = fit.least_squares
-    sample, regime = _regime(fit, split, model._options.env)
+    if isinstance(split, str):
+        sample, is_second = _split_by_condition(fit, split, model._options.env)
+    else:
+        sample, is_second = _split_by_position(fit, split)
 
     def make_rows(batch: Batch) -> Rows:
-        columns = least_squares.kept_columns(batch.rows) * regime(batch)
+        columns = least_squares.kept_columns(batch.rows) * is_second(batch)
         return batch.rows.with_inputs(columns)
 
     wald = _test_added(inference, augmented(replace(fit, sample=sample), fit.qr.rank, make_rows))
@@ -76,56 +92,64 @@ def chow(model: Fitted, split: str | int) -> TestResult:
     return inference.f_test("Chow test", f"the coefficients are the same {where}", wald)
 
 
-def _regime(fit: Fit, split: str | int, env: Mapping[str, Any]) -> tuple[Sample, Callable[[Batch], Floats]]:
-    source = fit.sample.source
-    if isinstance(split, int | np.integer) and source.has_positions:
-        return fit.sample, lambda b: b.observed.used(b.observed.block.start + np.arange(len(b.observed.block)) >= split)
-    if not isinstance(split, str):
+def _split_by_position(fit: Fit, position: int) -> _Regimes:
+    if not isinstance(position, int | np.integer) or not fit.sample.source.has_positions:
         raise LinmodError(
             "split must be a condition such as 'year >= 1990'; a row position needs data in memory or files."
         )
+
+    def is_second(batch: Batch) -> Bools:
+        block = batch.observed.block
+        return batch.observed.used(block.start + np.arange(len(block)) >= position)
+
+    return _Regimes(fit.sample, is_second)
+
+
+def _split_by_condition(fit: Fit, text: str, env: Env) -> _Regimes:
+    # The condition is bound as the subset of a model with no terms, so that it may use all that a subset can.
     response_only = parse_formula(f"{fit.design.formula.response.text} ~ 1")
-    recipe, source = bind_recipe(response_only, source, RowOptions(subset=split, env=env))
+    recipe, source = bind_recipe(response_only, fit.sample.source, RowOptions(subset=text, env=env))
     row_filter = learn(recipe, source).row_filter
     condition = row_filter.subset
     assert condition is not None
 
-    def regime(batch: Batch) -> Any:
+    def is_second(batch: Batch) -> Bools:
         block = batch.observed.block
         value = row_filter.subset_expression.evaluator(block).value(condition)
         if not is_logical(value) or batch.observed.used(is_missing(value)).any():
             message = "split must be true or false for every fitted row, as 'year >= 1990' or 'female == 1' is."
             raise DataError(condition.span.annotate(message))
-        return batch.observed.used(row_filter.selected(block))
+        selected = row_filter.selected(block)
+        assert selected is not None
+        return batch.observed.used(selected)
 
-    return replace(fit.sample, source=source).reading(recipe.plan.columns, recipe.plan.lookback), regime
+    sample = replace(fit.sample, source=source).reading(recipe.plan.columns, recipe.plan.lookback)
+    return _Regimes(sample, is_second)
 
 
 def _test_added(inference: Inference, sample: Sample) -> Wald:
-    count = inference.fit.qr.roles.design_width
+    """The Wald test that the columns which an `augmented` sample adds have no effect."""
     solution = solve_augmented(inference.fit.qr, sample.triangle())
     larger = replace(inference.fit, sample=sample, solution=solution)
     tested = Inference(larger, estimate_covariance(larger, inference.covariance.choice))
-    return tested.wald(np.eye(solution.qr.rank)[:, solution.qr.kept >= count])
+    is_added = solution.qr.kept >= inference.fit.qr.roles.design_width
+    return tested.wald(np.eye(solution.qr.rank)[:, is_added])
 
 
-def forecast_test(model: Fitted, newdata: Any) -> TestResult:
-    """Chow's predictive test that new rows, with their responses, follow the fitted model. `subset` does not apply."""
+def forecast_test(model: Fitted, newdata: Data) -> TestResult:
+    """Chow's predictive F test that new rows follow the fitted model. It needs the classical covariance.
+
+    newdata: the new rows, with their responses. The fit's `subset` does not apply to them.
+    """
     inference = testable(model)
     fit = inference.fit
     if inference.covariance.meat is not None:
         raise LinmodError("The forecast test assumes one error variance. Apply it to model.update(vcov='classical').")
-    # The subset chose the rows to fit, often by date, and does not apply to the rows to forecast.
-    sample, env = fit.sample, fit.design.env
-    if is_array_option(sample.row_filter.weights):
+    if is_array_option(fit.sample.row_filter.weights):
         raise LinmodError("The new rows need weights, and the fit's were an array. Fit with weights= naming a column.")
-    weights, nothing = sample.row_filter.weights_expression, Expressions((), env)
-    columns = tuple(env.columns_in(*fit.design.right_side, fit.design.formula.response, *weights.roots))
-    every_row = replace(
-        sample, row_filter=RowFilter(nothing, weights, nothing), plan=sample.plan._replace(columns=columns)
-    )
-    source = open_source(newdata, lambda: columns, env.column_types)
-    joined = extend_fit(replace(fit, sample=every_row), source, "drop")
+    sample = _without_subset(fit)
+    source = open_source(newdata, lambda: sample.plan.columns, fit.design.env.column_types)
+    joined = extend_fit(replace(fit, sample=sample), source, "drop")
     df = joined.df_resid - fit.df_resid
     if df < 1:
         raise DataError("The new data has no complete row that the model can forecast. Check its missing values.")
@@ -133,3 +157,13 @@ def forecast_test(model: Fitted, newdata: Any) -> TestResult:
     p_value = float(special.fdtrc(df, fit.df_resid, statistic))
     null = "the new rows follow the fitted model"
     return TestResult("Chow forecast test", null, statistic, p_value, f_distribution(df, fit.df_resid))
+
+
+def _without_subset(fit: Fit) -> Sample:
+    """The subset chose the rows to fit, often by date, so it must not be applied to the rows to forecast."""
+    env = fit.design.env
+    weights = fit.sample.row_filter.weights_expression
+    nothing = Expressions((), env)
+    columns = tuple(env.columns_in(*fit.design.right_side, fit.design.formula.response, *weights.roots))
+    plan = fit.sample.plan._replace(columns=columns)
+    return replace(fit.sample, row_filter=RowFilter(nothing, weights, nothing), plan=plan)

@@ -1,5 +1,7 @@
 """Tests for heteroskedasticity: n·R² from regressing the squared residuals on something."""
 
+from itertools import combinations_with_replacement
+
 import numpy as np
 
 from linmod.arrays import Floats
@@ -17,38 +19,54 @@ from linmod.sample.sample import Batch, Sample
 
 _NULL = "the errors have constant variance"
 _MOST_WHITE_COLUMNS = 400
+"""The products grow as the square of the model's width, and the cost of their regression as the square of that."""
+_NO_VARIATION = 1e-20
+"""The squared residuals are scaled to average about 1, so a variance this small among them is rounding error."""
 
 
 def breusch_pagan(model: Fitted) -> TestResult:
-    """Koenker's studentized Breusch-Pagan test, on a constant and the model's columns."""
+    """Koenker's studentized Breusch-Pagan test: n·R² of the squared residuals on a constant and the model's columns."""
     fit = testable(model).fit
     return _n_r_squared("Breusch-Pagan test", fit, _regress_squares(fit, []), "Koenker's studentized form.")
 
 
 def white(model: Fitted, special: bool = False) -> TestResult:
-    """White's test, on the columns and their products; or its special form, on the fitted value and its square."""
+    """White's test of constant variance: n·R² of the squared residuals on the columns, their squares and products.
+
+    special: regress on the fitted value and its square instead. This form is also used where the products would bring
+        the regression to 400 columns, or to as many columns as there are rows.
+    """
     fit = testable(model).fit
+    method = "Special form, on the fitted value and its square."
+    if not special:
+        columns = fit.qr.kept[int(fit.qr.roles.has_intercept) :].tolist()
+        product_count = len(columns) * (len(columns) + 1) // 2
+        if product_count + fit.qr.rank < min(_MOST_WHITE_COLUMNS, fit.nobs):
+            pairs = list(combinations_with_replacement(columns, 2))
+            return _n_r_squared("White test", fit, _regress_squares(fit, pairs), "With squares and cross products.")
+        method += " The cross products would be too many."
+    return _n_r_squared("White test", fit, _regress_squares_on_fitted(fit), method)
+
+
+def _regress_squares_on_fitted(fit: Fit) -> Solution:
+    """The squared residuals on a constant, the fitted value and its square."""
     least_squares = fit.least_squares
-    columns = fit.qr.kept[int(fit.qr.roles.has_intercept) :].tolist()
-    count = len(columns) * (len(columns) + 1) // 2
-    if not special and count + fit.qr.rank < min(_MOST_WHITE_COLUMNS, fit.nobs):
-        pairs = [(first, second) for first in columns for second in columns if first <= second]
-        return _n_r_squared("White test", fit, _regress_squares(fit, pairs), "With squares and cross products.")
-    centre, scale = (moment[fit.solution.column] for moment in fit.column_moments())
+    # Standardising the fitted value leaves R² as it is, and keeps the value and its square from being collinear.
+    means, deviations = fit.column_moments()
+    centre = means[fit.solution.column]
+    scale = deviations[fit.solution.column]
 
     def triangle(rows: Rows) -> Triangle:
         fitted = (least_squares.fitted(rows) - centre) / scale
         squares = np.square(least_squares.scaled_residuals(rows))
         return reduce_rows(identity_layout(4), Rows([rows.constant, fitted, fitted * fitted, squares]))
 
-    method = "Special form, on the fitted value and its square."
-    if not special:
-        method += " The cross products would be too many."
     qr = factorise(fit.sample.reduce_rows(triangle, Triangle.merge), ColumnRoles(3, has_intercept=True))
-    return _n_r_squared("White test", fit, solve(qr), method)
+    return solve(qr)
 
 
 def _with_products(fit: Fit, pairs: list[tuple[int, int]]) -> Sample:
+    """The unweighted sample whose response is the squared residual, with the products of these pairs of columns."""
     least_squares = fit.least_squares
 
     def make_rows(batch: Batch) -> Rows:
@@ -63,36 +81,40 @@ def _with_products(fit: Fit, pairs: list[tuple[int, int]]) -> Sample:
 def _regress_squares(fit: Fit, pairs: list[tuple[int, int]]) -> Solution:
     """The squared residuals on a constant, the model's columns, and the products of these pairs of them."""
     triangle = _with_products(fit, pairs).triangle()
-    aliased, rounding = fit.qr.aliased, _rounding_with_products(fit, pairs, triangle)
+    aliased = fit.qr.aliased
+    rounding = _rounding_with_products(fit, pairs, triangle)
     roles = fit.qr.roles.with_design_width(fit.qr.roles.design_width + len(pairs))
     if not roles.has_intercept:
         # This regression always has an intercept, so the constant moves from behind the design to its front.
         order = [roles.constant, *range(roles.design_width), roles.first_response]
         triangle = Triangle(householder(triangle.factor[:, order]), triangle.shift)
-        aliased, rounding = aliased + 1, None if rounding is None else rounding[:, order]
+        aliased = aliased + 1
+        if rounding is not None:
+            rounding = rounding[:, order]
         roles = ColumnRoles(roles.design_width + 1, has_intercept=True)
     return solve(factorise(triangle, roles, aliased=aliased, rounding=rounding))
 
 
 def _rounding_with_products(fit: Fit, pairs: list[tuple[int, int]], triangle: Triangle) -> Floats | None:
     """`Factorisation.rounding` for that regression. A product has the relative errors of both its columns."""
-    solution = fit.solution
-    if solution.qr.rounding is None:
+    qr = fit.qr
+    if qr.rounding is None:
         return None
-    errors, sizes = norms(solution.qr.rounding), solution.qr.column_norms
+    errors = norms(qr.rounding)
+    sizes = qr.column_norms
     relative = np.array([errors[i] / sizes[i] + errors[j] / sizes[j] for i, j in pairs])
-    products = solution.qr.roles.design_width + np.arange(len(pairs))
+    products = qr.roles.design_width + np.arange(len(pairs))
     added = np.zeros((len(pairs), len(triangle.shift)))
     added[np.arange(len(pairs)), products] = relative * norms(triangle.factor)[products]
     # The regression is unweighted, so the errors in the model's own columns lose the scale of the weights.
-    own = solution.qr.rounding * (np.sqrt(fit.nobs) / sizes[solution.qr.roles.constant])
-    return np.vstack([np.insert(own, [solution.qr.roles.design_width] * len(pairs), 0, axis=1), added])
+    own = qr.rounding * (np.sqrt(fit.nobs) / sizes[qr.roles.constant])
+    return np.vstack([np.insert(own, [qr.roles.design_width] * len(pairs), 0, axis=1), added])
 
 
 def _n_r_squared(name: str, fit: Fit, auxiliary: Solution, method: str) -> TestResult:
     explained = float(np.square(auxiliary.effects[1:]).sum())
     total = explained + auxiliary.residual_norm**2
-    if total < 1e-20 * fit.nobs:
+    if total < _NO_VARIATION * fit.nobs:
         raise NotApplicableError(f"All residuals are of one size, so the {name} has no variation to explain.")
     statistic = fit.nobs * explained / total
     return chi_squared_test(name, _NULL, statistic, auxiliary.qr.rank - 1, method)

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
@@ -12,10 +12,33 @@ from linmod.display.document import Document
 from linmod.display.markup import Shown
 from linmod.inference.distributions import Distribution, check_level
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+_LOWER_TAIL_OMITTED = 1e-3
+_UPPER_TAIL_OMITTED = 2e-3
+"""The probability that a plot leaves out at each end. F and χ² have long upper tails, so more goes there."""
+_DENSITY_POINTS = 400
+_PEAK_QUANTILE = 0.98
+"""This quantile of the density stands for its peak, since χ² with one degree of freedom has no finite one."""
+_HEADROOM = 1.3
+"""The axes are this much taller than the peak, to leave room for the legend."""
+_LONGEST_NULL = 70
+"""The characters that fit across a plot's title."""
+
 
 @dataclass(frozen=True, repr=False)
 class TestResult(Shown):
-    """A test: its `null` hypothesis, `statistic`, `df`, `p_value` and `critical_value(alpha)`."""
+    """The outcome of a hypothesis test. Print it, `plot` it, or read its members.
+
+    name: the test's name.
+    null: the null hypothesis, as text.
+    statistic, p_value: the outcome; NaN where the test is undefined.
+    distribution: the statistic's distribution under the null, from which `df` and `critical_value` come.
+    tail: where the test rejects: "upper", "lower" or "both".
+    method: the convention or approximation in use, if there is one to state.
+    """
 
     __test__ = False  # not a pytest class, despite its name
 
@@ -25,17 +48,15 @@ class TestResult(Shown):
     p_value: float
     distribution: Distribution
     tail: str = "upper"
-    """Where the test rejects: "upper", "lower" or "both"."""
     method: str = ""
-    """The convention or approximation in use."""
 
     @property
-    def df(self) -> Any:
-        """A pair for F, a number for t and χ², and None for other statistics."""
+    def df(self) -> float | tuple[float, float] | None:
+        """The degrees of freedom: a pair for F, a number for t and χ², and None for other statistics."""
         return self.distribution.df
 
-    def critical_value(self, alpha: float = 0.05) -> Any:
-        """Where the rejection region starts; a pair (lower, upper) for a test that rejects in both tails."""
+    def critical_value(self, alpha: float = 0.05) -> float | tuple[float, float]:
+        """Where the rejection region of size `alpha` starts; a pair (lower, upper) if it lies in both tails."""
         check_level(alpha, "alpha")
         quantile = self.distribution.quantile
         if self.tail == "both":
@@ -45,8 +66,10 @@ class TestResult(Shown):
     @property
     def symbol(self) -> str:
         """The statistic's name with its degrees of freedom, such as "F(2, 522)"."""
-        inside = "" if self.df is None else f"({', '.join(map(numbers.degrees, np.atleast_1d(self.df).tolist()))})"
-        return self.distribution.symbol + inside
+        if self.df is None:
+            return self.distribution.symbol
+        degrees = ", ".join(map(numbers.degrees, np.atleast_1d(self.df).tolist()))
+        return f"{self.distribution.symbol}({degrees})"
 
     def headline(self) -> str:
         """The statistic and its p-value, on one line."""
@@ -57,29 +80,42 @@ class TestResult(Shown):
         return f"{self.symbol} = {numbers.significant(self.statistic)}, p {relation}"
 
     def _document(self, complete: bool) -> Document:
-        return Document(self.name, [f"Null hypothesis: {self.null}", self.headline(), *filter(None, [self.method])])
+        lines = [f"Null hypothesis: {self.null}", self.headline()]
+        if self.method:
+            lines.append(self.method)
+        return Document(self.name, lines)
 
-    def plot(self, alpha: float = 0.05, *, ax: Any = None) -> Any:
-        """Draw the null density, the rejection region and the statistic. Returns the figure."""
+    def plot(self, alpha: float = 0.05, *, ax: "Axes | None" = None) -> "Figure":
+        """Draw the null density, the rejection region of size `alpha` and the statistic, and return the figure.
+
+        ax: the axes to draw on, in place of a new figure.
+        """
         limits = np.atleast_1d(self.critical_value(alpha)).tolist()
-        ax, quantile = axes_or_new(ax), self.distribution.quantile
-        low, high = float(quantile(min(1e-3, alpha / 10))), float(quantile(1 - min(2e-3, alpha / 10)))
+        axes = axes_or_new(ax)
+        low = float(self.distribution.quantile(min(_LOWER_TAIL_OMITTED, alpha / 10)))
+        high = float(self.distribution.quantile(1 - min(_UPPER_TAIL_OMITTED, alpha / 10)))
         # A statistic far out would squash the density, so it is marked at the edge.
-        shown = float(np.clip(self.statistic, low - (high - low) / 2, high + (high - low) / 2))
-        edges = np.linspace(np.fmin(low, shown), np.fmax(high, shown), 401)
-        x, density = (edges[1:] + edges[:-1]) / 2, np.diff(self.distribution.cdf(edges)) / np.diff(edges)
+        margin = (high - low) / 2
+        marked = float(np.clip(self.statistic, low - margin, high + margin))
+
+        # Some distributions are known only by their CDF, so the density is its slope.
+        edges = np.linspace(np.fmin(low, marked), np.fmax(high, marked), _DENSITY_POINTS + 1)
+        x = (edges[1:] + edges[:-1]) / 2
+        density = np.diff(self.distribution.cdf(edges)) / np.diff(edges)
+        axes.plot(x, density, color=COLOURS[0], label="Density under the null")
+
         rejected = ((x <= limits[0]) & (self.tail != "upper")) | ((x >= limits[-1]) & (self.tail != "lower"))
-        ax.plot(x, density, color=COLOURS[0], label="Density under the null")
         beyond = " and ".join(numbers.significant(limit, 4) for limit in limits)
-        ax.fill_between(x, density, where=rejected, color=COLOURS[1], alpha=0.6, linewidth=0,
-                        label=f"Reject at {numbers.percent(alpha)}: beyond {beyond}")  # fmt: skip
-        ax.axvline(
-            shown,
-            color="black",
-            linestyle="--",
-            label=self.headline() + " (off the scale)" * (abs(shown - self.statistic) > 0),
-        )
-        ax.set(xlabel=self.symbol, ylabel="Density", title=literal(f"{self.name}\nNull: {self.null[:70]}"))
-        ax.set_ylim(0, 1.3 * np.nan_to_num(np.nanquantile(np.append(density, 0), 0.98)) or 1)
-        ax.legend(loc="upper right", framealpha=0.95)
-        return ax.figure
+        label = f"Reject at {numbers.percent(alpha)}: beyond {beyond}"
+        axes.fill_between(x, density, where=rejected, color=COLOURS[1], alpha=0.6, linewidth=0, label=label)
+
+        label = self.headline()
+        if abs(marked - self.statistic) > 0:
+            label += " (off the scale)"
+        axes.axvline(marked, color="black", linestyle="--", label=label)
+
+        axes.set(xlabel=self.symbol, ylabel="Density", title=literal(f"{self.name}\nNull: {self.null[:_LONGEST_NULL]}"))
+        peak = np.nan_to_num(np.nanquantile(np.append(density, 0), _PEAK_QUANTILE))
+        axes.set_ylim(0, _HEADROOM * peak or 1)
+        axes.legend(loc="upper right", framealpha=0.95)
+        return cast("Figure", axes.figure)

@@ -1,13 +1,16 @@
 """Models side by side, as a paper prints them."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from linmod.display import numbers
 from linmod.display.document import Document, Grid
 from linmod.display.markup import Shown
 from linmod.errors import LinmodError, check_choice, suggestion
 from linmod.inference.inference import Fitted, Inference, inference_of
+from linmod.report.coefficients import ANY_LEVEL, MOST_DIGITS
 from linmod.report.statistics import STATISTICS
 
 _PAPER_STARS = {0.1: "*", 0.05: "**", 0.01: "***"}
@@ -23,6 +26,13 @@ class Comparison(Shown):
         return self._table
 
 
+class _Entry(NamedTuple):
+    """What one model shows for one coefficient; blank if the model lacks it."""
+
+    estimate: str = ""
+    stderr: str = ""
+
+
 def compare(
     *models: Fitted,
     names: Sequence[str] | None = None,
@@ -35,62 +45,83 @@ def compare(
 ) -> Comparison:
     """Put models side by side, each estimate above its standard error.
 
-    names: a heading for each model. labels: new names for coefficients and responses.
-    keep: the coefficients or terms to show, in order. stats: any of `glance`'s columns.
+    names: a heading for each model.
+    labels: new names for coefficients and responses.
+    keep: the coefficients or terms to show, in order.
+    stats: any of `glance`'s columns, to show beneath the coefficients.
     stars: False, or the p-values for one, two and more stars; by default 0.1, 0.05 and 0.01.
     digits: decimals; a number that would show fewer than two digits gets more.
+    title: a heading for the table.
     """
-    fitted, labels = [inference_of(model) for model in models], labels or {}
+    fitted = [inference_of(model) for model in models]
+    labels = labels or {}
     if not fitted or (names is not None and len(names) != len(fitted)):
         raise LinmodError("compare takes one or more models, and names= one name for each.")
-    check_choice("digits", digits, range(18))
+    check_choice("digits", digits, range(MOST_DIGITS + 1))
     stats = [stats] if isinstance(stats, str) else stats
     for name in stats:
         check_choice("stats", name, STATISTICS)
-    marks = _PAPER_STARS if stars is True else {p: "*" * n for n, p in enumerate(sorted(stars or (), reverse=True), 1)}
-    cells = [_cells(model, marks, digits) for model in fitted]
+    marks = _star_marks(stars)
+    entries = [_entries(model, marks, digits) for model in fitted]
     responses = [model.fit.design.formula.response.text for model in fitted]
-    known = list(dict.fromkeys(name for column in cells for name in column))
+    known = list(dict.fromkeys(name for column in entries for name in column))
     for name in labels:
         if name not in known and name not in responses:
             raise LinmodError(f"labels= names {name!r}, which no model has. {suggestion(name, known + responses)}")
+    shown = known if keep is None else _kept(keep, known, fitted)
+
     rows = [["", *(labels.get(response, response) for response in responses)]]
-    for name in known if keep is None else _kept([keep] if isinstance(keep, str) else keep, known, fitted):
-        for line, label in enumerate((labels.get(name, name), "")):
-            rows.append([label, *(column.get(name, ("", ""))[line] for column in cells)])
+    for name in shown:
+        across = [column.get(name, _Entry()) for column in entries]
+        rows.append([labels.get(name, name), *(entry.estimate for entry in across)])
+        rows.append(["", *(entry.stderr for entry in across)])
     rules = (1, len(rows))
-    rows += [[STATISTICS[name].label, *(_statistic(name, model, digits) for model in fitted)] for name in stats]
-    header = ["", *(names or [f"({number})" for number in range(1, len(fitted) + 1)])]
-    notes = _notes(fitted, header[1:], marks, "r_squared" in stats or "adj_r_squared" in stats)
-    return Comparison(Document(title, [Grid(header, rows, "l" + "c" * len(fitted), rules=rules), *notes]))
+    for name in stats:
+        rows.append([STATISTICS[name].label, *(_statistic(name, model, digits) for model in fitted)])
+
+    headings = list(names or [f"({number})" for number in range(1, len(fitted) + 1)])
+    grid = Grid(["", *headings], rows, "l" + "c" * len(fitted), rules=rules)
+    notes = _notes(fitted, headings, marks, "r_squared" in stats or "adj_r_squared" in stats)
+    return Comparison(Document(title, [grid, *notes]))
+
+
+def _star_marks(stars: bool | Sequence[float]) -> Mapping[float, str]:
+    """The stars for a p-value below each threshold."""
+    if stars is True:
+        return _PAPER_STARS
+    thresholds = sorted(stars or (), reverse=True)
+    return {threshold: "*" * count for count, threshold in enumerate(thresholds, 1)}
 
 
 def _number(value: float, digits: int) -> str:
-    return numbers.significant(value, 2) if 0 < abs(value) < 10.0 ** (1 - digits) else numbers.fixed(value, digits)
+    """`digits` decimals, or two significant digits where that is more."""
+    if 0 < abs(value) < 10.0 ** (1 - digits):
+        return numbers.significant(value, 2)
+    return numbers.fixed(value, digits)
 
 
-def _cells(model: Inference, marks: Mapping[float, str], digits: int) -> dict[str, tuple[str, str]]:
-    columns = model.coef_columns(0.95)
-    return {
-        name: (
-            (_number(b, digits) or "aliased") + numbers.stars(p, marks),
-            f"({_number(se, digits)})" if se == se else "",
-        )
-        for name, b, se, p in zip(
-            model.fit.design.coding.names, columns["estimate"], columns["stderr"], columns["p_value"]
-        )
-    }
+def _entries(model: Inference, marks: Mapping[float, str], digits: int) -> dict[str, _Entry]:
+    columns = model.coef_columns(ANY_LEVEL)
+    names = model.fit.design.coding.names
+    entries = {}
+    for name, estimate, stderr, p_value in zip(names, columns["estimate"], columns["stderr"], columns["p_value"]):
+        starred = (_number(estimate, digits) or "aliased") + numbers.stars(p_value, marks)
+        entries[name] = _Entry(starred, "" if math.isnan(stderr) else f"({_number(stderr, digits)})")
+    return entries
 
 
 def _kept(keep: Sequence[str], known: list[str], models: list[Inference]) -> list[str]:
+    """The coefficients that `keep` names, where a term stands for its coefficients in every model."""
+    if isinstance(keep, str):
+        keep = [keep]
     chosen = []
     for name in keep:
         found = [name] if name in known else []
-        for design in (model.fit.design for model in models):
+        for model in models:
+            design = model.fit.design
             if name in design.formula.term_labels:
-                found += design.coding.names[
-                    list(design.coding.term_columns[design.formula.term_labels.index(name)])
-                ].tolist()
+                columns = design.coding.term_columns[design.formula.term_labels.index(name)]
+                found += design.coding.names[list(columns)].tolist()
         if not found:
             raise LinmodError(f"keep= names {name!r}, which no model has. {suggestion(name, known)}")
         chosen += found
@@ -99,13 +130,11 @@ def _kept(keep: Sequence[str], known: list[str], models: list[Inference]) -> lis
 
 def _statistic(name: str, model: Inference, digits: int) -> str:
     value = STATISTICS[name].of(model)
-    return (
-        numbers.p_value(value)
-        if name == "p_value"
-        else f"{value:,}"
-        if isinstance(value, int)
-        else _number(value, digits)
-    )
+    if name == "p_value":
+        return numbers.p_value(value)
+    if isinstance(value, int):
+        return f"{value:,}"
+    return _number(value, digits)
 
 
 def _notes(
@@ -113,7 +142,11 @@ def _notes(
 ) -> list[str]:
     kinds = [model.covariance.description for model in models]
     errors = kinds[0] if len(set(kinds)) == 1 else "; ".join(f"{name} {kind}" for name, kind in zip(names, kinds))
-    uncentred = [name for name, model in zip(names, models) if shows_r_squared and not model.fit.qr.spans_constant]
-    notes = [f"Standard errors in parentheses: {errors}.", numbers.star_legend(marks)]
+    notes = [f"Standard errors in parentheses: {errors}."]
+    if legend := numbers.star_legend(marks):
+        notes.append(legend)
     notes += [f"{name}: {model.two_way_note}" for name, model in zip(names, models) if model.two_way_note]
-    return list(filter(None, notes)) + [f"R² is uncentred in {', '.join(uncentred)}."] * bool(uncentred)
+    if shows_r_squared:
+        if uncentred := [name for name, model in zip(names, models) if not model.fit.qr.spans_constant]:
+            notes.append(f"R² is uncentred in {', '.join(uncentred)}.")
+    return notes

@@ -1,7 +1,8 @@
 """Drawing the data with the fitted lines, cell means or surface."""
 
+import math
 import textwrap
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
@@ -19,8 +20,20 @@ from linmod.inference.inference import Inference
 from linmod.report.scene import Scene, set_scene
 from linmod.report.thinning import MOST_POINTS, point_style
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
 _MOST_LINES = 24
 _MOST_TICKS = 40
+"""Beyond these, lines cannot be told apart, and the labels of levels overlap."""
+_MOST_LEVEL_CHARACTERS = 60
+"""Labels of this total length no longer fit side by side, and are turned upright."""
+_LINES_PER_LEGEND_COLUMN = 16
+_TITLE_WIDTH = 75
+_DODGE = 0.4
+_JITTER = 0.12
+"""How far groups are set apart, and points scattered, around a level. Levels are 1 apart, so they stay distinct."""
 _GREY = "#666666"
 _INTERVALS = {
     None: [],
@@ -32,94 +45,145 @@ _BAND_ALPHA = {"confidence": 0.25, "prediction": 0.1}
 _BAR_WIDTH = {"confidence": 2.0, "prediction": 0.8}
 
 
-def plot_fit(inference: Inference, x: Names, by: Names, interval: str | None, at: At, level: float, ax: Any) -> Any:
+def plot_fit(
+    inference: Inference, x: Names, by: Names, interval: str | None, at: At, level: float, ax: "Axes | None"
+) -> "Figure":
     check_choice("interval", interval, _INTERVALS)
     check_level(level)
-    fit, kinds = inference.fit, _INTERVALS[interval]
-    if "prediction" in kinds and fit.sample.row_filter.weights is not None:
+    kinds = _INTERVALS[interval]
+    if "prediction" in kinds and inference.fit.sample.row_filter.weights is not None:
         raise LinmodError("A weighted fit has no one prediction band. Use interval='confidence', or predict(weights=).")
     scene = set_scene(inference, x, by, at)
     if len(scene.group_labels()) > _MOST_LINES:
         remedy = f"Choose some levels with at={{{scene.groups[0]!r}: [...]}}."
         raise LinmodError(f"by= gives over {_MOST_LINES} lines. {remedy}")
     if len(scene.across) == 2:
-        ax = ax or new_figure().add_subplot(projection="3d")
-        _draw_surface(scene, ax)
+        axes = ax or new_figure().add_subplot(projection="3d")
+        _draw_surface(scene, axes)
     else:
-        ax = axes_or_new(ax)
+        axes = axes_or_new(ax)
         draw = _draw_means if isinstance(scene.settings[scene.across[0]], Labels) else _draw_lines
-        draw(scene, kinds, level, ax)
-    titles = [f"{name} (days)" if isinstance(scene.settings[name], Durations) else name for name in scene.across]
-    ax.set(**dict(zip(("xlabel", "ylabel", "zlabel"), map(literal, [*titles, fit.design.formula.response.text]))))
+        draw(scene, kinds, level, axes)
+    _label_axes(scene, axes)
+    legend_columns = 1 + len(axes.lines) // _LINES_PER_LEGEND_COLUMN
+    axes.legend(title=literal(", ".join(scene.groups)) or None, fontsize="small", ncols=legend_columns)
+    axes.set_title(literal(_title(scene)), fontsize="medium")
+    return cast("Figure", axes.figure)
+
+
+def _label_axes(scene: Scene, ax: "Axes") -> None:
+    labels = [f"{name} (days)" if isinstance(scene.settings[name], Durations) else name for name in scene.across]
+    labels.append(scene.inference.fit.design.formula.response.text)
+    ax.set(**{axis: literal(label) for axis, label in zip(("xlabel", "ylabel", "zlabel"), labels)})
     for name, axis in zip(scene.across, (ax.xaxis, ax.yaxis)):
-        if isinstance(dates := scene.settings[name], Dates):
-            show_dates(axis, dates.zone)
-    ax.legend(title=literal(", ".join(scene.groups)) or None, fontsize="small", ncols=1 + len(ax.lines) // 16)
-    lines = [fit.design.formula.text, scene.held() and f"at {scene.held()}", inference.note]
-    lines.append(f"about {MOST_POINTS:,} of {fit.nobs:,} rows shown" * (fit.nobs > MOST_POINTS))
-    ax.set_title(literal("\n".join(textwrap.fill(line, 75, max_lines=2) for line in lines if line)), fontsize="medium")
-    return ax.figure
+        setting = scene.settings[name]
+        if isinstance(setting, Dates):
+            show_dates(axis, setting.zone)
 
 
-def _look(scene: Scene, group: int) -> tuple[dict[str, Any], dict[str, Any]]:
-    """How a group's line and its points are drawn."""
-    colour, dashes = COLOURS[group % len(COLOURS)], DASHES[(group + group // len(COLOURS)) % len(DASHES)]
-    line = {"color": colour, "linestyle": dashes, "linewidth": 2, "zorder": 3}
-    return line, {"color": colour if scene.groups else _GREY, "marker": MARKERS[group % len(MARKERS)]}
+def _title(scene: Scene) -> str:
+    fit = scene.inference.fit
+    lines = [fit.design.formula.text]
+    if held := scene.held():
+        lines.append(f"at {held}")
+    if scene.inference.note:
+        lines.append(scene.inference.note)
+    if fit.nobs > MOST_POINTS:
+        lines.append(f"about {MOST_POINTS:,} of {fit.nobs:,} rows shown")
+    return "\n".join(textwrap.fill(line, _TITLE_WIDTH, max_lines=2) for line in lines)
 
 
-def _on_axis(values: Floats, setting: Column) -> Any:
+def _line_style(group: int) -> dict[str, Any]:
+    # The dashes move on by one each time the colours start again, so that no two groups share both.
+    dashes = DASHES[(group + group // len(COLOURS)) % len(DASHES)]
+    return {"color": _colour(group), "linestyle": dashes, "linewidth": 2, "zorder": 3}
+
+
+def _dot_style(scene: Scene, group: int, count: int) -> dict[str, Any]:
+    colour = _colour(group) if scene.groups else _GREY
+    return {"color": colour, "marker": _marker(group), **point_style(count)}
+
+
+def _colour(group: int) -> str:
+    return COLOURS[group % len(COLOURS)]
+
+
+def _marker(group: int) -> str:
+    return MARKERS[group % len(MARKERS)]
+
+
+def _in_group(points: Floats, group: int) -> Floats:
+    """One group's part of `Scene.points`, as a vector for the response and one for each variable across."""
+    return points[points[:, -1] == group, :-1].T
+
+
+def _on_axis(values: Floats, setting: Column) -> np.ndarray:
     """Dates go to matplotlib as dates, so that whatever the user adds to the axes can be dates too."""
     return type_of(setting).from_floats(values).values if isinstance(setting, Dates) else values
 
 
-def _draw_lines(scene: Scene, kinds: list[str], level: float, ax: Any) -> None:
-    setting, points, fitted = scene.settings[scene.across[0]], scene.points(), scene.predictions()
+def _draw_lines(scene: Scene, kinds: list[str], level: float, ax: "Axes") -> None:
+    setting = scene.settings[scene.across[0]]
     grid = _on_axis(floats(setting), setting)
+    points = scene.points()
+    fitted = scene.predictions()
     bands = {kind: scene.predictions(kind, level) for kind in kinds}
     for group, label in enumerate(scene.group_labels()):
-        (line, dots), (y, x, _) = _look(scene, group), points[points[:, 2] == group].T
-        ax.scatter(_on_axis(x, setting), y, **dots, **point_style(len(points)))
-        ax.plot(grid, fitted[group], label=literal(label), **line)
+        y, x = _in_group(points, group)
+        ax.scatter(_on_axis(x, setting), y, **_dot_style(scene, group, len(points)))
+        ax.plot(grid, fitted[group], label=literal(label), **_line_style(group))
         for kind, band in bands.items():
-            ax.fill_between(grid, *band[group].T[2:], color=line["color"], alpha=_BAND_ALPHA[kind], linewidth=0)
+            _, _, lower, upper = band[group].T
+            ax.fill_between(grid, lower, upper, color=_colour(group), alpha=_BAND_ALPHA[kind], linewidth=0)
+    # An empty grey band gives each kind of interval one entry in the legend, however many groups there are.
     for kind in kinds:
-        ax.fill_between(
-            grid[:0], [], color=_GREY, alpha=_BAND_ALPHA[kind], linewidth=0, label=f"{percent(level)} {kind}"
-        )
+        label = f"{percent(level)} {kind}"
+        ax.fill_between(grid[:0], [], color=_GREY, alpha=_BAND_ALPHA[kind], linewidth=0, label=label)
     if scene.is_logarithmic:
         ax.set_xscale("log")
 
 
-def _draw_means(scene: Scene, kinds: list[str], level: float, ax: Any) -> None:
-    levels, points, fitted = scene.settings[scene.across[0]], scene.points(), scene.predictions()
-    bars, labels = {kind: scene.predictions(kind, level) for kind in kinds}, scene.group_labels()
+def _draw_means(scene: Scene, kinds: list[str], level: float, ax: "Axes") -> None:
+    levels = scene.settings[scene.across[0]]
+    points = scene.points()
+    fitted = scene.predictions()
+    bars = {kind: scene.predictions(kind, level) for kind in kinds}
+    labels = scene.group_labels()
     for group, label in enumerate(labels):
-        (line, dots), (y, x, _) = _look(scene, group), points[points[:, 2] == group].T
-        dodge = 0.4 * (group - (len(labels) - 1) / 2) / len(labels)
-        jitter = np.random.default_rng(group).uniform(-0.12, 0.12, len(x)) / len(labels)
-        ax.scatter(x + dodge + jitter, y, **dots, **point_style(len(points)) | {"alpha": 0.3})
-        places, joined = np.arange(len(levels)) + dodge, {} if scene.groups else {"linestyle": "none"}
-        ax.plot(places, fitted[group], marker=dots["marker"], label=literal(label), **line | joined)
+        y, x = _in_group(points, group)
+        dodge = _DODGE * (group - (len(labels) - 1) / 2) / len(labels)
+        jitter = np.random.default_rng(group).uniform(-_JITTER, _JITTER, len(x)) / len(labels)
+        dots = _dot_style(scene, group, len(points))
+        dots["alpha"] = 0.3
+        ax.scatter(x + dodge + jitter, y, **dots)
+        places = np.arange(len(levels)) + dodge
+        line = _line_style(group)
+        if not scene.groups:
+            # Lines between means serve only to show which of them belong to one group.
+            line["linestyle"] = "none"
+        ax.plot(places, fitted[group], marker=_marker(group), label=literal(label), **line)
         for kind, bar in bars.items():
-            lengths = np.abs(bar[group].T[2:] - fitted[group])
+            _, _, lower, upper = bar[group].T
+            lengths = np.abs(np.array([lower, upper]) - fitted[group])
             ax.errorbar(places, fitted[group], lengths, fmt="none", color=line["color"], capsize=4, lw=_BAR_WIDTH[kind])
     for kind in kinds:
         ax.plot([], [], "|", color=_GREY, markersize=12, mew=_BAR_WIDTH[kind], label=f"{percent(level)} {kind}")
-    ticks = range(0, len(levels), -(-len(levels) // _MOST_TICKS))
+    ticks = range(0, len(levels), math.ceil(len(levels) / _MOST_TICKS))
     texts = [literal(describe_setting(levels, tick)) for tick in ticks]
-    ax.set_xticks(ticks, texts, rotation=0 if sum(map(len, texts)) < 60 else 90)
+    ax.set_xticks(ticks, texts, rotation=0 if sum(map(len, texts)) < _MOST_LEVEL_CHARACTERS else 90)
 
 
 def _draw_surface(scene: Scene, ax: Any) -> None:
+    """`ax` should be 3-D axes, for which matplotlib publishes no types."""
     if ax.name != "3d":
         raise LinmodError("A surface needs 3-D axes: figure.add_subplot(projection='3d').")
-    grid, points = np.meshgrid(*(floats(scene.settings[name]) for name in scene.across), indexing="ij"), scene.points()
+    grid = np.meshgrid(*(floats(scene.settings[name]) for name in scene.across), indexing="ij")
+    points = scene.points()
     for group, (label, surface) in enumerate(zip(scene.group_labels(), scene.predictions())):
-        (line, dots), (z, x, y, _) = _look(scene, group), points[points[:, 3] == group].T
-        colours = {"color": line["color"], "edgecolor": line["color"]}
+        z, x, y = _in_group(points, group)
+        colours = {"color": _colour(group), "edgecolor": _colour(group)}
         ax.plot_surface(*grid, surface, alpha=0.35, linewidth=0.2, shade=False, label=literal(label), **colours)
-        ax.scatter(x, y, z, depthshade=False, **dots, **point_style(len(points)))
+        ax.scatter(x, y, z, depthshade=False, **_dot_style(scene, group, len(points)))
     ax.locator_params(nbins=5)
     ax.view_init(20, -125)
     ax.set_box_aspect(None, zoom=0.92)

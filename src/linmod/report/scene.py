@@ -30,18 +30,28 @@ from linmod.report.thinning import thin
 from linmod.sample.sample import Batch
 
 _MOST_CHOSEN_LINES = 8
+"""A factor gets a line for each level unasked only if each can have a colour of its own."""
+_CURVE_POINTS = 200
+_SURFACE_POINTS = 25
+"""Enough along an axis to look smooth. A surface has the square of its number."""
 
 
 @dataclass(frozen=True)
 class Scene:
+    """The variables of a plot, by the part that each plays in it."""
+
     inference: Inference
     settings: Settings
+    """The values at which to predict. A variable that is neither across nor in the groups is held at one value."""
     across: list[str]
+    """The variable along the horizontal axis, or the two beneath a surface."""
     groups: list[str]
+    """The variables whose combinations each have a line."""
     is_logarithmic: bool
+    """Whether the horizontal axis has a log scale."""
 
     def predictions(self, interval: str | None = None, level: float = 0.95) -> Floats:
-        """By group, by grid point, and with an interval by fit, stderr, lower and upper."""
+        """An array indexed by group, then by grid point, and with an interval then by fit, stderr, lower and upper."""
         design = self.inference.fit.design
         observed = observe_grid(design, self.settings, combinations(self.settings, self.groups + self.across))
         values = Predictor(self.inference, interval, level)(design.rows(observed), observed)
@@ -49,7 +59,10 @@ class Scene:
 
     def points(self) -> Floats:
         """For some rows: the response, each variable across, and the group. A level is given by its position."""
-        settings, across, groups = self.settings, self.across, self.groups
+        # `values` may be sent to workers, so it must not refer to the scene, which holds the data.
+        settings = self.settings
+        across = self.across
+        groups = self.groups
 
         def values(batch: Batch) -> Floats:
             group = np.zeros(len(batch.rows))
@@ -66,11 +79,13 @@ class Scene:
         return [", ".join(parts) for parts in zip(*columns)] or ["Fit"]
 
     def held(self) -> str:
+        """The values of the variables that do not vary, as text."""
         others = [name for name in self.settings if name not in self.across + self.groups]
         return ", ".join(f"{name} = {describe_setting(self.settings[name], 0)}" for name in others)
 
 
 def _place(batch: Batch, name: str, setting: Column, nearest: bool) -> Floats:
+    """Each row's position among the setting's levels. A number is itself, or the position of the `nearest` setting."""
     block = batch.observed.block
     if isinstance(setting, Labels):
         own = batch.observed.used(block.labels(name))
@@ -84,25 +99,32 @@ def set_scene(inference: Inference, x: Names, by: Names, at: At) -> Scene:
     design = inference.fit.design
     if not design.predictors:
         raise LinmodError("The model has no variable to plot against. See plot_diagnostics() for its residuals.")
-    profiles, fixed = profile(inference.fit, design.predictors), read_settings(design, at)
-    across, groups = variable_names(design, x), variable_names(design, by)
+    profiles = profile(inference.fit, design.predictors)
+    fixed = read_settings(design, at)
+    across = variable_names(design, x)
+    groups = variable_names(design, by)
+
     free = [name for name in profiles if name not in groups and name not in fixed] or list(profiles)
-    across = across or [_choose_across(design, profiles, free)]
-    if len(across) > 2 or set(across) & set(groups) or (len(across) == 2 and any(profiles[n].tally for n in across)):
+    if not across:
+        across = [_choose_across(design, profiles, free)]
+    is_surface = len(across) == 2
+    if len(across) > 2 or set(across) & set(groups) or (is_surface and any(profiles[name].tally for name in across)):
         raise LinmodError("x is one variable, or two numeric ones for a surface; by names other variables.")
+
     groups += [name for name, values in fixed.items() if len(values) > 1 and name not in across + groups]
-    if by is None and not groups and len(across) == 1:
+    if by is None and not groups and not is_surface:
         groups = _choose_group(design, profiles, across[0], [name for name in free if name not in across])
-    is_logarithmic = len(across) == 1 and _only_in_logarithms(design, across[0])
+
+    is_logarithmic = not is_surface and _only_in_logarithms(design, across[0])
     settings = {name: _group_values(found) if name in groups else _typical(found) for name, found in profiles.items()}
-    settings |= {name: _axis_values(profiles[name], len(across) == 2, is_logarithmic) for name in across}
+    settings |= {name: _axis_values(profiles[name], is_surface, is_logarithmic) for name in across}
     return Scene(inference, settings | fixed, across, groups, is_logarithmic)
 
 
 def _partners(design: Design, name: str) -> set[str]:
     """The raw variables that share a term with this one."""
-    formula, env = design.formula, design.env
-    terms = [set(env.columns_in(*(formula.variables[v] for v in term))) for term in formula.terms]
+    formula = design.formula
+    terms = [set(design.env.columns_in(*(formula.variables[index] for index in term))) for term in formula.terms]
     return {other for term in terms if name in term for other in term} - {name}
 
 
@@ -113,14 +135,18 @@ def _is_discrete(found: Profile) -> bool:
 def _choose_across(design: Design, profiles: dict[str, Profile], free: list[str]) -> str:
     """The first continuous variable; or else the largest factor, preferring those that interact."""
     continuous = [name for name in free if not _is_discrete(profiles[name])]
-    return (continuous or [max(free, key=lambda name: (bool(_partners(design, name)), len(profiles[name].grid)))])[0]
+    if continuous:
+        return continuous[0]
+    return max(free, key=lambda name: (bool(_partners(design, name)), len(profiles[name].grid)))
 
 
 def _choose_group(design: Design, profiles: dict[str, Profile], across: str, free: list[str]) -> list[str]:
     """A small factor that interacts with the variable across; or else a number that does; or else any small factor."""
     small = [name for name in free if _is_discrete(profiles[name]) and len(profiles[name].grid) <= _MOST_CHOSEN_LINES]
-    continuous, partners = [name for name in free if not _is_discrete(profiles[name])], _partners(design, across)
-    return [*(name for name in small + continuous if name in partners), *small][:1]
+    continuous = [name for name in free if not _is_discrete(profiles[name])]
+    partners = _partners(design, across)
+    interacting = [name for name in small + continuous if name in partners]
+    return (interacting or small)[:1]
 
 
 def _only_in_logarithms(design: Design, name: str) -> bool:
@@ -142,18 +168,22 @@ def _axis_values(found: Profile, is_surface: bool, is_logarithmic: bool) -> Colu
     if found.is_binary and not is_surface and not is_logarithmic:
         return found.grid.as_labels()
     spacing = np.geomspace if is_logarithmic else np.linspace
-    return found.column_type.from_floats(spacing(*ends, 25 if is_surface else 200))
+    return found.column_type.from_floats(spacing(*ends, _SURFACE_POINTS if is_surface else _CURVE_POINTS))
 
 
 def _group_values(found: Profile) -> Column:
-    if found.moments is None or found.is_binary:
+    """Every level; or for a continuous variable, its mean and one standard deviation either side, within its range."""
+    moments = found.moments
+    if moments is None or found.is_binary:
         return found.grid
-    _, mean, _, lowest, highest = found.moments
-    return found.column_type.from_floats((mean + found.moments.sd * np.array([-1, 0, 1])).clip(lowest, highest))
+    values = moments.mean + moments.sd * np.array([-1, 0, 1])
+    return found.column_type.from_floats(values.clip(moments.lowest, moments.highest))
 
 
 def _typical(found: Profile) -> Column:
+    """The mean of a number, or the commonest level of a factor."""
     if found.moments is not None:
         return found.column_type.from_floats(np.array([found.moments.mean]))
     assert found.tally is not None
-    return found.grid[np.array([found.levels.index(found.tally.levels[found.tally.weight.argmax()])])]
+    commonest = found.tally.levels[found.tally.weight.argmax()]
+    return found.grid[np.array([found.levels.index(commonest)])]

@@ -1,9 +1,10 @@
-"""A model's summary, its short form, and its equation."""
+"""A model's summary, and the short form that the model itself prints as."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from linmod.data.source import RowsAbsentError
 from linmod.diagnostics.serial import durbin_watson_statistic
@@ -11,17 +12,28 @@ from linmod.display import numbers
 from linmod.display.document import Document, Grid
 from linmod.display.markup import Shown
 from linmod.display.numbers import significant
-from linmod.display.text import WIDTH, pad, printable, width_of
 from linmod.errors import check_choice, counted
 from linmod.fit.aliasing import Aliasing
 from linmod.fit.result import Fit
 from linmod.inference.distributions import check_level
 from linmod.inference.inference import Inference
 from linmod.inference.tests.anova import overall_test
+from linmod.report.coefficients import aliased_names
 from linmod.sample.binding import is_array_option
 
 _MOST_COEFFICIENTS = 60
+"""A longer table is abridged for display, at the length where pandas abridges a frame."""
+_LONG_TERM = 10
+_START_OF_TERM = 5
+"""In an abridged table, a term with more rows than _LONG_TERM shows only this many."""
+_FIRST_ROWS = 40
+_LAST_ROWS = 10
+"""What is shown of a table that is still too long after that."""
 _MOST_NAMES = 10
+"""A note names this many columns or terms, and counts the rest."""
+_LONGEST_FORMULA = 400
+"""Five lines of a terminal. A generated formula can run to pages, and would bury the results."""
+_EVIEWS_DIGITS = 7
 
 
 @dataclass(frozen=True, repr=False)
@@ -38,64 +50,103 @@ class Summary(Shown):
 def summarise(inference: Inference, level: float, style: str) -> Summary:
     check_choice("style", style, ("r", "eviews"))
     check_level(level)
-    title, above, grid, below = (_r_style if style == "r" else _eviews_style)(inference, level)
-    parts = [*above, grid, *below, *_caveats(inference)]
-    abridged = [_abridge(inference.fit, grid) if part is grid else part for part in parts]
-    return Summary(Document(title, parts), Document(title, abridged))
+    page = _r_style(inference, level) if style == "r" else _eviews_style(inference, level)
+    below = [*page.below, *_caveats(inference)]
+    full = Document(page.title, [*page.above, page.coefficients, *below])
+    abridged = Document(page.title, [*page.above, _abridge(inference.fit, page.coefficients), *below])
+    return Summary(full, abridged)
 
 
-_Layout = tuple[str, Sequence[str], Grid, Sequence[str | Grid]]
+class _Page(NamedTuple):
+    """A summary in one style: the table of coefficients, and what goes around it."""
+
+    title: str
+    above: Sequence[str]
+    coefficients: Grid
+    below: Sequence[str | Grid]
 
 
-def _r_style(inference: Inference, level: float) -> _Layout:
-    fit, columns = inference.fit, {name: values.tolist() for name, values in inference.coef_columns(level).items()}
+def _r_style(inference: Inference, level: float) -> _Page:
+    fit = inference.fit
+    columns = [values.tolist() for values in inference.coef_columns(level).values()]
     rows = [
-        [name, significant(b) or "aliased", significant(se, 5), numbers.fixed(t, 2), numbers.p_value(p),
-         numbers.stars(p), significant(lower, 4), significant(upper, 4)]
-        for name, b, se, t, p, lower, upper in zip(fit.design.coding.names, *columns.values())
-    ]  # fmt: skip
-    ends = [numbers.percent((1 - level) / 2), numbers.percent((1 + level) / 2)]
-    grid = Grid(["", "Estimate", "Std. error", "t", "p", "", *ends], rows, "lddrrldd")
+        [
+            name,
+            significant(estimate) or "aliased",
+            significant(stderr, 5),
+            numbers.fixed(t_value, 2),
+            numbers.p_value(p_value),
+            numbers.stars(p_value),
+            significant(lower, 4),
+            significant(upper, 4),
+        ]
+        for name, estimate, stderr, t_value, p_value, lower, upper in zip(fit.design.coding.names, *columns)
+    ]
+    limits = [numbers.percent((1 - level) / 2), numbers.percent((1 + level) / 2)]
+    grid = Grid(["", "Estimate", "Std. error", "t", "p", "", *limits], rows, "lddrrldd")
     below = [
         f"Residual standard error {_or_undefined(fit.sigma)} on {fit.df_resid:,} degrees of freedom",
         f"R² {_or_undefined(fit.r_squared)}, adjusted {_or_undefined(fit.adj_r_squared)}{_uncentred(fit)}",
-        *[overall_test(inference).headline() + _uncentred(fit)] * bool(fit.df_model),
-        f"Covariance: {inference.covariance.description}",
-        f"Stars: {numbers.star_legend()}",
     ]
-    return f"Linear model: {_one_line(fit)}", _rows_used(fit), grid, below
+    if fit.df_model:
+        below.append(overall_test(inference).headline() + _uncentred(fit))
+    below.append(f"Covariance: {inference.covariance.description}")
+    below.append(f"Stars: {numbers.star_legend()}")
+    return _Page(f"Linear model: {_one_line(fit)}", _rows_used(fit), grid, below)
 
 
-def _eviews_style(inference: Inference, level: float) -> _Layout:
-    fit, columns = inference.fit, inference.coef_columns(level)
+def _eviews_style(inference: Inference, level: float) -> _Page:
+    fit = inference.fit
+    columns = inference.coef_columns(level).values()
     rows = [
-        [name, significant(b, 7) or "aliased", significant(se, 7), significant(t, 7), numbers.fixed(p, 4)]
-        for name, b, se, t, p, *_ in zip(fit.design.coding.names, *columns.values())
+        [name, _eviews(estimate) or "aliased", _eviews(stderr), _eviews(t_value), numbers.fixed(p_value, 4)]
+        for name, estimate, stderr, t_value, p_value, *_ in zip(fit.design.coding.names, *columns)
     ]
     grid = Grid(["Variable", "Coefficient", "Std. Error", "t-Statistic", "Prob."], rows, "ldddr")
-    durbin_watson, test, (means, deviations) = math.nan, overall_test(inference), fit.column_moments()
+    formula = fit.design.formula
+    response = " - ".join(node.text for node in (formula.response, *formula.offsets))
+    above = ["Method: Least Squares", *_rows_used(fit), f"Covariance: {inference.covariance.description}"]
+    return _Page(f"Dependent Variable: {response}", above, grid, [_eviews_statistics(inference)])
+
+
+def _eviews_statistics(inference: Inference) -> Grid:
+    fit = inference.fit
+    test = overall_test(inference)
+    means, deviations = fit.column_moments()
+    durbin_watson = math.nan
     if fit.sigma > 0:
+        # A model that was loaded from a file has no residuals, and leaves the statistic blank.
         with suppress(RowsAbsentError):
             durbin_watson = durbin_watson_statistic(fit)
 
-    def per_row(penalty: float) -> float:
+    def criterion(penalty: float) -> float:
+        """As EViews has it: per observation, and without counting the error variance as a parameter."""
         return (-2 * fit.loglik() + penalty * fit.qr.rank) / fit.nobs
 
     weighted = "" if fit.sample.row_filter.weights is None else "Weighted "
-    pairs = [
-        (f"R-squared{_uncentred(fit)}", fit.r_squared, f"{weighted}Mean dependent var", means[-1]),
-        ("Adjusted R-squared", fit.adj_r_squared, f"{weighted}S.D. dependent var", deviations[-1]),
-        ("S.E. of regression", fit.sigma, "Akaike info criterion", per_row(2)),
-        ("Sum squared resid", fit.ss_resid, "Schwarz criterion", per_row(math.log(fit.nobs))),
-        ("Log likelihood", fit.loglik(), "Hannan-Quinn criter.", per_row(2 * math.log(math.log(max(2, fit.nobs))))),
-        ("F-statistic", test.statistic, "Durbin-Watson stat", durbin_watson),
-    ]
-    statistics = [[left, significant(a, 7), right, significant(b, 7)] for left, a, right, b in pairs]
-    statistics.append(["Prob(F-statistic)", numbers.fixed(test.p_value, 6), "", ""])
-    formula = fit.design.formula
-    above = ["Method: Least Squares", *_rows_used(fit), f"Covariance: {inference.covariance.description}"]
-    response = " - ".join(node.text for node in (formula.response, *formula.offsets))
-    return f"Dependent Variable: {response}", above, grid, [Grid(None, statistics, "lrlr")]
+    left = {
+        f"R-squared{_uncentred(fit)}": fit.r_squared,
+        "Adjusted R-squared": fit.adj_r_squared,
+        "S.E. of regression": fit.sigma,
+        "Sum squared resid": fit.ss_resid,
+        "Log likelihood": fit.loglik(),
+        "F-statistic": test.statistic,
+    }
+    right = {
+        f"{weighted}Mean dependent var": means[fit.solution.column],
+        f"{weighted}S.D. dependent var": deviations[fit.solution.column],
+        "Akaike info criterion": criterion(2),
+        "Schwarz criterion": criterion(math.log(fit.nobs)),
+        "Hannan-Quinn criter.": criterion(2 * math.log(math.log(max(2, fit.nobs)))),
+        "Durbin-Watson stat": durbin_watson,
+    }
+    rows = [[first, _eviews(left[first]), second, _eviews(right[second])] for first, second in zip(left, right)]
+    rows.append(["Prob(F-statistic)", numbers.fixed(test.p_value, 6), "", ""])
+    return Grid(None, rows, "lrlr")
+
+
+def _eviews(value: float) -> str:
+    return significant(value, _EVIEWS_DIGITS)
 
 
 def _uncentred(fit: Fit) -> str:
@@ -108,21 +159,24 @@ def _or_undefined(value: float) -> str:
 
 def _one_line(fit: Fit) -> str:
     text = " ".join(fit.design.formula.text.split())
-    return text if len(text) <= 400 else f"{text[:400]}…"
+    return text if len(text) <= _LONGEST_FORMULA else f"{text[:_LONGEST_FORMULA]}…"
 
 
 def _rows_used(fit: Fit) -> list[str]:
-    row_filter, dropped = fit.sample.row_filter, fit.dropped
+    subset = fit.sample.row_filter.subset
+    weights = fit.sample.row_filter.weights
+    dropped = fit.dropped
     used = counted(fit.nobs, "observation")
-    for word, node, array in (
-        ("where", row_filter.subset, "in a subset"),
-        ("weighted by", row_filter.weights, "weighted"),
-    ):
-        used += "" if node is None else f", {array}" if is_array_option(node) else f", {word} {node.text}"
+    if subset is not None:
+        used += ", in a subset" if is_array_option(subset) else f", where {subset.text}"
+    if weights is not None:
+        used += ", weighted" if is_array_option(weights) else f", weighted by {weights.text}"
     lines = [used]
     if dropped.incomplete:
         lines.append(f"Dropped {counted(dropped.incomplete, 'row')} with missing values: {dropped.causes()}")
-    return lines + [f"Left out {counted(dropped.weightless, 'row')} of weight zero"] * bool(dropped.weightless)
+    if dropped.weightless:
+        lines.append(f"Left out {counted(dropped.weightless, 'row')} of weight zero")
+    return lines
 
 
 def _caveats(inference: Inference) -> list[str]:
@@ -141,10 +195,11 @@ def _caveats(inference: Inference) -> list[str]:
 
 
 def _collinearity_notes(fit: Fit) -> list[str]:
-    names, labels, notes = fit.design.coding.names, fit.design.formula.term_labels, []
-    if aliased := names[fit.qr.aliased].tolist():
+    labels = fit.design.formula.term_labels
+    notes = []
+    if aliased := aliased_names(fit):
         notes.append(f"Aliased (a combination of other columns, so not estimated): {_first_few(aliased)}")
-        aliasing = Aliasing(fit.design, fit.solution.qr)
+        aliasing = Aliasing(fit.design, fit.qr)
         for term in aliasing.wholly_aliased[:_MOST_NAMES]:
             if explaining := [labels[other] for other in aliasing.explaining(term)]:
                 notes.append(f"{labels[term]} has no coefficient: it is wholly explained by {_first_few(explaining)}.")
@@ -154,7 +209,7 @@ def _collinearity_notes(fit: Fit) -> list[str]:
                     f"{labels[term]} is partly explained by {_first_few(explaining)}, "
                     "so the meaning of their coefficients depends on which columns are aliased."
                 )
-    if nearly := names[fit.qr.nearly_aliased].tolist():
+    if nearly := fit.design.coding.names[fit.qr.nearly_aliased].tolist():
         notes.append(
             f"Collinear with earlier columns to 7 digits, but kept: {_first_few(nearly)}. "
             "If the difference is only rounding in the data, drop the column; otherwise centring may help."
@@ -175,12 +230,16 @@ def _abridge(fit: Fit, grid: Grid) -> Grid:
     def gap(count: int) -> list[str]:
         return [f"… {count:,} more: tidy()", *[""] * (len(grid.aligns) - 1)]
 
-    rows = list(grid.rows[: fit.qr.roles.has_intercept])
+    rows = [grid.rows[0]] if fit.qr.roles.has_intercept else []
     for columns in fit.design.coding.term_columns:
-        own = list(grid.rows[columns.start : columns.stop])
-        rows += own if len(own) <= 10 else [*own[:5], gap(len(own) - 5)]
+        term_rows = grid.rows[columns.start : columns.stop]
+        if len(term_rows) <= _LONG_TERM:
+            rows += term_rows
+        else:
+            rows += [*term_rows[:_START_OF_TERM], gap(len(term_rows) - _START_OF_TERM)]
     if len(rows) > _MOST_COEFFICIENTS:
-        rows = [*grid.rows[:40], gap(len(grid.rows) - 50), *grid.rows[-10:]]
+        hidden = len(grid.rows) - _FIRST_ROWS - _LAST_ROWS
+        rows = [*grid.rows[:_FIRST_ROWS], gap(hidden), *grid.rows[-_LAST_ROWS:]]
     return grid._replace(rows=rows)
 
 
@@ -193,34 +252,7 @@ def overview(inference: Inference) -> Document:
     rows = [[name, significant(estimate) or "aliased", significant(stderr)] for name, estimate, stderr in values]
     grid = _abridge(fit, Grid(["", "Estimate", "Std. error"], rows, "ldd"))
     closing = f"R² {_or_undefined(fit.r_squared)}{_uncentred(fit)}, residual standard error {_or_undefined(fit.sigma)}"
-    return Document(
-        f"Linear model: {_one_line(fit)}", [*_rows_used(fit), grid, closing, *filter(None, [inference.note])]
-    )
-
-
-class Equation(str):
-    """Text that shows as it prints."""
-
-    __repr__: Callable[..., str] = str.__str__
-
-
-def equation(inference: Inference, digits: int) -> Equation:
-    check_choice("digits", digits, range(1, 18))
-    fit, formula = inference.fit, inference.fit.design.formula
-    names, stderr = fit.design.coding.names[fit.qr.kept], inference.coef_stderr[fit.qr.kept]
-    pieces: list[tuple[str, str]] = []
-    for name, estimate, error in zip(names, fit.solution.coef.tolist(), stderr.tolist()):
-        sign = ("- " if estimate < 0 else "+ ") if pieces else "-" * (estimate < 0)
-        top = sign + significant(abs(estimate), digits) + ("" if name == "Intercept" else f" {printable(name)}")
-        pieces.append(
-            (top, " " * max(0, len(sign) - 1) + (f"({significant(error, digits)})" if error == error else ""))
-        )
-    pieces += [(f"+ {offset.text}", "") for offset in formula.offsets]
-    start = f"{printable(formula.response.text)} ="
-    lines = [[start, " " * width_of(start)]]
-    for top, bottom in pieces:
-        width = max(width_of(top), len(bottom))
-        if width_of(lines[-1][0]) + 1 + width > WIDTH and lines[-1][0].strip():
-            lines.append(["   ", "   "])
-        lines[-1] = [f"{lines[-1][0]} {pad(top, width)}", f"{lines[-1][1]} {pad(bottom, width)}"]
-    return Equation("\n".join(line.rstrip() for pair in lines for line in pair))
+    parts: list[str | Grid] = [*_rows_used(fit), grid, closing]
+    if inference.note:
+        parts.append(inference.note)
+    return Document(f"Linear model: {_one_line(fit)}", parts)

@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
+from typing import Literal
 
 import pandas as pd
 
@@ -51,7 +52,7 @@ class Scan:
     encoding: str = "utf-8"
     date_format: str | None = None
     missing_values: Sequence[str] = MISSING_MARKS
-    totals: str | None = None
+    totals: Literal["last", "first", "none"] | None = None
     sheet: str | None = None
     batch_rows: int | None = None
 
@@ -82,12 +83,15 @@ class Scan:
 
     @property
     def height(self) -> int:
+        """About how many rows to hold at a time: `batch_rows`, or its default."""
         return BLOCK_HEIGHT if self.batch_rows is None else self.batch_rows
 
     @property
     def decimal_marks(self) -> tuple[str, ...]:
-        """Those that the options leave possible."""
-        return (self.decimal,) if self.decimal else tuple(mark for mark in ".," if mark != self.thousands)
+        """The decimal marks that the options leave possible."""
+        if self.decimal:
+            return (self.decimal,)
+        return tuple(mark for mark in ".," if mark != self.thousands)
 
     @cached_property
     def has_numeric_marks(self) -> bool:
@@ -97,16 +101,20 @@ class Scan:
     def type_of(self, name: str) -> str | None:
         """The type that `types` gives a column. As in a header, letter case does not matter."""
         types = self.types or {}
-        found = types.get(name) or next((own for key, own in types.items() if key.casefold() == name.casefold()), None)
-        return None if found is None else str(found)
+        if name in types:
+            return str(types[name])
+        for column, type_name in types.items():
+            if column.casefold() == name.casefold():
+                return str(type_name)
+        return None
 
 
 def _checked_types(types: Mapping[str, str | type] | None) -> dict[str, str]:
     if not isinstance(types, Mapping | None):
         raise LinmodError("types must be a mapping of columns to types, such as {'code': 'text'}.")
-    named = {
-        str(name): _PYTHON_TYPES.get(own, own) if isinstance(own, type) else own for name, own in (types or {}).items()
-    }
-    for own in named.values():
-        check_choice("types", own, TYPE_NAMES)
-    return {name: str(own) for name, own in named.items()}
+    checked = {}
+    for column, given in (types or {}).items():
+        type_name = _PYTHON_TYPES.get(given, given) if isinstance(given, type) else given
+        check_choice("types", type_name, TYPE_NAMES)
+        checked[str(column)] = str(type_name)
+    return checked
