@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special
 
 from linmod.arrays import Floats
 from linmod.display.table import Table, titled
@@ -14,17 +13,20 @@ from linmod.estimation.driver import estimate
 from linmod.estimation.options import Estimate, Options
 from linmod.fit.result import Fit
 from linmod.formula.syntax import label_of
-from linmod.formula.terms import parse_formula, update_formula
+from linmod.formula.terms import Formula, parse_formula, update_formula
 from linmod.inference.effects.settings import Names
-from linmod.inference.inference import Inference, Wald
+from linmod.inference.inference import ErrorVariance, Inference, Wald
 from linmod.inference.tests.submodels import Positions, Submodels
 from linmod.linalg.subspace import outside
 
 _LEAST_GAIN = 1e-7
 """A step must lower the criterion by more than rounding error could."""
 _SAME_CRITERION = 1e-9
+"""Two criteria that are this close belong to the same model, written with different terms."""
 _PERFECT_FIT = 1e-14
 """Residuals below this share of the response are rounding error, and one such fit is as good as another."""
+_AIC_PENALTY = 2
+"""What each parameter adds to Akaike's criterion. For Schwarz's it is log(n)."""
 
 
 class _Size(NamedTuple):
@@ -34,75 +36,110 @@ class _Size(NamedTuple):
     ss_resid: float
 
 
+class _Candidate(NamedTuple):
+    """A model that has one term more or fewer than the current one, and the test of that term."""
+
+    label: str
+    size: _Size
+    test: Wald
+
+
 def drop_terms(inference: Inference) -> Table:
-    fit, space = inference.fit, Submodels(inference.fit)
-    free = [position for position, above in enumerate(space.above) if not above]
-    changes = [inference.wald(space.lost(space.all_terms - {position})) for position in free]
-    labels = [space.formula.term_labels[position] for position in free]
-    return _table(fit, inference.note, "Dropping one term", labels, changes, _Size(fit.qr.rank, fit.ss_resid), -1)
+    """R's drop1: the test and the criterion for leaving out each term that no other contains."""
+    fit = inference.fit
+    submodels = Submodels(fit)
+    current = _Size(fit.qr.rank, fit.ss_resid)
+    candidates = []
+    for position in _may_leave(submodels, submodels.all_terms):
+        test = inference.wald(submodels.lost(submodels.all_terms - {position}))
+        size = _Size(current.rank - test.df, current.ss_resid + test.sum_sq)
+        candidates.append(_Candidate(submodels.formula.term_labels[position], size, test))
+    return _table(fit, "Dropping one term", inference.note, current, candidates)
 
 
 def add_terms(inference: Inference, options: Options, terms: str | Sequence[str]) -> Table:
-    current = inference.fit.design.formula
-    space = Submodels(_enlarged(inference.fit, options, _scope_text(inference.fit, terms)))
-    base = space.positions(current)
-    candidates = _may_enter(space, base)
-    if not candidates:
+    """R's add1: the test and the criterion for adding each of these terms."""
+    largest = _enlarged(inference, options, _scope_text(inference.fit, terms))
+    submodels = Submodels(largest.fit)
+    formula = inference.fit.design.formula
+    present = submodels.positions(formula)
+    entering = _may_enter(submodels, present)
+    if not entering:
         raise LinmodError("The model already has every one of those terms. Name terms that it lacks.")
-    lost, changes = space.lost(base), []
-    for position in candidates:
+    lost = submodels.lost(present)
+    current = _size(largest.fit, lost)
+    candidates = []
+    for position in entering:
         if inference.covariance.choice.kind == "classical":
-            changes.append(_classical_gain(space.fit, lost, space.lost(base | {position})))
-        else:  # a robust covariance comes from the candidate's own residuals
-            candidate = _refit(space, base | {position}, options).inference
-            own = Submodels(candidate.fit)
-            changes.append(candidate.wald(own.lost(own.positions(current))))
-    labels = [space.formula.term_labels[position] for position in candidates]
-    return _table(space.fit, inference.note, "Adding one term", labels, changes, _size(space.fit, lost), 1)
+            test = _classical_gain(largest, lost, submodels.lost(present | {position}))
+        else:
+            # A robust covariance comes from the candidate's own residuals, so the candidate must be fitted.
+            test = _test_beyond(_refit(submodels, present | {position}, options).inference, formula)
+        size = _Size(current.rank + test.df, current.ss_resid - test.sum_sq)
+        candidates.append(_Candidate(submodels.formula.term_labels[position], size, test))
+    return _table(largest.fit, "Adding one term", inference.note, current, candidates)
 
 
-def _may_enter(space: Submodels, current: Positions) -> list[int]:
+def _may_leave(submodels: Submodels, current: Positions) -> list[int]:
+    """The present terms, except for those that are part of an interaction which is present too."""
+    return [position for position in sorted(current) if current.isdisjoint(submodels.containing[position])]
+
+
+def _may_enter(submodels: Submodels, current: Positions) -> list[int]:
     """The absent terms, except for an interaction of which some part is absent too."""
-    absent = space.all_terms - current
-    return sorted(absent.difference(*(space.above[position] for position in absent)))
+    absent = submodels.all_terms - current
+    return sorted(absent.difference(*(submodels.containing[position] for position in absent)))
 
 
-def _classical_gain(fit: Fit, lost: Floats, still_lost: Floats) -> Wald:
-    """As in R, each addition is tested against its own residual variance."""
-    gained, (rank, rss) = outside(lost, still_lost).T @ fit.solution.effects, _size(fit, still_lost)
-    df, df_resid, sum_sq = len(gained), fit.nobs - rank, float(gained @ gained)
-    with np.errstate(all="ignore"):
-        statistic = float(np.float64(sum_sq) / df / rss * df_resid)
-    return Wald(df, sum_sq, statistic, float(special.fdtrc(df, df_resid, statistic)), df_resid)
+def _classical_gain(largest: Inference, lost: Floats, still_lost: Floats) -> Wald:
+    """The test of what one more term recovers. As in R, it is against the residual variance with that term alone."""
+    fit = largest.fit
+    error = ErrorVariance.from_sum_sq(_size(fit, still_lost).ss_resid, fit.df_resid + still_lost.shape[1])
+    return largest.wald(outside(lost, still_lost), error=error)
 
 
-def _table(fit: Fit, note: str, title: str, labels: list[str], changes: list[Wald], base: _Size, sign: int) -> Table:
-    rank, rss = base
-    rows = [(math.nan, math.nan, rss, fit.criterion(2, rank, rss), math.nan, math.nan)]
-    for change in changes:
-        changed = rss - sign * change.sum_sq
-        aic = fit.criterion(2, rank + sign * change.df, changed)
-        rows.append((change.df, change.sum_sq, changed, aic, change.statistic, change.p_value))
-    columns = dict(zip(("df", "sum_sq", "rss", "aic", "statistic", "p_value"), np.array(rows).T))
-    return titled(columns, f"{title} ({counted(fit.nobs, 'row')})", note, index=["<none>", *labels])
+def _test_beyond(inference: Inference, smaller: Formula) -> Wald:
+    """The test of all that a model fits beyond the terms of a smaller formula."""
+    submodels = Submodels(inference.fit)
+    return inference.wald(submodels.lost(submodels.positions(smaller)))
 
 
-def _enlarged(fit: Fit, options: Options, *extras: str) -> Fit:
-    """The fit with more terms. Among them, `.` stands for the model's own."""
-    texts = [extra for extra in extras if extra]
+def _table(fit: Fit, title: str, note: str, current: _Size, candidates: list[_Candidate]) -> Table:
+    """The current model, which has no test, and then a row for each candidate."""
+    sizes = [current, *(candidate.size for candidate in candidates)]
+    tests = [candidate.test for candidate in candidates]
+    columns = {
+        "df": [math.nan, *(test.df for test in tests)],
+        "sum_sq": [math.nan, *(test.sum_sq for test in tests)],
+        "rss": [size.ss_resid for size in sizes],
+        "aic": [fit.criterion(_AIC_PENALTY, size.rank, size.ss_resid) for size in sizes],
+        "statistic": [math.nan, *(test.statistic for test in tests)],
+        "p_value": [math.nan, *(test.p_value for test in tests)],
+    }
+    arrays = {name: np.array(values, float) for name, values in columns.items()}
+    labels = ["<none>", *(candidate.label for candidate in candidates)]
+    return titled(arrays, f"{title} ({counted(fit.nobs, 'row')})", note, index=labels)
+
+
+def _enlarged(inference: Inference, options: Options, *extras: str) -> Inference:
+    """The model with more terms, among which `.` stands for its own. No robust covariance is estimated for it."""
+    fit = inference.fit
+    texts = [f"({extra})" for extra in extras if extra]
     if not texts:
-        return fit
-    text = update_formula(fit.design.formula, f". ~ . + ({') + ('.join(texts)})")
+        return inference
+    current = fit.design.formula
+    text = update_formula(current, f". ~ . + {' + '.join(texts)}")
     formula = parse_formula(text)
-    if (formula.intercept, formula.offsets) != (fit.design.formula.intercept, fit.design.formula.offsets):
+    if formula.intercept != current.intercept or formula.offsets != current.offsets:
         raise LinmodError("Candidate terms cannot change the intercept or the offsets. Use update() for that.")
-    largest = estimate(text, fit.sample.source, options, dot=(), infer=False).inference.fit
-    if largest.nobs < fit.nobs:
-        warn(f"Candidates have missing values, so all models use {largest.nobs:,} of {fit.nobs:,} rows.")
+    largest = estimate(text, fit.sample.source, options, dot=(), infer=False).inference
+    if largest.fit.nobs < fit.nobs:
+        warn(f"Candidates have missing values, so all models use {largest.fit.nobs:,} of {fit.nobs:,} rows.")
     return largest
 
 
 def _terms_text(terms: Names) -> str:
+    """Terms as the right side of a formula. R's spellings, `~ a + b` and `. ~ a + b`, are accepted too."""
     text = terms if isinstance(terms, str) else " + ".join(terms or ())
     return text.partition("~")[2] if text.lstrip(". ").startswith("~") else text
 
@@ -117,65 +154,78 @@ def _scope_text(fit: Fit, scope: Names) -> str:
 
 
 def step(inference: Inference, options: Options, scope: Names, keep: Names, direction: str, criterion: str) -> Estimate:
+    """R's step: add or drop one term at a time, for as long as that lowers the criterion."""
     check_choice("direction", direction, ("both", "backward", "forward"))
     check_choice("criterion", criterion, ("aic", "bic"))
     formula = inference.fit.design.formula
-    space = Submodels(_enlarged(inference.fit, options, _scope_text(inference.fit, scope), _terms_text(keep)))
-    locked = space.positions(parse_formula(update_formula(formula, _terms_text(keep)))) if keep else frozenset()
-    start = space.positions(formula)
-    _check_has_choice(space, start, locked, direction)
-    penalty = 2 if criterion == "aic" else math.log(space.fit.nobs)
-    return _refit(space, _search(space, start | locked, locked, direction, penalty), options)
+    largest = _enlarged(inference, options, _scope_text(inference.fit, scope), _terms_text(keep))
+    submodels = Submodels(largest.fit)
+    locked: Positions = frozenset()
+    if keep:
+        locked = submodels.positions(parse_formula(update_formula(formula, _terms_text(keep))))
+    start = submodels.positions(formula)
+    _check_has_choice(submodels, start, locked, direction)
+    penalty = _AIC_PENALTY if criterion == "aic" else math.log(submodels.fit.nobs)
+    return _refit(submodels, _search(submodels, start | locked, locked, direction, penalty), options)
 
 
-def _check_has_choice(space: Submodels, start: Positions, locked: Positions, direction: str) -> None:
+def _check_has_choice(submodels: Submodels, start: Positions, locked: Positions, direction: str) -> None:
     """Refuse a search with nothing to choose from, since the model it returned would seem to have been chosen."""
     if direction == "backward":
         if not start and not locked:
             raise LinmodError("The model has no term to drop. Start from the largest model, or use direction='both'.")
-    elif start == space.all_terms and (direction == "forward" or start <= locked):
+    elif start == submodels.all_terms and (direction == "forward" or start <= locked):
         raise LinmodError(
             "step has no term to add or drop. Name terms that may enter, as in step('a + b'), "
             "or write step('.') for all the data's other columns."
         )
 
 
-def _search(space: Submodels, current: Positions, locked: Positions, direction: str, penalty: float) -> Positions:
+def _search(submodels: Submodels, current: Positions, locked: Positions, direction: str, penalty: float) -> Positions:
     """The terms at which no single step lowers the criterion. Steps respect marginality, as R's do."""
 
     def score(positions: Positions) -> float:
-        return space.fit.criterion(penalty, *_size(space.fit, space.lost(positions)))
-
-    def gain(move: Positions) -> float:
-        change = best - score(move)
-        # Dropping a term that is wholly aliased changes nothing, and counts as a small gain so that the term goes.
-        return 2 * _LEAST_GAIN if len(move) < len(current) and abs(change) < _SAME_CRITERION else change
+        return submodels.fit.criterion(penalty, *_size(submodels.fit, submodels.lost(positions)))
 
     while True:
-        best, moves = score(current), []
-        if direction != "forward":
-            moves += [current - {p} for p in sorted(current - locked) if current.isdisjoint(space.above[p])]
-        if direction != "backward":
-            moves += [current | {p} for p in _may_enter(space, current)]
-        gains = {move: gain(move) for move in moves if move or space.formula.intercept}
-        if not any(value > _LEAST_GAIN for value in gains.values()):
+        current_score = score(current)
+        best, best_gain = current, _LEAST_GAIN
+        for neighbour in _neighbours(submodels, current, locked, direction):
+            gain = current_score - score(neighbour)
+            if len(neighbour) < len(current) and abs(gain) < _SAME_CRITERION:
+                # Dropping a wholly aliased term changes nothing. It counts as a small gain, so that the term goes.
+                gain = 2 * _LEAST_GAIN
+            if gain > best_gain:
+                best, best_gain = neighbour, gain
+        if best == current:
             return current
-        current = max(gains, key=gains.__getitem__)
+        current = best
 
 
-def _refit(space: Submodels, positions: Positions, options: Options) -> Estimate:
+def _neighbours(submodels: Submodels, current: Positions, locked: Positions, direction: str) -> list[Positions]:
+    """The models that are one step away. One with neither a term nor an intercept is no model."""
+    neighbours = []
+    if direction != "forward":
+        neighbours += [current - {position} for position in _may_leave(submodels, current) if position not in locked]
+    if direction != "backward":
+        neighbours += [current | {position} for position in _may_enter(submodels, current)]
+    return [terms for terms in neighbours if terms or submodels.formula.intercept]
+
+
+def _refit(submodels: Submodels, positions: Positions, options: Options) -> Estimate:
     """The model with only these terms, on the rows that are complete for all."""
-    largest = space.formula
-    right = largest.right_side(space.terms[position] for position in sorted(positions))
+    largest = submodels.formula
+    right = largest.right_side(submodels.terms[position] for position in sorted(positions))
     text = f"{largest.response.text} ~ {right}"
     formula = parse_formula(text)
-    incomplete = [node for node in largest.variables if label_of(node) in space.fit.dropped.by_variable]
+    incomplete = [node for node in largest.variables if label_of(node) in submodels.fit.dropped.by_variable]
     required = (*options.required, *(node for node in incomplete if node not in formula.variables))
-    return estimate(text, space.fit.sample.source, options._replace(required=required), dot=())
+    return estimate(text, submodels.fit.sample.source, options._replace(required=required), dot=())
 
 
 def _size(fit: Fit, lost: Floats) -> _Size:
-    """Of the submodel that cannot fit these directions."""
+    """The size of the submodel that cannot fit these directions."""
     rounding = _PERFECT_FIT * fit.solution.shifted_response_norm
     unexplained = lost.T @ fit.solution.effects
-    return _Size(fit.qr.rank - lost.shape[1], max(fit.ss_resid + float(unexplained @ unexplained), rounding**2))
+    ss_resid = fit.ss_resid + float(unexplained @ unexplained)
+    return _Size(fit.qr.rank - lost.shape[1], max(ss_resid, rounding**2))

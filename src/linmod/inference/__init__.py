@@ -1,5 +1,16 @@
-"""Covariances, tests, anova, prediction and effects.
+"""Standard errors, tests and intervals for a fitted model.
 
-Nearly all of it is one of three things: a linear function of the coefficients (`Inference.linear`), a subspace of the
-triangle (`Inference.wald`), or one more pass over the rows (`Sample.reduce`).
+Start with `inference.py`. An `Inference` is a fit with its covariance, and nearly everything here asks it for one of
+two things: the standard errors of linear functions of the coefficients (`Inference.assess`), or the F test of a
+subspace of the model (`Inference.wald`). Both use the residual variance unless they are given another `ErrorVariance`.
+
+    covariances/      the classical, heteroskedasticity-robust, Newey-West and clustered covariances
+    tests/            restrictions on the coefficients, anova tables and nested models
+    effects/          predictions, marginal means and their differences, and slopes
+    linear.py         linear functions of the coefficients
+    tidy.py           estimates and their standard errors as the columns of a table
+    reference.py      p-values and critical values for a family of t statistics, adjusted or not
+    distributions.py  null distributions
+    result.py         the result of one test
+    rowwise.py        fitted values, residuals and dropped rows
 """

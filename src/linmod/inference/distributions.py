@@ -12,11 +12,20 @@ from scipy import special
 from linmod.arrays import Floats
 from linmod.errors import LinmodError
 
+Cdf = Callable[[Any], Any]
+"""A distribution function. Like SciPy's own, it takes a number or an array and returns the same."""
+
+_QUANTILE_TOLERANCE = 1e-12
+"""How closely a distribution function is inverted: far beyond the digits that a critical value is printed to."""
+
 
 class Distribution(NamedTuple):
+    """The distribution of a test statistic under its null hypothesis."""
+
     symbol: str
-    df: Any
-    cdf: Callable[[Any], Any]
+    df: float | tuple[float, float] | None
+    """A pair for F, a number for t and χ², and None for other statistics."""
+    cdf: Cdf
     quantile: Callable[[float], SupportsFloat]
 
 
@@ -37,14 +46,15 @@ def _chi_squared_quantile(df: int, probability: float) -> float:
     return float(2 * special.gammaincinv(df / 2, probability))
 
 
-def from_cdf(symbol: str, cdf: Callable[[Any], Any], low: float, high: float) -> Distribution:
+def from_cdf(symbol: str, cdf: Cdf, low: float, high: float) -> Distribution:
+    """A distribution whose quantiles are found by a search between `low` and `high`."""
     return Distribution(symbol, None, cdf, partial(_invert, cdf, low, high))
 
 
-def _invert(cdf: Callable[[Any], Any], low: float, high: float, probability: float) -> float:
-    return (
-        low if cdf(low) >= probability else scipy.optimize.brentq(lambda x: cdf(x) - probability, low, high, xtol=1e-12)
-    )
+def _invert(cdf: Cdf, low: float, high: float, probability: float) -> float:
+    if cdf(low) >= probability:
+        return low
+    return scipy.optimize.brentq(lambda x: cdf(x) - probability, low, high, xtol=_QUANTILE_TOLERANCE)
 
 
 def check_level(level: float, name: str = "level") -> None:
@@ -52,13 +62,14 @@ def check_level(level: float, name: str = "level") -> None:
         raise LinmodError(f"{name}={level!r} is not a number between 0 and 1. Give a fraction, such as 0.95.")
 
 
-def t_critical(df: Any, level: float) -> Any:
-    check_level(level)
-    share = special.betaincinv(0.5, df / 2, level)  # stdtrit has only eight digits in older SciPy
+def t_critical(df: float | Floats, level: float) -> float | Floats:
+    """The value that |t| stays below with probability `level`."""
+    # t²/(df + t²) has a beta distribution. The direct way, stdtrit, has only eight digits in older SciPy.
+    share = special.betaincinv(0.5, df / 2, level)
     return np.sqrt(df * share / (1 - share))
 
 
-def two_sided_p(statistic: Any, df: Any) -> Any:
+def two_sided_p(statistic: Floats, df: float | Floats) -> Floats:
     return 2 * special.stdtr(df, -np.abs(statistic))
 
 
@@ -70,20 +81,41 @@ class StudentizedRange:
     """
 
     _WIDEST = 50.0
+    """The chance of a wider normal range is about 1e-270, and is taken as zero."""
+    _WIDTH_COUNT = 260
+    """The number of widths in the table. They are closest together near zero, where the tail bends most."""
+    _MAXIMA = np.linspace(-8, 8, 161)
+    """The points of the integral over the largest variable, about half the width. Its density is negligible beyond."""
+    _MAXIMUM_STEP = 0.1
+    _FEW_DF = 5
+    """With no more degrees of freedom than this the estimate's logarithm is very skewed, and needs more points."""
+    _POINTS = 161
+    _POINTS_FOR_FEW_DF = 641
+    _LOG_QUANTILE_BOUNDS = (-20, 30)
+    """These hold the logarithm of any quantile in use, even on one degree of freedom."""
+    _LOG_QUANTILE_TOLERANCE = 1e-11
+    """Finer than the error of the integrals, so that the search adds none of its own."""
 
     def __init__(self, means: float) -> None:
-        widths = self._WIDEST * np.linspace(0, 1, 260) ** 2
-        largest = widths[:, None] / 2 + np.linspace(-8, 8, 161)
+        widths = self._WIDEST * np.linspace(0, 1, self._WIDTH_COUNT) ** 2
+        largest = widths[:, None] / 2 + self._MAXIMA
         below = special.ndtr(largest)
+        density = means * np.exp(-0.5 * largest**2) / math.sqrt(2 * math.pi) * below ** (means - 1)
+        # Given the largest variable, the range exceeds a width if some other variable lies that far below it.
         with np.errstate(divide="ignore"):
             some_lower = -np.expm1((means - 1) * np.log1p(-special.ndtr(largest - widths[:, None]) / below))
-        density = means * np.exp(-0.5 * largest**2) / math.sqrt(2 * math.pi) * below ** (means - 1)
-        self._log_tail = scipy.interpolate.CubicSpline(widths, np.log(0.1 * (density * some_lower).sum(axis=1)))
+        tail = self._MAXIMUM_STEP * (density * some_lower).sum(axis=1)
+        self._log_tail = scipy.interpolate.CubicSpline(widths, np.log(tail))
 
-    def tail(self, q: Any, df: Any) -> Floats:
-        q, df = np.asarray(q, float)[..., None], np.asarray(df, float)[..., None]
-        # In the logarithm of the estimate, around where a large q puts most of the integrand.
-        steps = np.linspace(-1, 1, 161 if df.min() > 5 else 641) * (9 / np.sqrt(2 * df) + 7 / df) - 7 / df
+    def tail(self, q: float | Floats, df: float | Floats) -> Floats:
+        """The chance that the studentized range exceeds q."""
+        q = np.asarray(q, float)[..., None]
+        df = np.asarray(df, float)[..., None]
+        # The integral is over the logarithm of the estimate. Its standard deviation is about 1/√(2·df), and the points
+        # cover nine of those each way. They reach 14/df further to the left, where the density falls only as exp(df·x).
+        count = self._POINTS if df.min() > self._FEW_DF else self._POINTS_FOR_FEW_DF
+        steps = np.linspace(-1, 1, count) * (9 / np.sqrt(2 * df) + 7 / df) - 7 / df
+        # A large q is reached mostly when the estimate is small, so the points move down to where the integrand is.
         centred = steps - 0.5 * np.log1p(q * q / (2 * df))
         widths = q * np.exp(centred)
         log_tail = np.where(widths < self._WIDEST, self._log_tail(widths.clip(max=self._WIDEST)), -np.inf)
@@ -92,7 +124,9 @@ class StudentizedRange:
         return tail.clip(max=1.0)
 
     def critical(self, level: float, df: float) -> float:
+        """The value that the studentized range stays below with probability `level`."""
+
         def excess(log_q: float) -> float:
             return float(self.tail(math.exp(log_q), df)) - (1 - level)
 
-        return math.exp(scipy.optimize.brentq(excess, -20, 30, xtol=1e-11))
+        return math.exp(scipy.optimize.brentq(excess, *self._LOG_QUANTILE_BOUNDS, xtol=self._LOG_QUANTILE_TOLERANCE))

@@ -1,6 +1,4 @@
-"""The model's tables with a row for each row of the data."""
-
-from typing import Any
+"""The model's tables with a row for each row of the data. For Dask data they are Dask's lazy equivalents."""
 
 import numpy as np
 import pandas as pd
@@ -11,7 +9,7 @@ from linmod.fit.result import Fit
 from linmod.sample.sample import Batch
 
 
-def fitted_series(fit: Fit) -> Any:
+def fitted_series(fit: Fit) -> pd.Series:
     least_squares = fit.least_squares
 
     def fitted(batch: Batch) -> Floats:
@@ -21,17 +19,19 @@ def fitted_series(fit: Fit) -> Any:
     return fit.sample.tabulate(fitted, "fitted")
 
 
-def residual_series(fit: Fit) -> Any:
+def residual_series(fit: Fit) -> pd.Series:
     least_squares = fit.least_squares
     return fit.sample.tabulate(lambda batch: least_squares.residuals(batch.rows), "residuals")
 
 
-def dropped_table(fit: Fit) -> Any:
+def dropped_table(fit: Fit) -> pd.DataFrame:
+    """The rows that were left out for missing values, and for each variable whether it is missing."""
     reader, names = fit.sample.reader, list(fit.dropped.by_variable)
 
     def table(block: Block) -> pd.DataFrame:
-        missing, none = reader.observe(block).missing, np.zeros(len(block), bool)
-        flags = pd.DataFrame({name: missing.get(name, none) for name in names}, block.index, dtype=bool)
+        missing = reader.observe(block).missing
+        never = np.zeros(len(block), bool)
+        flags = pd.DataFrame({name: missing.get(name, never) for name in names}, block.index, dtype=bool)
         return flags.loc[flags.any(axis=1).to_numpy()]
 
     return fit.sample.source.tabulate(table, fit.sample.plan, lambda: pd.DataFrame(columns=names, dtype=bool))

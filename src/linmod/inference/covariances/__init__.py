@@ -1,1 +1,4 @@
-"""The covariance of the coefficients. `choice.py` lists the kinds, and each family of them has a file."""
+"""The covariance of the coefficients.
+
+`choice.py` lists the kinds, each family of them has a file, and `sandwich.py` applies a robust one to an estimate.
+"""

@@ -32,6 +32,7 @@ _KINDS = {kind.lower(): kind for kind in _ESTIMATORS}
 
 
 def choose_covariance(vcov: str, cluster_count: int, lags: int | None) -> Choice:
+    """Check that the options go together. Clusters turn the default, or HC1, into its clustered form, CR1."""
     kind = _KINDS.get(str(vcov).lower(), vcov)
     check_choice("vcov", kind, _KINDS.values())
     if cluster_count and kind in ("classical", "HC1"):

@@ -1,7 +1,7 @@
 """The usual cluster-robust covariance, CR1, for one way of clustering or two."""
 
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 from scipy import sparse
@@ -26,23 +26,27 @@ class _Sums(NamedTuple):
 
     def merge(self, other: "_Sums") -> "_Sums":
         places, keys = groups_of_keys(np.concatenate([self.keys, other.keys]))
-        stacked: Floats | sparse.csr_array
-        if isinstance(self.totals, np.ndarray) and isinstance(other.totals, np.ndarray):
-            stacked = np.vstack([self.totals, other.totals])
-        else:
-            stacked = sparse.csr_array(sparse.vstack([sparse.csr_array(self.totals), sparse.csr_array(other.totals)]))
+        stacked = _stack(self.totals, other.totals)
         if len(keys) == len(places):
             return _Sums(keys, stacked)
-        adding = sparse.csc_array((np.ones(len(places)), places, np.arange(len(places) + 1))).tocsr()
-        return _Sums(keys, adding @ stacked)
+        # Some clusters are in both. Column j of this matrix has a 1 in the row of the cluster that sum j belongs to.
+        membership = sparse.csc_array((np.ones(len(places)), places, np.arange(len(places) + 1))).tocsr()
+        return _Sums(keys, cast("Floats | sparse.csr_array", membership @ stacked))
+
+
+def _stack(upper: Floats | sparse.csr_array, lower: Floats | sparse.csr_array) -> Floats | sparse.csr_array:
+    if isinstance(upper, np.ndarray) and isinstance(lower, np.ndarray):
+        return np.vstack([upper, lower])
+    return sparse.csr_array(sparse.vstack([sparse.csr_array(upper), sparse.csr_array(lower)]))
 
 
 def cr1(fit: Fit, choice: Choice) -> Covariance:
     """The meat is Σ sₘsₘᵀ over the clusters' summed scores, times G/(G − 1)·(n − 1)/(n − p)."""
     sums = fit.sample.reduce(partial(_sum_by_cluster, fit.least_squares), _merge_each)
     meats = [_meat(fit, own) for own in sums]
-    counts = [len(own.keys) for own in sums[:2]]
-    sizes, df = " and ".join(f"{count:,}" for count in counts), min(counts) - 1
+    counts = [len(own.keys) for own in sums[:2]]  # a third set of sums is for the cells of the first two
+    df = min(counts) - 1
+    sizes = " and ".join(f"{count:,}" for count in counts)
     description = f"clustered by {cluster_names(fit)} ({sizes} clusters; CR1, t with {df:,} df)"
     if len(meats) == 1:
         return Covariance(choice, description, df, meats[0])
@@ -66,8 +70,9 @@ def _sum_by_cluster(least_squares: LeastSquares, batch: Batch) -> list[_Sums]:
     rows, ways = batch.rows, batch.clusters
     if len(ways) == 2:
         ways.append(ways[0].crossed(ways[1]))
-    scale, shift = rows.weigh(least_squares.scaled_residuals(rows)), least_squares.qr.shift
-    return [_Sums(keys, least_squares.layout.group_sums(rows, scale, codes, len(keys), shift)) for codes, keys in ways]
+    layout, shift = least_squares.layout, least_squares.qr.shift
+    residuals = rows.weigh(least_squares.scaled_residuals(rows))
+    return [_Sums(keys, layout.group_sums(rows, residuals, codes, len(keys), shift)) for codes, keys in ways]
 
 
 def _merge_each(firsts: list[_Sums], seconds: list[_Sums]) -> list[_Sums]:
@@ -75,8 +80,9 @@ def _merge_each(firsts: list[_Sums], seconds: list[_Sums]) -> list[_Sums]:
 
 
 def _meat(fit: Fit, sums: _Sums) -> Floats:
-    count, height = len(sums.keys), block_height(fit.sample.layout.width)
+    count = len(sums.keys)
     check_cluster_count(count)
+    height = block_height(fit.sample.layout.width)
     totals = sums.totals if isinstance(sums.totals, np.ndarray) else sums.totals.tocsr()
     meat = np.zeros((fit.qr.rank, fit.qr.rank))
     for start in range(0, count, height):

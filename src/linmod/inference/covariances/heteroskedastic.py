@@ -15,11 +15,14 @@ from linmod.linalg.rows import CondensedRows
 from linmod.sample.sample import Batch
 
 _LEVERAGE_POWERS = {"HC0": 0, "HC1": 0, "HC2": 1, "HC3": 2}
+"""The power of 1 − h by which each kind divides a squared residual."""
 _NO_RESIDUAL = 1e-8
 """A squared scaled residual below this may be that of a row with leverage 1."""
 
 
 class _Reweighted(NamedTuple):
+    """The rows seen so far, under the weights ω and condensed."""
+
     condensed: CondensedRows
     leverage_one: list[Floats]
     """The rows of Q that have leverage 1."""
@@ -43,15 +46,18 @@ def heteroskedastic(fit: Fit, choice: Choice) -> Covariance:
 
 def _condense(least_squares: LeastSquares, reduction: Reduction, power: int, batch: Batch) -> _Reweighted:
     rows, projected = batch.rows, batch.projected_leverage
-    weights, leverage_one = np.square(least_squares.scaled_residuals(rows)), []
-    # Only a row with no residual can have leverage 1, so HC0 and HC1 need look no further than those.
-    checked = slice(None) if power else (weights < _NO_RESIDUAL).nonzero()[0]
-    if len(suspects := rows[checked]):
-        rest = 1 - least_squares.leverage(suspects, None if projected is None else projected[checked])
-        if (alone := (rest < LEVERAGE_ONE).nonzero()[0]).size:
-            leverage_one.append(least_squares.q_rows(suspects[alone]))
-            rest[alone] = np.inf
-        weights[checked] /= rest**power
+    weights = np.square(least_squares.scaled_residuals(rows))
+    leverage_one = []
+    # Only a row with no residual can have leverage 1, so HC0 and HC1 need the leverage of no others.
+    needed = slice(None) if power else np.flatnonzero(weights < _NO_RESIDUAL)
+    checked = rows[needed]
+    if len(checked):
+        complement = 1 - least_squares.leverage(checked, None if projected is None else projected[needed])
+        exactly_fitted = np.flatnonzero(complement < LEVERAGE_ONE)
+        if exactly_fitted.size:
+            leverage_one.append(least_squares.q_rows(checked[exactly_fitted]))
+            complement[exactly_fitted] = np.inf  # so that their weight is 0, and not 0/0
+        weights[needed] /= complement**power
     reweighted = rows.reweighted(weights if rows.weights is None else weights * rows.weights)
     subtract = least_squares.layout.input_shift(least_squares.qr.shift)
     return _Reweighted(reduction.condense(reweighted, subtract), leverage_one)

@@ -24,11 +24,15 @@ from linmod.inference.effects.settings import (
     settings_index,
     variable_names,
 )
-from linmod.inference.inference import Inference, Linear, linear, tidy_columns
+from linmod.inference.inference import Inference
+from linmod.inference.linear import Linear, linear
+from linmod.inference.tidy import tidy_columns
 from linmod.linalg.layout import dense
 
 
 class Means(NamedTuple):
+    """Marginal means as linear functions of the coefficients, and the settings at which each is taken."""
+
     functions: Linear
     settings: Settings
     positions: Mapping[str, Ints]
@@ -40,6 +44,7 @@ class Means(NamedTuple):
 
 
 def marginal_means(inference: Inference, variables: Names, by: Names, at: At) -> Means:
+    """A mean for each combination of `variables` and `by` that can occur, in the order of the `by` groups."""
     design = inference.fit.design
     groups = variable_names(design, by)
     compared = [name for name in variable_names(design, variables) if name not in groups][::-1]
@@ -70,6 +75,7 @@ def _grid(fit: Fit, at: Settings) -> ReferenceGrid:
 
 
 def _note(predictors: Sequence[str], grid: ReferenceGrid, focus: Sequence[str]) -> str:
+    """Say what was done with the variables that the table does not show."""
     parents = {parent for name in focus if name in grid.nested for parent in grid.nested[name].parents}
     others = [name for name in predictors if name not in focus]
     averaged = [name for name in others if len(grid.settings[name]) > 1 and name not in parents]
@@ -93,36 +99,42 @@ def _average_over_grid(fit: Fit, grid: ReferenceGrid, focus: list[str], cells: I
 
     A term's average involves only its own variables, so the full grid, which can be vast, is never built.
     """
-    design, solution, layout = fit.design, fit.solution, fit.sample.layout
-    formula, count = design.formula, len(cells)
+    design, qr, layout = fit.design, fit.qr, fit.sample.layout
+    formula = design.formula
+    count = len(cells)
 
-    def averaged(nodes: Sequence[Node]) -> frozenset[str]:
+    def averaged_over(nodes: Sequence[Node]) -> frozenset[str]:
         names = {name for node in nodes for name in design.env.columns_in(node)}
         return frozenset(name for name in names if name not in focus and len(grid.settings[name]) > 1)
 
-    columns: dict[frozenset[str], list[int]] = defaultdict(list)
-    columns[averaged(formula.offsets)].append(solution.qr.roles.constant)
-    for term, own in zip(formula.terms, design.coding.term_columns):
-        columns[averaged([formula.variables[v] for v in term])] += own
-    weights, offset = np.zeros((count, layout.width)), np.zeros(count)
+    # Columns that are averaged over the same variables share a grid. The constant goes with the offsets, so that
+    # the offsets have a grid even if no term shares it.
+    offset_names = averaged_over(formula.offsets)
+    columns_by_names: dict[frozenset[str], list[int]] = defaultdict(list)
+    columns_by_names[offset_names].append(qr.roles.constant)
+    for term, columns in zip(formula.terms, design.coding.term_columns):
+        columns_by_names[averaged_over([formula.variables[variable] for variable in term])] += columns
+
+    weights = np.zeros((count, layout.width))
+    offset = np.zeros(count)
     has_empty_cell = np.zeros(count, bool)
-    for names, chosen in columns.items():
+    for names, chosen in columns_by_names.items():
         points = grid.points(focus, sorted(names))
-        means = cells.searchsorted(_cell_numbers(grid, focus, points.positions))
-        shares = points.weights / np.bincount(means, points.weights)[means]
-        has_empty_cell[means[points.is_empty]] = True
+        mean_of_point = cells.searchsorted(_cell_numbers(grid, focus, points.positions))
+        shares = points.weights / np.bincount(mean_of_point, points.weights)[mean_of_point]
+        has_empty_cell[mean_of_point[points.is_empty]] = True
         observed = observe_grid(design, grid.settings, points.positions)
-        sums = layout.group_sums(design.rows(observed), shares, means, count, solution.qr.shift)
+        sums = layout.group_sums(design.rows(observed), shares, mean_of_point, count, qr.shift)
         weights[:, chosen] = dense(sums)[:, chosen]
-        if observed.offset is not None and names == averaged(formula.offsets):
-            offset += np.bincount(means, shares * observed.offset, count)
+        if observed.offset is not None and names == offset_names:
+            offset += np.bincount(mean_of_point, shares * observed.offset, count)
     weights[has_empty_cell] = np.nan
-    return linear(solution, weights, offset)
+    return linear(fit.solution, weights, offset)
 
 
 def means_table(inference: Inference, variables: Names, by: Names, at: At, level: float) -> Table:
     means = marginal_means(inference, variables, by, at)
     index = settings_index(means.settings, {name: means.positions[name] for name in means.by + means.compared[::-1]})
     title = f"Marginal means of {inference.fit.design.formula.response.text}"
-    columns = tidy_columns(*inference.assess(means.functions), level)
+    columns = tidy_columns(inference.assess(means.functions), level)
     return titled(columns, title, means.note, inference.interval_note(level), index=index)

@@ -1,56 +1,28 @@
-"""Predictions and their intervals."""
+"""Predictions and their intervals, and the design matrix. For Dask data, each table is Dask's lazy equivalent."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, replace
-from operator import add
-from typing import Any, NamedTuple
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
 
 from linmod.arrays import Bools, Floats
-from linmod.data.opening import open_source
-from linmod.data.source import Block, Source
-from linmod.design.design import Design
 from linmod.design.variables import Observed
 from linmod.display.numbers import percent
 from linmod.display.table import titled
 from linmod.errors import DataError, LinmodError, check_choice, counted, warn
-from linmod.expression.bound import Expressions
 from linmod.expression.functions.record import Logarithm
-from linmod.expression.names import bind
-from linmod.expression.values import floats
 from linmod.fit.result import Fit
-from linmod.formula.syntax import Chain
 from linmod.inference.covariances.covariance import Choice, Covariance
 from linmod.inference.distributions import check_level, t_critical
+from linmod.inference.effects.log_response import response_logarithm, smearing_factor
+from linmod.inference.effects.new_data import open_new, tabulate_new, weights_for
 from linmod.inference.inference import Inference
+from linmod.inference.tidy import Estimates, join_df
 from linmod.linalg.rows import Rows
-from linmod.sample.binding import is_array_option, option_node
-from linmod.sample.row_filter import RowFilter
-from linmod.sample.sample import labelled
 
 _INTERVAL_COLUMNS = ["fit", "stderr", "lower", "upper"]
-
-
-def response_logarithm(design: Design) -> Logarithm | None:
-    """The response as log(y + added)/rate; None if it is a plain column."""
-    env = design.env
-    node = env.unwrapped(design.formula.response)
-    if not node.children:
-        return None
-    function = env.builtin(node)
-    if function is None or function.logarithm is None or len(node.children) > 1:
-        message = f"Only log, log2, log10 and log1p can be undone, not {node.text}. Stay on the model's scale."
-        raise LinmodError(node.span.annotate(message))
-    inside, added = env.unwrapped(node.children[0]), function.logarithm.added
-    if isinstance(inside, Chain) and inside.operators[0] in "+-":
-        for sign, part in zip(("+", *inside.operators), inside.children):
-            if not env.columns_in(part):
-                constant = floats(design.expressions.evaluator(None).value(part))[0]
-                added += constant if sign == "+" else -constant
-    return Logarithm(function.logarithm.rate, added)
 
 
 @dataclass(frozen=True)
@@ -61,50 +33,71 @@ class Predictor:
     interval: str | None
     level: float
     logarithm: Logarithm | None = None
+    """The response's logarithm, if it is to be undone."""
     smearing: float = 1.0
     weight: float | None = None
+    """The weight of every new observation, if the user gave one number."""
 
     def __call__(self, rows: Rows, observed: Observed) -> Floats:
+        """A prediction for each row; with an interval, the four columns fit, stderr, lower and upper."""
         with np.errstate(all="ignore"):
-            return self._predict(rows, observed)
+            values = self._fitted(rows, observed)
+            if self.interval is None:
+                return self._undo(values, self.smearing)
+            return self._with_interval(rows, values)
 
-    def _predict(self, rows: Rows, observed: Observed) -> Floats:
+    def _fitted(self, rows: Rows, observed: Observed) -> Floats:
+        """The predictions on the model's scale; NaN where they cannot be estimated."""
         least_squares = self.inference.fit.least_squares
         values = least_squares.fitted(rows) + (0 if observed.offset is None else observed.offset)
         if least_squares.qr.aliased.size:
-            values[~np.concatenate([self._estimable(block) for block in rows.blocks(least_squares.layout.width)])] = (
-                np.nan
-            )
-        if self.interval is None:
-            return self._undo(values, self.smearing)
-        stderr, df = self._stderr(rows)
+            is_estimable = np.concatenate([self._estimable(block) for block in rows.blocks(least_squares.layout.width)])
+            values[~is_estimable] = np.nan
+        return values
+
+    def _with_interval(self, rows: Rows, values: Floats) -> Floats:
+        means = self._assess(rows, values)
+        stderr = means.stderr
         if self.interval == "prediction":
-            weights = self.weight or (1.0 if rows.weights is None else rows.weights)
-            stderr = np.hypot(stderr, self.inference.scale / np.sqrt(weights))
+            stderr = np.hypot(stderr, self.inference.residual_variance.sigma / np.sqrt(self._weights(rows)))
         stderr[np.isnan(values)] = np.nan
-        margin, smearing = t_critical(df, self.level) * stderr, self.smearing if self.interval == "confidence" else 1.0
+        margin = t_critical(means.df, self.level) * stderr
+        # Smearing corrects a mean. The ends of a prediction interval are quantiles, which need no correction.
+        smearing = self.smearing if self.interval == "confidence" else 1.0
+        lower = self._undo(values - margin, smearing)
+        upper = self._undo(values + margin, smearing)
         fitted = self._undo(values, self.smearing)
         if self.logarithm:
-            stderr = stderr * self.logarithm.rate * (fitted + self.logarithm.added)
-        return np.array(
-            [fitted, stderr, self._undo(values - margin, smearing), self._undo(values + margin, smearing)]
-        ).T
+            stderr = stderr * self.logarithm.rate * (fitted + self.logarithm.added)  # by the delta method
+        return np.array([fitted, stderr, lower, upper]).T
 
-    def _stderr(self, rows: Rows) -> tuple[Floats, Any]:
+    def _weights(self, rows: Rows) -> float | Floats:
+        if self.weight is not None:
+            return self.weight
+        return 1.0 if rows.weights is None else rows.weights
+
+    def _assess(self, rows: Rows, values: Floats) -> Estimates:
+        """The fitted means with their standard errors."""
         inference = self.inference
         least_squares = inference.fit.least_squares
         if inference.covariance.meat is None:
-            return inference.scale * np.sqrt(least_squares.unscaled_variances(rows)), inference.covariance.df
-        blocks = (least_squares.directions(block) for block in rows.blocks(least_squares.layout.width))
-        stderr, df = zip(*((inference.stderr(block), inference.df(block)) for block in blocks))
-        return np.concatenate(stderr), np.concatenate(df) if np.ndim(df[0]) else df[0]
+            # A classical variance needs only the length of each row's direction, which is quicker to find.
+            stderr = inference.residual_variance.sigma * np.sqrt(least_squares.unscaled_variances(rows))
+            return Estimates(values, stderr, inference.covariance.df)
+        stderrs, dfs = [], []
+        for block in rows.blocks(least_squares.layout.width):
+            directions = least_squares.directions(block)
+            stderrs.append(inference.stderr(directions))
+            dfs.append(inference.df(directions))
+        return Estimates(values, np.concatenate(stderrs), join_df(dfs))
 
     def _estimable(self, rows: Rows) -> Bools:
         least_squares = self.inference.fit.least_squares
         qr = least_squares.qr
         picked = np.zeros((qr.roles.width, len(qr.aliased)))
         picked[qr.aliased, np.arange(len(qr.aliased))] = 1
-        return qr.is_estimable(least_squares.directions(rows), least_squares.layout.times(rows, picked, qr.shift))
+        aliased_values = least_squares.layout.times(rows, picked, qr.shift)
+        return qr.is_estimable(least_squares.directions(rows), aliased_values)
 
     def _undo(self, values: Floats, smearing: float) -> Floats:
         if self.logarithm is None:
@@ -112,7 +105,10 @@ class Predictor:
         return np.exp(self.logarithm.rate * values) * smearing - self.logarithm.added
 
 
-def predict(inference: Inference, newdata: Any, interval: str | None, level: float, weights: Any, scale: str) -> Any:
+def predict(
+    inference: Inference, newdata: object, interval: str | None, level: float, weights: Any, scale: str
+) -> pd.Series | pd.DataFrame:
+    """Predict for new data, or for the fitted rows: a Series, or with an interval a table."""
     check_choice("interval", interval, (None, "confidence", "prediction"))
     check_choice("scale", scale, ("model", "response"))
     check_level(level)
@@ -121,13 +117,14 @@ def predict(inference: Inference, newdata: Any, interval: str | None, level: flo
     covariance = inference.covariance if interval else Covariance(Choice(), "classical", fit.df_resid)
     predictor = Predictor(Inference(fit.without_rows(), covariance), interval, level)
     if scale == "response" and (logarithm := response_logarithm(fit.design)):
-        predictor = replace(predictor, logarithm=logarithm, smearing=_smearing(fit, logarithm))
+        predictor = replace(predictor, logarithm=logarithm, smearing=smearing_factor(fit, logarithm))
     if weights is not None and interval != "prediction":
         raise LinmodError("weights= sets the variance of new observations, so it goes with interval='prediction'.")
     if isinstance(weights, int | float | np.number):
         if not 0 < weights < math.inf:
             raise DataError(f"weights={weights} is not a positive number. Give the new rows' weight.")
-        predictor, weights = replace(predictor, weight=float(weights)), None
+        predictor = replace(predictor, weight=float(weights))
+        weights = None
     columns = "fit" if interval is None else _INTERVAL_COLUMNS
     if newdata is not None:
         result = _predict_new(predictor, newdata, weights, columns)
@@ -142,90 +139,30 @@ def predict(inference: Inference, newdata: Any, interval: str | None, level: flo
     return titled(result, f"Predictions, with {percent(level)} intervals for {subject}", undone, inference.note)
 
 
-def _smearing(fit: Fit, logarithm: Logarithm) -> float:
-    least_squares = fit.least_squares
-    return (
-        fit.sample.reduce_rows(lambda rows: np.exp(logarithm.rate * least_squares.residuals(rows)).sum(), add)
-        / fit.nobs
-    )
-
-
-def _open_new(design: Design, newdata: Any) -> Source:
-    return open_source(newdata, lambda: design.predictors, design.env.column_types, keeps_empty_rows=True)
-
-
-def _predict_new(predictor: Predictor, newdata: Any, weights: Any, columns: str | list[str]) -> Any:
+def _predict_new(
+    predictor: Predictor, newdata: object, weights: object, columns: str | list[str]
+) -> pd.Series | pd.DataFrame:
     fit = predictor.inference.fit
-    source, weights_expression = _open_new(fit.design, newdata), None
+    source = open_new(fit.design, newdata)
+    weights_expression = None
     if predictor.interval == "prediction" and predictor.weight is None:
-        weights_expression, source = _weights_for(fit.sample.row_filter, source, weights)
+        weights_expression, source = weights_for(fit.sample.row_filter, source, weights)
 
     def compute(rows: Rows, observed: Observed) -> Floats:
         values = predictor(rows, observed)
-        if unknown := int(np.isnan(values if values.ndim == 1 else values[:, 0]).sum()):
+        fitted = values if predictor.interval is None else values[:, 0]
+        if unknown := int(np.isnan(fitted).sum()):
             warn(
                 f"Predictions are NaN for {counted(unknown, 'row')}: the fit has aliased columns, and the data had "
                 "no such rows (an empty cell, or off a collinear relation). Simplify the model to predict there."
             )
         return values
 
-    return _tabulate_new(fit, source, compute, columns, weights_expression)
+    return tabulate_new(fit, source, compute, columns, weights_expression)
 
 
-class _NewWeights(NamedTuple):
-    expression: Expressions | None
-    source: Source
-    """The new data, with the weights attached if they were an array."""
-
-
-def _weights_for(row_filter: RowFilter, source: Source, weights: object) -> _NewWeights:
-    """The new rows' weights: those given, or else the fit's own expression."""
-    fitted = row_filter.weights_expression
-    if weights is None:
-        if absent := [name for name in fitted.env.columns_in(*fitted.roots) if name not in source.names]:
-            cause = "were an array" if is_array_option(row_filter.weights) else f"need the column {absent[0]!r}"
-            raise DataError(
-                f"A prediction interval needs each new row's weight, and the fit's weights {cause}. Pass weights=."
-            )
-        return _NewWeights(fitted if fitted.roots else None, source)
-    node, source = option_node("weights", weights, source)
-    assert node is not None
-    named = bind([node], source, fitted.env.as_given()).env
-    constants, functions = {**named.constants, **fitted.env.constants}, {**named.functions, **fitted.env.functions}
-    given = replace(fitted, roots=(node,), env=replace(fitted.env, constants=constants, functions=functions))
-    if not given.has_learned_all:
-        raise LinmodError("Weights for new rows cannot learn from them, as mean() would. Write the number itself.")
-    return _NewWeights(given, source)
-
-
-def _tabulate_new(
-    fit: Fit,
-    source: Source,
-    compute: Callable[[Rows, Observed], Floats],
-    columns: str | list[str],
-    weights: Expressions | None = None,
-) -> Any:
-    """One row out for each row of new data, and NaN where it is incomplete."""
-    design, needed = fit.design, list(fit.design.predictors)
-    if weights is not None:
-        weights.check_applies_to_other_values(*weights.roots)
-        needed += weights.env.columns_in(*weights.roots)
-    design.expressions.check_applies_to_other_values(*design.right_side)
-    plan = fit.sample.plan._replace(columns=tuple(dict.fromkeys(needed)))
-    plan.check_columns(source)
-    shape = () if isinstance(columns, str) else (len(columns),)
-
-    def table(block: Block) -> Any:
-        observed, lookback = design.observe_new(block, weights), plan.lookback
-        if block.is_whole and 0 < len(block) <= lookback:
-            warn(f"Lags are taken within the new data, so it must start with the {counted(lookback, 'row')} before.")
-        values = compute(design.rows(observed), observed) if observed.size else np.zeros((0, *shape))
-        return labelled(observed.among_all_rows(values)[block.lead_in :], block.index[block.lead_in :], columns)
-
-    return source.tabulate(table, plan, lambda: labelled(None, None, columns))
-
-
-def design_matrix(fit: Fit, newdata: Any) -> Any:
+def design_matrix(fit: Fit, newdata: object) -> pd.DataFrame:
+    """The design's columns, aliased or not, for new data or for the fitted rows."""
     design, layout = fit.design, fit.sample.layout
     names = design.coding.names.tolist()
 
@@ -234,4 +171,4 @@ def design_matrix(fit: Fit, newdata: Any) -> Any:
 
     if newdata is None:
         return fit.sample.tabulate(lambda batch: compute(batch.rows, batch.observed), names)
-    return _tabulate_new(fit, _open_new(design, newdata), compute, names)
+    return cast(pd.DataFrame, tabulate_new(fit, open_new(design, newdata), compute, names))

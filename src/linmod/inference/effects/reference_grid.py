@@ -17,11 +17,10 @@ from linmod.arrays import Bools, Floats, Ints
 from linmod.data.columns.labels import Labels, label_text
 from linmod.design.design import Design
 from linmod.design.levels import Factor
-from linmod.errors import LinmodError
 from linmod.expression.values import floats
 from linmod.fit.nesting import Factors, Nesting, find_occupied
 from linmod.fit.result import Fit
-from linmod.inference.effects.settings import MAX_GRID, Settings, combinations, setting_values
+from linmod.inference.effects.settings import Settings, check_grid_size, combinations, setting_values
 from linmod.sample.sample import Batch
 
 _NO_LEVEL = -1
@@ -29,6 +28,8 @@ _NO_LEVEL = -1
 
 
 class Points(NamedTuple):
+    """Some points of a reference grid, with their weights in an average."""
+
     positions: dict[str, Ints]
     """For each variable, each point's position among that variable's settings."""
     weights: Floats
@@ -37,6 +38,8 @@ class Points(NamedTuple):
 
 
 class NestedVariable(NamedTuple):
+    """A factor of which only some levels occur within each cell of its parents."""
+
     parents: list[str]
     cells: pd.DataFrame
     """The positions in the settings, of the variable and its parents, that occur together."""
@@ -46,6 +49,8 @@ class NestedVariable(NamedTuple):
 
 @dataclass(frozen=True)
 class ReferenceGrid:
+    """Each variable's settings, and the nesting that limits their combinations. Points are listed only on demand."""
+
     settings: Settings
     nested: Mapping[str, NestedVariable] = field(default_factory=dict)
     chosen: Sequence[str] = ()
@@ -56,8 +61,9 @@ class ReferenceGrid:
         """These variables after the parents that their labels need."""
         complete = []
         for name in names:
-            parents = self.nested[name].ambiguous_without if name in self.nested else []
-            complete += [parent for parent in parents if len(self.settings[parent]) > 1] + [name]
+            if name in self.nested:
+                complete += [parent for parent in self.nested[name].ambiguous_without if len(self.settings[parent]) > 1]
+            complete.append(name)
         return list(dict.fromkeys(complete))
 
     def points(self, focus: Sequence[str], averaged: Iterable[str] = ()) -> Points:
@@ -67,7 +73,7 @@ class ReferenceGrid:
         family = self._nested_points(sorted(related), [*focus, *self.chosen])
         others = [name for name in names if name not in family.positions]
         count = math.prod(len(self.settings[name]) for name in others)
-        _check_size(count * len(family.weights), names)
+        check_grid_size(count * len(family.weights), names)
         positions = {name: places.repeat(count) for name, places in family.positions.items()}
         for name, places in combinations(self.settings, others).items():
             positions[name] = np.tile(places, len(family.weights))
@@ -80,19 +86,16 @@ class ReferenceGrid:
         children = sorted((name for name in names if name in self.nested), key=lambda n: len(self.nested[n].parents))
         table = pd.DataFrame(combinations(self.settings, [name for name in names if name not in self.nested]))
         for child in children:
-            parents, cells, _ = self.nested[child]
-            table = table.merge(cells, "inner" if child in named else "left", parents).fillna(_NO_LEVEL).astype(np.intp)
-            _check_size(len(table), names)
+            nested = self.nested[child]
+            # A cell of parents with no children has no mean of its own, but it must still spoil an average over it.
+            table = table.merge(nested.cells, "inner" if child in named else "left", nested.parents)
+            table = table.fillna(_NO_LEVEL).astype(np.intp)
+            check_grid_size(len(table), names)
         weights = np.ones(len(table))
         for child in children:
             weights /= table.groupby(self.nested[child].parents)[child].transform("nunique").to_numpy()
         is_empty = (table == _NO_LEVEL).any(axis=1).to_numpy()
         return Points({name: table[name].to_numpy().clip(0) for name in names}, weights, is_empty)
-
-
-def _check_size(count: int, names: Sequence[str]) -> None:
-    if count > MAX_GRID:
-        raise LinmodError(f"{', '.join(names)} have over {MAX_GRID:,} combinations. Fix some of them with at=.")
 
 
 def reference_grid(fit: Fit, observed: Settings, at: Settings) -> ReferenceGrid:
@@ -102,20 +105,26 @@ def reference_grid(fit: Fit, observed: Settings, at: Settings) -> ReferenceGrid:
     # A 0/1 variable that is set to some other value is being used as a number, and is nobody's parent.
     names = [name for name in places if places[name].min() >= 0]
     discrete = {name: observed[name] for name in names}
-    terms, sizes = _terms(fit.design, discrete), [len(values) + 1 for values in discrete.values()]
+    terms = _terms(fit.design, discrete)
+    sizes = [len(values) + 1 for values in discrete.values()]  # the extra level is for a missing value
     nesting = Nesting(terms, find_occupied(fit.sample.reading(names), partial(_level_codes, discrete), sizes, terms))
-    nested = {}
-    for child, numbers in nesting.parents.items():
-        parents, determined = sorted(numbers), nesting.determined_by(frozenset([child]))
-        cells = pd.DataFrame(nesting.cells(child, parents), columns=[names[v] for v in (child, *parents)])
-        for name in cells.columns:
-            positions = pd.Series(np.arange(len(places[name])), places[name], name=name)
-            cells = cells.set_index(name).join(positions, how="inner").reset_index(drop=True)
-        ambiguous = [names[parent] for parent in parents if parent not in determined]
-        nested[names[child]] = NestedVariable([names[parent] for parent in parents], cells, ambiguous)
+    nested = {names[child]: _nested_variable(nesting, child, names, places) for child in nesting.parents}
     # Listing every level is no choice among them, so a cell of parents that has no rows still counts.
     chosen = [name for name in nested if len(set(places[name].tolist())) < len(observed[name])]
     return ReferenceGrid(settings, nested, chosen, nesting.describe(names))
+
+
+def _nested_variable(nesting: Nesting, child: int, names: list[str], places: Mapping[str, Ints]) -> NestedVariable:
+    parents = sorted(nesting.parents[child])
+    cells = pd.DataFrame(nesting.cells(child, parents), columns=[names[variable] for variable in (child, *parents)])
+    # The cells hold positions among the data's values. Turn those into positions among the settings, which `at` may
+    # have reordered, repeated or left out.
+    for name in cells.columns:
+        positions = pd.Series(np.arange(len(places[name])), places[name], name=name)
+        cells = cells.set_index(name).join(positions, how="inner").reset_index(drop=True)
+    determined = nesting.determined_by(frozenset([child]))
+    ambiguous = [names[parent] for parent in parents if parent not in determined]
+    return NestedVariable([names[parent] for parent in parents], cells, ambiguous)
 
 
 def _places(observed: Settings, settings: Settings, name: str) -> Ints:
@@ -126,7 +135,8 @@ def _places(observed: Settings, settings: Settings, name: str) -> Ints:
 
 def _terms(design: Design, discrete: Settings) -> list[Factors]:
     """The model's terms, as sets of positions among the variables that have levels."""
-    formula, numbers = design.formula, {name: number for number, name in enumerate(discrete)}
+    formula = design.formula
+    numbers = {name: number for number, name in enumerate(discrete)}
     groups = [[formula.variables[v] for v in term] for term in formula.terms] + [[node] for node in formula.offsets]
     terms = [
         frozenset(numbers[name] for node in nodes for name in design.env.columns_in(node) if name in numbers)
@@ -138,7 +148,8 @@ def _terms(design: Design, discrete: Settings) -> list[Factors]:
 
 def _level_codes(discrete: Settings, batch: Batch) -> list[Ints]:
     """For each variable, each row's position among its values. A missing value is one past the last."""
-    observed, codes = batch.observed, []
+    observed = batch.observed
+    codes = []
     for name, values in discrete.items():
         if isinstance(values, Labels):
             labels = observed.used(observed.block.labels(name))

@@ -27,9 +27,15 @@ from linmod.sample.sample import Batch
 
 Names = str | Sequence[str] | None
 At = Mapping[str, Any] | None
+"""What the user gave as `at=`: for some variables, a value or a list of values."""
 Settings = dict[str, Column]
 """For each raw variable, the values to try."""
 MAX_GRID = 2_000_000
+"""The most points or pairs that are listed. More would exhaust memory, and are likely to be a mistake."""
+_EXACT_WHOLE = 2**53
+"""Below this, float64 holds every whole number exactly."""
+_NOTE_DIGITS = 4
+"""The significant digits of a setting in a note or a legend, where it only has to be recognised."""
 
 
 class Profile(NamedTuple):
@@ -37,6 +43,7 @@ class Profile(NamedTuple):
 
     moments: Moments | None
     is_binary: bool
+    """Whether it is a number that takes at most two values."""
     tally: LevelTally | None
     column_type: ColumnType = NUMBER
 
@@ -44,7 +51,8 @@ class Profile(NamedTuple):
         if self.moments and other.moments:
             moments = self.moments.merge(other.moments)
             ends = {self.moments.lowest, self.moments.highest, other.moments.lowest, other.moments.highest}
-            return Profile(moments, self.is_binary and other.is_binary and len(ends) <= 2, None, self.column_type)
+            is_binary = self.is_binary and other.is_binary and len(ends) <= 2
+            return Profile(moments, is_binary, None, self.column_type)
         if self.tally and other.tally:
             return Profile(None, False, self.tally.merge(other.tally)[0])
         return self if self.moments or self.tally else other
@@ -74,55 +82,72 @@ def factor_columns(design: Design) -> dict[str, tuple[Level, ...]]:
 
 
 def profile(fit: Fit, names: Sequence[str], as_labels: Sequence[str] = ()) -> dict[str, Profile]:
-    known = factor_columns(fit.design)
+    """Summarise raw variables in one pass. The model's factors, and those in `as_labels`, are read as labels."""
+    factors = factor_columns(fit.design)
+    labelled = {*factors, *as_labels}
 
     def summarise(batch: Batch) -> list[Profile]:
-        observed, block = batch.observed, batch.observed.block
-        return [
-            _profile(observed.used(block.labels(n) if n in known or n in as_labels else block.column(n))) for n in names
-        ]
+        block = batch.observed.block
+        columns = (block.labels(name) if name in labelled else block.column(name) for name in names)
+        return [_profile(batch.observed.used(column)) for column in columns]
 
-    found = dict(zip(names, fit.sample.reading(names).reduce(summarise, lambda a, b: list(map(Profile.merge, a, b)))))
-    for name, levels in known.items():
-        if name in found and (tally := found[name].tally):
-            weight = dict(zip(map(label_text, tally.levels), tally.weight))
-            found[name] = Profile(
-                None, False, LevelTally(levels, CATEGORIES, np.array([weight[label_text(v)] for v in levels]))
-            )
-    return found
+    profiles = dict(zip(names, fit.sample.reading(names).reduce(summarise, _merge_each)))
+    for name, levels in factors.items():
+        if name in profiles and (tally := profiles[name].tally):
+            profiles[name] = Profile(None, False, _in_model_order(tally, levels))
+    return profiles
+
+
+def _merge_each(firsts: list[Profile], seconds: list[Profile]) -> list[Profile]:
+    return [first.merge(second) for first, second in zip(firsts, seconds)]
+
+
+def _in_model_order(tally: LevelTally, levels: tuple[Level, ...]) -> LevelTally:
+    counts = dict(zip(map(label_text, tally.levels), tally.weight))
+    return LevelTally(levels, CATEGORIES, np.array([counts[label_text(level)] for level in levels]))
 
 
 def _profile(column: Column) -> Profile:
     if isinstance(column, Labels):
-        weight = np.bincount(column.codes[column.codes >= 0], minlength=len(column.levels)).astype(float)
-        return Profile(None, False, LevelTally(column.levels, column.rules, weight))
+        counts = np.bincount(column.codes[column.codes >= 0], minlength=len(column.levels)).astype(float)
+        return Profile(None, False, LevelTally(column.levels, column.rules, counts))
     values = column.as_floats()
-    values = values if math.isfinite(values.sum()) else values[np.isfinite(values)]
+    if not math.isfinite(values.sum()):
+        values = values[np.isfinite(values)]
     if not len(values):
         return Profile(None, False, None)
     moments = Moments.of(values)
-    return Profile(
-        moments, bool(((values == moments.lowest) | (values == moments.highest)).all()), None, type_of(column)
-    )
+    is_binary = bool(((values == moments.lowest) | (values == moments.highest)).all())
+    return Profile(moments, is_binary, None, type_of(column))
 
 
 def variable_names(design: Design, names: Names, known: Sequence[str] | None = None) -> list[str]:
     """Check raw variable names. A variable's own text, such as "factor(cyl)", stands for its column."""
-    chosen, known = [], design.predictors if known is None else known
-    aliases = {
-        n.text: n.children[0].name for n in design.factor_nodes if n.children and isinstance(n.children[0], Name)
+    if names is None:
+        return []
+    if isinstance(names, str):
+        names = [names]
+    if known is None:
+        known = design.predictors
+    column_of = {
+        node.text: node.children[0].name
+        for node in design.factor_nodes
+        if node.children and isinstance(node.children[0], Name)
     }
-    for name in [] if names is None else [names] if isinstance(names, str) else names:
-        if name not in known and name not in aliases:
+    chosen = []
+    for name in names:
+        if name not in known and name not in column_of:
             raise LinmodError(f"{name!r} is not a variable on the model's right side. {suggestion(str(name), known)}")
-        chosen.append(name if name in known else aliases[name])
+        chosen.append(name if name in known else column_of[name])
     return list(dict.fromkeys(chosen))
 
 
 def read_settings(design: Design, at: At) -> Settings:
+    """The user's values, checked and given the types that their variables had in the fit."""
     if not isinstance(at, Mapping | None):
         raise LinmodError("Give settings as a mapping of variables to values, such as {'educ': [12, 16]}.")
-    settings, factors = {}, factor_columns(design)
+    factors = factor_columns(design)
+    settings = {}
     for key, values in (at or {}).items():
         (name,) = variable_names(design, key)
         column = from_pandas(pd.Series(list(values) if pd.api.types.is_list_like(values) else [values], dtype=object))
@@ -141,14 +166,20 @@ def read_settings(design: Design, at: At) -> Settings:
 def combinations(settings: Settings, names: Sequence[str]) -> dict[str, Ints]:
     """Positions in each variable's settings for every combination, the last name varying fastest."""
     sizes = [len(settings[name]) for name in names]
-    if math.prod(sizes) > MAX_GRID:
+    count = math.prod(sizes)
+    check_grid_size(count, names)
+    return dict(zip(names, np.indices(sizes).reshape(len(sizes), count)))
+
+
+def check_grid_size(count: int, names: Sequence[str]) -> None:
+    if count > MAX_GRID:
         raise LinmodError(f"{', '.join(names)} have over {MAX_GRID:,} combinations. Fix some of them with at=.")
-    return dict(zip(names, np.indices(sizes).reshape(len(sizes), math.prod(sizes))))
 
 
 def observe_grid(design: Design, settings: Settings, positions: Mapping[str, Ints]) -> Observed:
-    """The design's variables on a grid. A name without positions is at its first setting; lags are at rest."""
+    """The design's variables on a grid. A name without positions is at its first setting."""
     count = max(map(len, positions.values()), default=1)
+    # Each point is repeated and only its last copy is used, so that a variable's lags equal the variable itself.
     repeats = design.lookback + 1
     columns = {
         name: values[positions.get(name, np.zeros(count, int)).repeat(repeats)] for name, values in settings.items()
@@ -170,7 +201,9 @@ def setting_values(column: Column) -> list[Any]:
     if isinstance(column, Integers):
         return column.values.tolist()
     values = decimals(column)
-    return (values.astype(int) if ((values % 1 == 0) & (np.abs(values) < 2**53)).all() else values).tolist()
+    if ((values % 1 == 0) & (np.abs(values) < _EXACT_WHOLE)).all():
+        return values.astype(int).tolist()
+    return values.tolist()
 
 
 def setting_texts(column: Column) -> list[str]:
@@ -183,8 +216,10 @@ def describe_setting(column: Column, position: int) -> str:
     chosen = column[position : position + 1]
     (value,) = setting_values(chosen)
     if isinstance(value, pd.Timestamp | pd.Timedelta):
-        return setting_texts(chosen)[0].partition(".")[0]
-    return significant(value, 4) if isinstance(value, float) and value % 1 else setting_texts(chosen)[0]
+        return setting_texts(chosen)[0].partition(".")[0]  # without fractions of a second
+    if isinstance(value, float) and value % 1:
+        return significant(value, _NOTE_DIGITS)
+    return setting_texts(chosen)[0]
 
 
 def settings_index(settings: Settings, positions: Mapping[str, Ints]) -> pd.Index:

@@ -4,12 +4,13 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import qr
+import scipy.linalg
 
 from linmod.arrays import Floats
 from linmod.display.table import Table, titled
 from linmod.errors import LinmodError, check_choice
 from linmod.fit.nesting import Nesting, factor_terms
+from linmod.fit.result import Fit
 from linmod.inference.inference import Inference, Wald
 from linmod.inference.result import TestResult
 from linmod.inference.tests.submodels import Submodels
@@ -23,22 +24,37 @@ _TITLES = {
     3: "type 3: sum-to-zero hypotheses, each term after all others",
     "overall": "the whole regression",
 }
+_ROMAN = {"I": 1, "II": 2, "III": 3}
 
 
 class _TermTests(NamedTuple):
-    rows: list[Wald]
-    """One for each term."""
+    """A test for each of the formula's terms, and any notes that a reader needs to interpret them."""
+
+    tests: list[Wald]
     notes: tuple[str, ...] = ()
 
 
+class _Line(NamedTuple):
+    """One line of the table. Those of the residuals and the total have no test."""
+
+    label: str
+    df: int
+    sum_sq: float
+    mean_sq: float = math.nan
+    statistic: float = math.nan
+    p_value: float = math.nan
+    partial_eta_sq: float = math.nan
+
+
 def overall_wald(inference: Inference) -> Wald:
-    fit, solution = inference.fit, inference.fit.solution
-    basis: Floats = np.eye(solution.qr.rank)
-    if solution.qr.roles.has_intercept:
+    """The test of all that the model fits beyond a constant, or of all that it fits if it spans none."""
+    qr = inference.fit.qr
+    basis: Floats = np.eye(qr.rank)
+    if qr.roles.has_intercept:
         basis = basis[:, 1:]
-    elif solution.qr.spans_constant:
-        basis = outside(basis, solution.qr.coordinates[:, [solution.qr.roles.design_width]])
-    return inference.wald(basis)._replace(sum_sq=fit.ss_model)
+    elif qr.spans_constant:
+        basis = outside(basis, qr.coordinates[:, [qr.roles.constant]])
+    return inference.wald(basis)._replace(sum_sq=inference.fit.ss_model)
 
 
 def overall_test(inference: Inference) -> TestResult:
@@ -48,82 +64,107 @@ def overall_test(inference: Inference) -> TestResult:
 
 
 def anova_table(inference: Inference, kind: int | str, eta_squared: bool) -> Table:
-    kind = {"I": 1, "II": 2, "III": 3}.get(kind, kind) if isinstance(kind, str) else kind
+    if isinstance(kind, str):
+        kind = _ROMAN.get(kind, kind)
     if hasattr(kind, "_inference"):
         raise LinmodError("To test one model against another, write linmod.anova(small, large).")
     check_choice("type", kind, _TITLES)
     fit, formula = inference.fit, inference.fit.design.formula
-    notes = [inference.note and f"statistic is a Wald F. {inference.note}"]
+    notes = [f"statistic is a Wald F. {inference.note}"] if inference.note else []
     if kind == "overall":
-        rows, labels = [overall_wald(inference)], ["Regression", "Residual", "Total"]
+        lines = [
+            _tested_line("Regression", overall_wald(inference), fit.ss_resid),
+            _residual_line("Residual", fit),
+            _Line("Total", fit.df_model + fit.df_resid, fit.ss_model + fit.ss_resid),
+        ]
     else:
-        tests = {1: _sequential, 2: _marginal, 3: _sum_to_zero}[int(kind)](inference)
-        notes += tests.notes
-        # As in R, a term that earlier ones make wholly redundant has no row of its own in the sequential table.
-        shown = [(label, row) for label, row in zip(formula.term_labels, tests.rows) if row.df or kind != 1]
-        rows, labels = [row for _, row in shown], [*(label for label, _ in shown), "Residuals"]
-    values = [row[:4] for row in rows] + [(fit.df_resid, fit.ss_resid, math.nan, math.nan)]
-    if kind == "overall":
-        values.append((fit.df_model + fit.df_resid, fit.ss_model + fit.ss_resid, math.nan, math.nan))
-    df, sum_sq, statistic, p_value = np.array(values).T
-    with np.errstate(all="ignore"):
-        columns = {
-            "df": df.astype(int),
-            "sum_sq": sum_sq,
-            "mean_sq": sum_sq / df,
-            "statistic": statistic,
-            "p_value": p_value,
-        }
-        columns["mean_sq"][len(rows) + 1 :] = math.nan
-        if eta_squared:
-            columns["partial_eta_sq"] = np.where(
-                np.arange(len(df)) < len(rows), sum_sq / (sum_sq + fit.ss_resid), np.nan
-            )
-    return titled(columns, f"Analysis of variance of {formula.response.text}, {_TITLES[kind]}", *notes, index=labels)
+        terms = {1: _sequential, 2: _marginal, 3: _sum_to_zero}[int(kind)](inference)
+        notes += terms.notes
+        lines = [_tested_line(label, test, fit.ss_resid) for label, test in zip(formula.term_labels, terms.tests)]
+        if kind == 1:
+            # As in R, a term that earlier ones make wholly redundant has no line of its own.
+            lines = [line for line in lines if line.df]
+        lines.append(_residual_line("Residuals", fit))
+
+    names = ["df", "sum_sq", "mean_sq", "statistic", "p_value"]
+    if eta_squared:
+        names.append("partial_eta_sq")
+    columns = {name: np.array([getattr(line, name) for line in lines]) for name in names}
+    title = f"Analysis of variance of {formula.response.text}, {_TITLES[kind]}"
+    return titled(columns, title, *notes, index=[line.label for line in lines])
+
+
+def _tested_line(label: str, test: Wald, ss_resid: float) -> _Line:
+    mean_sq = _ratio(test.sum_sq, test.df)
+    partial_eta_sq = _ratio(test.sum_sq, test.sum_sq + ss_resid)
+    return _Line(label, test.df, test.sum_sq, mean_sq, test.statistic, test.p_value, partial_eta_sq)
+
+
+def _residual_line(label: str, fit: Fit) -> _Line:
+    return _Line(label, fit.df_resid, fit.ss_resid, _ratio(fit.ss_resid, fit.df_resid))
+
+
+def _ratio(sum_sq: float, divisor: float) -> float:
+    return sum_sq / divisor if divisor else math.nan
 
 
 def _sequential(inference: Inference) -> _TermTests:
-    solution = inference.fit.solution
-    if solution.qr.is_sequential:
-        ordered = Submodel(solution.qr, np.eye(solution.qr.rank))
-    else:  # a term has given way to a later one, and here it must come first again
-        ordered = submodel(solution.qr, np.eye(solution.qr.roles.design_width))
-    kept, effects = ordered.qr.kept, solve(ordered.qr).effects
-    spans = [slice(*kept.searchsorted([c.start, c.stop])) for c in inference.fit.design.coding.term_columns]
-    return _TermTests([inference.wald(ordered.rotation[:, span], effects[span]) for span in spans])
+    """Type 1. With the columns in the formula's order, each term's sum of squares is that of its elements of Qᵀy."""
+    qr = inference.fit.qr
+    if qr.is_sequential:
+        ordered = Submodel(qr, np.eye(qr.rank))
+    else:
+        # A column was aliased in favour of a later one, and here it must come first again.
+        ordered = submodel(qr, np.eye(qr.roles.design_width))
+    effects = solve(ordered.qr).effects
+    tests = []
+    for columns in inference.fit.design.coding.term_columns:
+        own = slice(*ordered.qr.kept.searchsorted([columns.start, columns.stop]))
+        tests.append(inference.wald(ordered.rotation[:, own], effects[own]))
+    return _TermTests(tests)
 
 
 def _marginal(inference: Inference) -> _TermTests:
-    """As in car, the hypothesis is made independent of the containing terms' under the covariance in use."""
-    submodels, meat, rows = Submodels(inference.fit), inference.covariance.meat, []
-    for term, above in enumerate(submodels.above):
-        others = submodels.all_terms.difference(above)
-        basis, relatives = submodels.lost(others - {term}), submodels.lost(others)
-        row = inference.wald(_complement(basis, relatives))
-        if meat is not None and above:
-            row = inference.wald(_complement(basis, meat @ relatives))._replace(sum_sq=row.sum_sq)
-        rows.append(row)
-    return _TermTests(rows)
+    """Type 2. As in car, the hypothesis is made independent of the containing terms' under the covariance in use."""
+    submodels = Submodels(inference.fit)
+    meat = inference.covariance.meat
+    tests = []
+    for term, containing in enumerate(submodels.containing):
+        others = submodels.all_terms.difference(containing)
+        with_term = submodels.lost(others - {term})
+        containing_alone = submodels.lost(others)
+        test = inference.wald(_complement(with_term, containing_alone))
+        if meat is not None and containing:
+            test = inference.wald(_complement(with_term, meat @ containing_alone))._replace(sum_sq=test.sum_sq)
+        tests.append(test)
+    return _TermTests(tests)
 
 
 def _complement(basis: Floats, vectors: Floats) -> Floats:
+    """The part of an orthonormal basis's span that is orthogonal to these independent vectors."""
     count = vectors.shape[1]
-    return basis @ qr(basis.T @ vectors)[0][:, count:] if count else basis
+    if not count:
+        return basis
+    return basis @ scipy.linalg.qr(basis.T @ vectors)[0][:, count:]
 
 
 def _sum_to_zero(inference: Inference) -> _TermTests:
-    design, coded = inference.fit.design, inference.fit.qr
+    """Type 3. The factors are coded again to sum to zero, so that the tests do not depend on the model's contrasts."""
+    design, qr = inference.fit.design, inference.fit.qr
+    formula = design.formula
     nesting = Nesting(factor_terms(design), inference.fit.occupied)
     if design.factors:
         weights, term_columns = sum_to_zero(design, nesting)
-        coded, rotation = submodel(coded, weights)
-        rows = [inference.wald(rotation @ lost_without(coded, columns)) for columns in term_columns]
+        qr, rotation = submodel(qr, weights)
+        tests = [inference.wald(rotation @ lost_without(qr, columns)) for columns in term_columns]
     else:
-        rows = [inference.wald(lost_without(coded, columns)) for columns in design.coding.term_columns]
-    formula, notes = design.formula, [nesting.describe([node.text for node in design.factor_nodes])]
-    if interacting := {v for term in formula.terms if len(term) > 1 for v in term if not design.is_factor[v]}:
-        numbers = ", ".join(formula.variables[v].text for v in sorted(interacting))
-        notes.append(f"A term that interacts with a number ({numbers}) is tested where that number is zero.")
-    if coded.aliased.size or not all(row.df for row in rows):
+        tests = [inference.wald(lost_without(qr, columns)) for columns in design.coding.term_columns]
+
+    notes = [nesting.describe([node.text for node in design.factor_nodes])]
+    interacting = {variable for term in formula.terms if len(term) > 1 for variable in term}
+    numbers = [formula.variables[variable].text for variable in sorted(interacting) if not design.is_factor[variable]]
+    if numbers:
+        notes.append(f"A term that interacts with a number ({', '.join(numbers)}) is tested where that number is zero.")
+    if qr.aliased.size or not all(test.df for test in tests):
         notes.append("Some columns are aliased, so each row tests the part of its hypothesis that the data can.")
-    return _TermTests(rows, tuple(notes))
+    return _TermTests(tests, tuple(notes))

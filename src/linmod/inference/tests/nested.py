@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -18,39 +19,86 @@ from linmod.linalg.reduction import reduce_rows
 from linmod.linalg.rows import Rows, block_height
 from linmod.linalg.subspace import orthonormal, outside
 from linmod.linalg.triangle import Triangle, norms
-from linmod.sample.sample import Batch
+from linmod.sample.sample import Batch, Sample
 
 _OTHER_ROWS = "Fit both to the same complete rows, with the same weights; or use larger.test(...) on the added terms."
 
+_NESTED = 1e-6
+"""A direction of unit length is within a model if it is this close. It allows for the errors in locating both."""
+_SPANNED = 1e-8
+"""A column is within the larger model if no more than this share of its spread is left over."""
+_ERROR_PER_CONDITION = 1e-14
+"""In an ill-conditioned design that share is larger, in proportion to `Factorisation.max_root_vif`."""
+_MEAN_ROUNDING = 1e-12
+"""A column that is far from zero also has rounding error in proportion to its whole length."""
+_SAME_MOMENTS = 1e-9
+"""Cross-products of columns of unit length that agree this closely come from the same rows."""
+_SHIFT_SHARE = 1e-6
+"""Moving a column to another shift costs digits, so this share of the move counts towards the column's length."""
+_LEAST_LENGTH = 1e-300
+"""It keeps a column of zeros from being divided by zero."""
+_BLOCKS_AT_ONCE = 4
+"""Both designs are made dense in the joint pass, so it reads no more than this many of the usual blocks at a time."""
 
-class _Inside(NamedTuple):
+
+class _Subspace(NamedTuple):
     """A model as an affine subspace of the largest model's directions."""
 
     basis: Floats
     offset: Floats
 
 
+class _JointColumns(NamedTuple):
+    """Where things are in the triangle of two models together. The constant is first."""
+
+    large: range
+    """The larger model's kept columns."""
+    small: range
+    offset_gap: int
+    """The smaller model's offset less the larger's."""
+    response: int
+    """The response less the smaller model's offset."""
+    width: int
+
+    @classmethod
+    def of(cls, small: Fit, large: Fit) -> "_JointColumns":
+        large_columns = range(1, 1 + large.qr.rank)
+        end = large_columns.stop + small.qr.rank
+        return cls(large_columns, range(large_columns.stop, end), offset_gap=end, response=end + 1, width=end + 2)
+
+
 def compare_nested(models: Sequence[Inference]) -> Table:
+    """Test each model against the next smaller one. As in R, every test uses the largest model's variance."""
     if len(models) < 2:
         raise LinmodError("anova compares two or more models. For the terms of one model, call model.anova().")
     ordered = sorted(models, key=lambda model: model.fit.qr.rank)
-    largest = ordered[-1]
-    for model in ordered[:-1]:
+    *smaller, largest = ordered
+    for model in smaller:
         _check_comparable(model, largest)
+    fits = [model.fit for model in ordered]
     rank = largest.fit.qr.rank
-    spaces = [_locate(model.fit, largest.fit) for model in ordered[:-1]] + [_Inside(np.eye(rank), np.zeros(rank))]
-    rows = [(math.nan,) * 4]
-    for position, (small, large) in enumerate(zip(spaces, spaces[1:])):
-        spanning = np.column_stack([small.basis, small.offset - large.offset])
-        if (norms(spanning - large.basis @ (large.basis.T @ spanning)) > 1e-6 * norms(spanning)).any():
-            raise _not_nested(ordered[position].fit, ordered[position + 1].fit)
+    spaces = [_locate(model.fit, largest.fit) for model in smaller]
+    spaces.append(_Subspace(np.eye(rank), np.zeros(rank)))
+
+    tests = []
+    for position, (small, large) in enumerate(pairwise(spaces)):
+        if not _is_within(small, large):
+            raise _not_nested(fits[position], fits[position + 1])
         gained = outside(large.basis, small.basis)
-        rows.append(largest.wald(gained, gained.T @ (largest.fit.solution.effects - small.offset))[:4])
-    columns = {"df_resid": [m.fit.df_resid for m in ordered], "rss": [m.fit.ss_resid for m in ordered]}
-    columns |= dict(zip(("df", "sum_sq", "statistic", "p_value"), np.array(rows).T.tolist()))
-    legend = [f"{number}: {model.fit.design.formula}" for number, model in enumerate(ordered, 1)]
+        tests.append(largest.wald(gained, gained.T @ (largest.fit.solution.effects - small.offset)))
+
+    columns = {"df_resid": [fit.df_resid for fit in fits], "rss": [fit.ss_resid for fit in fits]}
+    for name in ("df", "sum_sq", "statistic", "p_value"):
+        columns[name] = [math.nan, *(getattr(test, name) for test in tests)]
+    legend = [f"{number}: {fit.design.formula}" for number, fit in enumerate(fits, 1)]
     title = "Nested models, each against the one above it"
-    return titled(columns, title, *legend, largest.note, index=range(1, len(ordered) + 1))
+    return titled(columns, title, *legend, largest.note, index=range(1, len(fits) + 1))
+
+
+def _is_within(small: _Subspace, large: _Subspace) -> bool:
+    spanning = np.column_stack([small.basis, small.offset - large.offset])
+    left_over = spanning - large.basis @ (large.basis.T @ spanning)
+    return not (norms(left_over) > _NESTED * norms(spanning)).any()
 
 
 def _check_comparable(model: Inference, largest: Inference) -> None:
@@ -74,63 +122,99 @@ def _not_nested(small: Fit, large: Fit) -> LinmodError:
     )
 
 
-def _locate(small: Fit, large: Fit) -> _Inside:
-    """By column name where that is enough, and otherwise by one pass over the larger model's rows."""
-    places = large.design.coding.names.get_indexer(small.design.coding.names[small.qr.kept])
-    if (places >= 0).all() and small.design.formula.offsets == large.design.formula.offsets:
-        shared = [*places, large.qr.roles.constant, large.solution.column]
-        if _same_moments(small, Triangle(large.qr.triangle.factor[:, shared], large.qr.shift[shared]), -2):
-            coordinates = large.qr.triangle.unshifted()[large.qr.kept][:, places]
-            return _Inside(orthonormal(coordinates), np.zeros(large.qr.rank))
-    triangle, rank = _joint_triangle(small, large), large.qr.rank
-    own = np.arange(rank + 1, triangle.factor.shape[1] - 2)
-    shared = [*own, 0, -1]
-    if not _same_moments(small, Triangle(triangle.factor[:, shared], triangle.shift[shared]), -2):
+def _locate(small: Fit, large: Fit) -> _Subspace:
+    """The smaller model within the larger: by its columns' names if that is enough, and otherwise from the rows."""
+    return _locate_by_name(small, large) or _locate_by_rows(small, large)
+
+
+def _locate_by_name(small: Fit, large: Fit) -> _Subspace | None:
+    """None unless each of the smaller model's columns is in the larger, with the same name and the same values."""
+    if small.design.formula.offsets != large.design.formula.offsets:
+        return None
+    # The names are an Index that models share, and pandas does not build its lookup table safely across threads.
+    column_of = {name: column for column, name in enumerate(large.design.coding.names.tolist())}
+    wanted = small.design.coding.names[small.qr.kept].tolist()
+    if not all(name in column_of for name in wanted):
+        return None
+    qr = large.qr
+    columns = [column_of[name] for name in wanted]
+    if not _same_moments(small, qr.triangle, columns, qr.roles.constant, large.solution.column):
+        return None
+    coordinates = qr.triangle.unshifted()[qr.kept][:, columns]
+    return _Subspace(orthonormal(coordinates), np.zeros(qr.rank))
+
+
+def _locate_by_rows(small: Fit, large: Fit) -> _Subspace:
+    """Regress the smaller model's columns, and the gap between the offsets, on the larger's. It takes one pass."""
+    qr = large.qr
+    joint = _JointColumns.of(small, large)
+    triangle = _joint_triangle(small, large, joint.width)
+    if not _same_moments(small, triangle, joint.small, constant=0, response=joint.response):
         raise DataError(f"The models use different rows, weights or values. {_OTHER_ROWS}")
-    # The joint triangle starts with the constant; put the larger model's columns first instead.
+
+    # Find the larger model's own Q within the joint triangle. A QR factorisation leaves each sign open, so match them.
     factor = triangle.unshifted()
-    axes = orthonormal(factor[:, 1 : rank + 1])
-    axes *= np.sign(np.einsum("ij,ij->j", axes, factor[:, 1 : rank + 1]) * large.qr.inverse.diagonal())
-    columns = factor[:, [*own, -2]]
+    large_columns = factor[:, joint.large]
+    axes = orthonormal(large_columns)
+    axes *= np.sign(np.einsum("ij,ij->j", axes, large_columns) * qr.inverse.diagonal())
+
+    located = [*joint.small, joint.offset_gap]
+    columns = factor[:, located]
     coordinates = axes.T @ columns
-    allowance = max(1e-8, 1e-14 * large.qr.max_root_vif) * norms(triangle.factor[1:, [*own, -2]]) + 1e-12 * norms(
-        columns
-    )
-    if large.qr.rounding is not None:
+    spreads = norms(triangle.factor[1:, located])  # without the constant's row, the columns are centred
+    allowance = max(_SPANNED, _ERROR_PER_CONDITION * qr.max_root_vif) * spreads + _MEAN_ROUNDING * norms(columns)
+    if qr.rounding is not None:
         # The larger model may have aliased one of these columns, as a combination that holds only to float32's digits.
-        allowance += norms(large.qr.rounding[:, large.qr.kept] @ large.qr.inverse @ coordinates)
+        allowance += norms(qr.rounding[:, qr.kept] @ qr.inverse @ coordinates)
     if (norms(columns - axes @ coordinates) > allowance).any():
         raise _not_nested(small, large)
-    return _Inside(orthonormal(coordinates[:, :-1]), coordinates[:, -1])
+    return _Subspace(orthonormal(coordinates[:, : small.qr.rank]), coordinates[:, small.qr.rank])
 
 
-def _same_moments(small: Fit, other: Triangle, constant: int) -> bool:
-    """Whether the other triangle is also one of the small model's kept columns, constant and response."""
-    own = [*small.qr.kept, small.qr.roles.constant, small.solution.column]
-    ours, shift = small.qr.triangle.factor[:, own], small.qr.shift[own]
-    theirs = other.factor + np.outer(other.factor[:, constant], other.shift - shift)
-    scales = norms(ours) + 1e-6 * np.abs(shift - other.shift) * norms(ours)[constant] + 1e-300
-    return np.allclose((ours / scales).T @ (ours / scales), (theirs / scales).T @ (theirs / scales), rtol=0, atol=1e-9)
+def _same_moments(small: Fit, other: Triangle, columns: Sequence[int], constant: int, response: int) -> bool:
+    """Whether these columns of another triangle have the cross-products of the small model's own."""
+    qr = small.qr
+    own = [*qr.kept, qr.roles.constant, small.solution.column]
+    matching = [*columns, constant, response]
+    shift_gap = other.shift[matching] - qr.shift[own]
+    ours = qr.triangle.factor[:, own]
+    theirs = other.factor[:, matching] + np.outer(other.factor[:, constant], shift_gap)
+    lengths = norms(ours)
+    constant_length = lengths[qr.rank]
+    scales = lengths + _SHIFT_SHARE * np.abs(shift_gap) * constant_length + _LEAST_LENGTH
+    ours, theirs = ours / scales, theirs / scales
+    return np.allclose(ours.T @ ours, theirs.T @ theirs, rtol=0, atol=_SAME_MOMENTS)
 
 
-def _joint_triangle(small: Fit, large: Fit) -> Triangle:
-    """Of the constant, each model's kept columns (the larger's first), the gap between offsets, and the response."""
-    source, sample, attached = large.sample.source, large.sample, small.sample.source.attached
-    small, large = small.without_rows(), large.without_rows()
-    width = 3 + large.qr.rank + small.qr.rank
+def _joint_triangle(small: Fit, large: Fit, width: int) -> Triangle:
+    """The triangle of both models on the larger one's rows, with the columns that `_JointColumns` lists."""
+    sample = _sample_for_both(small, large, width)
     layout = identity_layout(width, tuple(range(1, width)))
+    # The function below may be sent to Dask's workers, so the fits that it refers to must not hold their data.
+    small, large = small.without_rows(), large.without_rows()
 
     def triangle(batch: Batch) -> Triangle:
-        ours, theirs = small.design.rows(small.design.reevaluate(batch.observed)), batch.rows
-        matrices = [fit.sample.layout.matrix(rows).T[fit.qr.kept] for fit, rows in ((large, theirs), (small, ours))]
-        columns = [ours.constant, *matrices[0], *matrices[1], theirs.response - ours.response, ours.response]
-        return reduce_rows(layout, Rows(columns, (), batch.rows.weights))
+        large_rows = batch.rows
+        small_rows = small.design.rows(small.design.reevaluate(batch.observed))
+        columns = [
+            small_rows.constant,
+            *large.sample.layout.matrix(large_rows).T[large.qr.kept],
+            *small.sample.layout.matrix(small_rows).T[small.qr.kept],
+            large_rows.response - small_rows.response,
+            small_rows.response,
+        ]
+        return reduce_rows(layout, Rows(columns, (), large_rows.weights))
 
+    return sample.reduce(triangle, Triangle.merge)
+
+
+def _sample_for_both(small: Fit, large: Fit, width: int) -> Sample:
+    """The larger model's sample, reading the smaller model's variables too."""
+    source, attached = large.sample.source, small.sample.source.attached
     if isinstance(source, MemorySource) and all(len(values) == source.frame.length for values in attached.values()):
         source = source.with_attached({**attached, **source.attached})
     if not set(small.design.predictors) <= {*source.names, *source.attached}:
         raise _not_nested(small, large)
-    sample = replace(sample, source=source).reading(small.design.predictors, small.sample.plan.lookback)
-    plan = sample.plan._replace(whole=sample.plan.whole or small.sample.plan.whole, height=4 * block_height(width))
-    sample = replace(sample, plan=plan)
-    return sample.reduce(triangle, Triangle.merge)
+    sample = replace(large.sample, source=source).reading(small.design.predictors, small.sample.plan.lookback)
+    whole = sample.plan.whole or small.sample.plan.whole
+    return replace(sample, plan=sample.plan._replace(whole=whole, height=_BLOCKS_AT_ONCE * block_height(width)))

@@ -16,7 +16,7 @@ Positions = frozenset[int]
 """Some terms, by their positions in the formula."""
 
 
-def containing(terms: Sequence[Term]) -> list[list[int]]:
+def _containing_terms(terms: Sequence[Term]) -> list[list[int]]:
     """For each term, the positions of the other terms that hold all its variables."""
     holders: dict[int, set[int]] = {}
     for position, term in enumerate(terms):
@@ -26,14 +26,16 @@ def containing(terms: Sequence[Term]) -> list[list[int]]:
 
 
 class Submodels:
-    """Each submodel is coded as a model of its own would be.
+    """The submodels of one fit. Each is coded as a model of its own would be.
 
     Deleting columns is not enough. In `0 + g + h`, h has no column for its baseline, but in `0 + h` it needs one.
     """
 
     def __init__(self, fit: Fit) -> None:
-        self.fit, self.formula = fit, fit.design.formula
-        self.terms, self.above = self.formula.terms, containing(self.formula.terms)
+        self.fit = fit
+        self.formula = fit.design.formula
+        self.terms = self.formula.terms
+        self.containing = _containing_terms(self.terms)
         self.all_terms: Positions = frozenset(range(len(self.terms)))
 
     def positions(self, formula: Formula) -> Positions:
@@ -45,12 +47,12 @@ class Submodels:
 
     def lost(self, positions: Positions) -> Floats:
         """An orthonormal basis of what the model with only these terms cannot fit."""
-        design, solution = self.fit.design, self.fit.solution
+        design, qr = self.fit.design, self.fit.qr
         if self._has_margins(positions) or self._keeps_coding(positions):
             absent = [column for p in self.all_terms - positions for column in design.coding.term_columns[p]]
-            return lost_without(solution.qr, absent)
+            return lost_without(qr, absent)
         weights, _ = design.express(self._chosen(positions))
-        return outside(np.eye(solution.qr.rank), submodel(solution.qr, weights).rotation)
+        return outside(np.eye(qr.rank), submodel(qr, weights).rotation)
 
     def _chosen(self, positions: Positions) -> tuple[Term, ...]:
         return tuple(self.terms[position] for position in sorted(positions))
@@ -71,6 +73,7 @@ class Submodels:
         return all(positions.issuperset(margins) for term, margins in self._margins.items() if term in positions)
 
     def _keeps_coding(self, positions: Positions) -> bool:
+        """Whether these terms, as a model of their own, get the columns that they have in the whole model."""
         intercept, is_factor = self.formula.intercept, tuple(self.fit.design.is_factor)
         in_whole = compile_terms(self.terms, intercept, is_factor)
         return compile_terms(self._chosen(positions), intercept, is_factor) == [in_whole[p] for p in sorted(positions)]

@@ -24,6 +24,8 @@ _ZERO_WEIGHT = 1e-11
 
 
 class SumToZero(NamedTuple):
+    """The sum-to-zero columns as combinations of the design's, and which of them each term is tested on."""
+
     weights: Floats
     """The matrix A for which the effects' columns are X·A."""
     term_columns: list[list[int]]
@@ -32,12 +34,14 @@ class SumToZero(NamedTuple):
 def sum_to_zero(design: Design, nesting: Nesting) -> SumToZero:
     layout, formula = design.coding.layout, design.formula
     # Artificial rows, on which the design's columns are independent even if in the data they are not.
-    probes, sources = layout.probes(), plan_products(formula, design.widths).positions
+    probes = layout.probes()
+    product_columns = plan_products(formula, design.widths).positions
     numeric = [frozenset(variable for variable in term if not design.is_factor[variable]) for term in formula.terms]
-    blocks, term_columns = [], [list[int]() for _ in formula.terms]
+    blocks = []
+    term_columns: list[list[int]] = [[] for _ in formula.terms]
     # The overall mean is never a term's, even where a factor's indicators stand in for the intercept.
     if formula.intercept or not all(numeric):
-        blocks.append(probes.columns[0][:, None])
+        blocks.append(probes.constant[:, None])
     count = len(blocks)
     for variables in dict.fromkeys(numeric):
         terms = [term for term, own in enumerate(numeric) if own == variables]
@@ -47,11 +51,11 @@ def sum_to_zero(design: Design, nesting: Nesting) -> SumToZero:
             codes = _codes_with_parents(probes, nesting.terms[owners[0]], nesting)
             contrasts = _contrasts(effect, codes, nesting, layout.sizes, len(probes))
             for owner, product in itertools.product(owners, products_of(list(variables), design.widths)):
-                blocks.append(probes.columns[sources[product]][:, None] * contrasts)
+                blocks.append(probes.columns[product_columns[product]][:, None] * contrasts)
                 term_columns[owner] += range(count, count + contrasts.shape[1])
                 count += contrasts.shape[1]
-    ours = layout.matrix(probes)[:, : len(design.coding.names)]
-    weights = lstsq(ours, np.hstack(blocks), lapack_driver="gelsy")[0]
+    design_columns = layout.matrix(probes)[:, : len(design.coding.names)]
+    weights = lstsq(design_columns, np.hstack(blocks), lapack_driver="gelsy")[0]
     return SumToZero(np.where(np.abs(weights) < _ZERO_WEIGHT, 0.0, weights), term_columns)
 
 
@@ -106,12 +110,16 @@ def _contrasts(
         is_within = (occupied[child][:, 1:] == [cell[parent] for parent in own_parents[child]]).all(axis=1)
         return occupied[child][is_within, 0]
 
+    # Without parents there is one cell, which holds every row.
+    parent_cells = set(zip(*(codes[parent].tolist() for parent in parents))) if parents else {()}
     blocks = []
-    for levels in sorted(set(zip(*(codes[parent].tolist() for parent in parents)))) if parents else [()]:
-        cell, is_in_cell = dict(zip(parents, levels)), np.ones(height, bool)
+    for levels in sorted(parent_cells):
+        cell = dict(zip(parents, levels))
+        is_in_cell = np.ones(height, bool)
         for parent, level in cell.items():
             is_in_cell &= codes[parent] == level
         contrasts = [_sum_contrasts(codes[child], levels_within(child, cell)) for child in children]
+        # A factor with only one level in this cell has no contrast there, and so neither has the effect.
         if all(map(len, contrasts)):
             blocks.append(reduce(khatri_rao, contrasts, is_in_cell[None, :].astype(float)))
     return np.vstack([np.zeros((0, height)), *blocks]).T
