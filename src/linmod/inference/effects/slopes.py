@@ -151,9 +151,10 @@ def standardized_table(inference: Inference, level: float) -> Table:
     response_deviation = deviations[fit.solution.column]
     if fit.is_constant or not response_deviation:
         response_deviation = np.nan
-    shown = np.arange(1 if roles.has_intercept else 0, roles.design_width)
+    shown = slice(1 if roles.has_intercept else 0, roles.design_width)
     columns = {name: values[shown] for name, values in inference.coef_columns(level).items()}
+    ratios = deviations[shown] / response_deviation
     for name in ("estimate", "stderr", "lower", "upper"):
-        columns[name] *= deviations[shown] / response_deviation
+        columns[name] = columns[name] * ratios
     names = fit.design.coding.names[shown]
     return titled(columns, "Standardized coefficients", inference.interval_note(level), index=names)
