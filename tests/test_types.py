@@ -29,7 +29,7 @@ def members_of(cls):
 
 
 def public_objects():
-    found = {cls.__name__: cls for cls in (Comparison, FormulaRegressor, Summary)}
+    found = {cls.__name__: cls for cls in (Comparison, FormulaRegressor, Summary, Table)}
     for module in (linmod, linmod.datasets, linmod.diagnostics):
         found |= {f"{module.__name__}.{name}": getattr(module, name) for name in module.__all__}
     for cls in list(filter(inspect.isclass, found.values())):

@@ -21,7 +21,6 @@ from linmod.inference.result import TestResult
 from linmod.inference.rowwise import dropped_table, fitted_series, residual_series
 from linmod.inference.tests import hypotheses
 from linmod.inference.tests.anova import anova_table, overall_test
-from linmod.pickling import with_used_columns
 from linmod.report import coefficients, diagnostic_plots, fit_plots, maketables, statistics
 from linmod.report.coefficient_plot import plot_coefficients
 from linmod.report.equation import equation
@@ -435,7 +434,7 @@ class Model:
 
     def __reduce__(self) -> tuple[type["Model"], tuple[Estimate]]:
         """A pickle carries the columns that the fit read, and no others."""
-        return Model, (with_used_columns(self._estimate),)
+        return Model, (self._estimate.with_used_columns(),)
 
     def __copy__(self) -> "Model":
         return self

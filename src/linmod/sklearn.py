@@ -15,7 +15,6 @@ from linmod.estimation.options import Options
 from linmod.formula.syntax import Name
 from linmod.formula.terms import parse_formula
 from linmod.model import Model
-from linmod.pickling import without_rows
 
 if not TYPE_CHECKING:
     require("sklearn", "sklearn")
@@ -92,7 +91,7 @@ class FormulaRegressor(RegressorMixin, BaseEstimator):
         """Estimators are pickled to be shared and deployed, so the training set stays behind."""
         state = dict(super().__getstate__())
         if "model_" in state:
-            state["model_"] = Model(without_rows(self.model_._estimate))
+            state["model_"] = Model(self.model_._estimate.without_rows())
         return state
 
     def predict(self, X: Frame | ArrayLike) -> Floats:

@@ -70,7 +70,8 @@ def test_no_pass_sends_rows(payloads, name):
     PASSES[name](partitioned(4_000, 3))
     with_few_rows = max(payloads)
     PASSES[name](partitioned(40_000, 3))
-    assert max(payloads) < min(MOST_BYTES, 1.05 * with_few_rows)
+    # More rows can make the planner group them, and the grouping's layout is sent too.
+    assert max(payloads) < min(MOST_BYTES, with_few_rows + 1000)
 
 
 @pytest.mark.parametrize("name", ["HAC", "lagged residuals"])

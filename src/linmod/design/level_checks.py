@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping
 
-from linmod.data.columns.labels import MISSING_MARKS, Level, looks_like_number, loose_spelling, visible_text
+from linmod.data.columns.labels import MISSING_MARKS, Level, looks_like_number, normalised_spelling, visible_text
 from linmod.errors import DataError, listing
 from linmod.expression.values import describe_text
 from linmod.formula.syntax import Node
@@ -31,7 +31,7 @@ def check_not_mostly_numbers(node: Node, weights: Mapping[Level, float]) -> None
 
 def check_spellings(node: Node, levels: list[Level], is_declared: bool) -> None:
     """Refuse levels that are probably one, typed in two ways. Declared ones need only look different."""
-    spelling_of = visible_text if is_declared else loose_spelling
+    spelling_of = visible_text if is_declared else normalised_spelling
     by_spelling = defaultdict(list)
     for level in levels:
         by_spelling[spelling_of(str(level))].append(level)

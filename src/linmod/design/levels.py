@@ -11,8 +11,8 @@ from linmod.data.columns.contrasts import TREATMENT, Contrast
 from linmod.data.columns.labels import (
     Labels,
     Level,
+    LevelRules,
     RankedText,
-    Rules,
     clean_text,
     code_type,
     is_sorted,
@@ -28,7 +28,7 @@ class LevelTally(NamedTuple):
     """A variable's labels in some rows, and the total weight of the rows with each."""
 
     levels: tuple[Level, ...]
-    rules: Rules
+    rules: LevelRules
     weight: np.ndarray
     """For each level. Without weights, it is a count of rows."""
 

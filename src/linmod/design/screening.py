@@ -47,14 +47,14 @@ class Dropped(NamedTuple):
     """How many rows have a missing value."""
     by_variable: Mapping[str, RowList] = {}
     """The rows where each variable is missing. One row can be listed under several."""
-    weightless: int = 0
+    zero_weight: int = 0
     """How many rows have a weight of zero."""
 
     def merge(self, other: "Dropped") -> "Dropped":
         merged = dict(self.by_variable)
         for name, rows in other.by_variable.items():
             merged[name] = merged.get(name, RowList()).merge(rows)
-        return Dropped(self.incomplete + other.incomplete, merged, self.weightless + other.weightless)
+        return Dropped(self.incomplete + other.incomplete, merged, self.zero_weight + other.zero_weight)
 
     def anonymous(self) -> "Dropped":
         """Only the counts. A row's label can be a person's name, and a fit gets printed, exported and saved."""
@@ -161,7 +161,7 @@ class Screen:
 
     def _drop_incomplete(self, missing: Mapping[str, Bools]) -> Dropped:
         if not missing:
-            return Dropped(weightless=self._weightless)
+            return Dropped(zero_weight=self._weightless)
         incomplete = np.logical_or.reduce(list(missing.values()))
         self._keep = self._kept(~incomplete)
         by_variable = {name: RowList.of(self._block, mask) for name, mask in missing.items()}

@@ -10,13 +10,14 @@ from linmod.design.products import check_width
 from linmod.errors import LinmodError
 from linmod.fit.result import Fit
 from linmod.inference.distributions import chi_squared
-from linmod.inference.inference import Fitted, Inference, inference_of
+from linmod.inference.inference import FittedModel, Inference, inference_of
 from linmod.inference.result import TestResult
 from linmod.linalg.factorisation import Factorisation, factorise
 from linmod.linalg.rows import Rows, block_height
 from linmod.linalg.solution import Solution, solve
 from linmod.linalg.triangle import Triangle
-from linmod.sample.sample import Auxiliary, Batch, Sample
+from linmod.sample.batch import Auxiliary, Batch
+from linmod.sample.sample import Sample
 
 _BLOCKS_PER_BATCH = 16
 """A batch's added columns are made all at once, so its height is bounded by this many cache-sized blocks."""
@@ -26,7 +27,7 @@ class NotApplicableError(LinmodError):
     """The test has no meaning for this model."""
 
 
-def testable(model: Fitted) -> Inference:
+def testable(model: FittedModel) -> Inference:
     """The model's inference, provided that it has residuals to examine."""
     inference = inference_of(model)
     fit = inference.fit

@@ -7,7 +7,7 @@ from scipy.linalg import svdvals
 
 from linmod.arrays import Floats
 from linmod.display.table import Table, titled
-from linmod.inference.inference import Fitted, inference_of
+from linmod.inference.inference import FittedModel, inference_of
 from linmod.linalg.factorisation import Factorisation
 from linmod.linalg.triangle import householder, norms
 
@@ -15,7 +15,7 @@ _LARGEST_EXPONENT = 709.0
 """exp overflows just above this. Capping there keeps inf for terms that really are aliased."""
 
 
-def vif(model: Fitted) -> Table:
+def vif(model: FittedModel) -> Table:
     """Variance inflation factors, with a row for each term.
 
     gvif: Fox and Monette's generalised VIF, the usual VIF for a term of one column; inf if a column is aliased.
@@ -53,7 +53,7 @@ def _log_gram_determinant(columns: Floats) -> float:
     return 2 * float(np.log(np.abs(householder(np.array(columns, order="F")).diagonal())).sum())
 
 
-def condition_number(model: Fitted) -> float:
+def condition_number(model: FittedModel) -> float:
     """Belsley's condition number: of the weighted design with each column scaled to unit length. Aliasing gives inf."""
     qr = inference_of(model).fit.qr
     if qr.aliased.size:

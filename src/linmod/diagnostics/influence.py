@@ -9,10 +9,10 @@ import pandas as pd
 from linmod.arrays import Floats
 from linmod.display.table import Table, titled
 from linmod.fit.result import Fit
-from linmod.linalg.layout import multiply
 from linmod.linalg.least_squares import LEVERAGE_ONE
+from linmod.linalg.matrices import multiply
 from linmod.linalg.triangle import norms
-from linmod.sample.sample import Batch
+from linmod.sample.batch import Batch
 
 MEASURES = ["leverage", "std_resid", "student_resid", "cooks_d", "dffits"]
 

@@ -12,7 +12,7 @@ from scipy import special
 from linmod.arrays import Floats
 from linmod.diagnostics.auxiliary import NotApplicableError, chi_squared_test, testable
 from linmod.inference.distributions import from_cdf
-from linmod.inference.inference import Fitted
+from linmod.inference.inference import FittedModel
 from linmod.inference.result import TestResult
 from linmod.linalg.rows import Rows
 
@@ -27,7 +27,7 @@ _W_RANGE = (0.5, 1 - 1e-12)
 """Where to search for a critical value. It stops short of 1, where log(1 − W) is infinite."""
 
 
-def jarque_bera(model: Fitted) -> TestResult:
+def jarque_bera(model: FittedModel) -> TestResult:
     """Jarque and Bera's large-sample test of normal errors: n/6·(skewness² + (kurtosis − 3)²/4), against χ²(2)."""
     fit = testable(model).fit
     least_squares = fit.least_squares
@@ -37,7 +37,7 @@ def jarque_bera(model: Fitted) -> TestResult:
         squares = values * values
         return np.array([values.sum(), squares.sum(), (squares * values).sum(), (squares * squares).sum()])
 
-    mean, second, third, fourth = fit.sample.reduce_rows(power_sums, add) / fit.nobs
+    mean, second, third, fourth = fit.sample.over_rows(power_sums, add) / fit.nobs
     variance = second - mean**2
     skewness = (third - 3 * mean * second + 2 * mean**3) / variance**1.5
     kurtosis = (fourth - 4 * mean * third + 6 * mean**2 * second - 3 * mean**4) / variance**2
@@ -47,7 +47,7 @@ def jarque_bera(model: Fitted) -> TestResult:
     )
 
 
-def shapiro_wilk(model: Fitted) -> TestResult:
+def shapiro_wilk(model: FittedModel) -> TestResult:
     """The Shapiro-Wilk test. Its p-value holds up to 5,000 rows; above that, this gives Jarque-Bera's test."""
     fit = testable(model).fit
     if fit.nobs > MAX_SHAPIRO_ROWS:
@@ -58,7 +58,7 @@ def shapiro_wilk(model: Fitted) -> TestResult:
     from scipy.stats import shapiro  # slow to import, so it waits until it is needed
 
     least_squares = fit.least_squares
-    values = np.concatenate(fit.sample.reduce_rows(lambda rows: [least_squares.scaled_residuals(rows)], add))
+    values = np.concatenate(fit.sample.over_rows(lambda rows: [least_squares.scaled_residuals(rows)], add))
     statistic, p_value = shapiro(values)
     distribution = from_cdf("W", partial(_shapiro_cdf, fit.nobs), *_W_RANGE)
     return TestResult("Shapiro-Wilk test", _NULL, float(statistic), float(p_value), distribution, "lower")

@@ -15,7 +15,7 @@ from linmod.diagnostics.variance import breusch_pagan, white
 from linmod.display.numbers import percent
 from linmod.display.table import Table, titled
 from linmod.inference.distributions import check_level
-from linmod.inference.inference import Fitted, Inference
+from linmod.inference.inference import FittedModel, Inference
 from linmod.inference.result import TestResult
 
 _ROBUST = "Use vcov='HC3', weights, or a log response."
@@ -38,7 +38,7 @@ class _Check(NamedTuple):
     remedy: str
 
 
-def diagnose(model: Fitted, alpha: float) -> Table:
+def diagnose(model: FittedModel, alpha: float) -> Table:
     check_level(alpha, "alpha")
     inference = testable(model)
     fit = inference.fit
@@ -63,11 +63,11 @@ def diagnose(model: Fitted, alpha: float) -> Table:
     return titled(table, f"Diagnostics for {fit.design.formula.text}", *notes)
 
 
-def _tests_and_remedies(inference: Inference) -> dict[Callable[[Fitted], TestResult], str]:
+def _tests_and_remedies(inference: Inference) -> dict[Callable[[FittedModel], TestResult], str]:
     kind = inference.covariance.choice.kind
     for_variance = _ROBUST if kind == "classical" else _ALLOWED_FOR
     for_correlation = _ALLOWED_FOR if kind == "HAC" else _SERIAL
-    remedies: dict[Callable[[Fitted], TestResult], str] = {
+    remedies: dict[Callable[[FittedModel], TestResult], str] = {
         reset: "Add powers or interactions, or transform a variable.",
         breusch_pagan: for_variance,
         white: for_variance,

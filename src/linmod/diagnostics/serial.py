@@ -17,11 +17,11 @@ from linmod.errors import check_choice
 from linmod.expression.functions.lags import shifted
 from linmod.fit.result import Fit
 from linmod.inference.distributions import from_cdf
-from linmod.inference.inference import Fitted
+from linmod.inference.inference import FittedModel
 from linmod.inference.result import TestResult
-from linmod.linalg.layout import multiply
+from linmod.linalg.matrices import multiply
 from linmod.linalg.rows import Rows, block_height, join_rows
-from linmod.sample.sample import Batch
+from linmod.sample.batch import Batch
 
 _EXACT_BELOW = 100
 """The exact distribution needs the eigenvalues of an n by n matrix. R's dwtest changes method at the same size."""
@@ -44,7 +44,7 @@ def durbin_watson_statistic(fit: Fit) -> float:
     return fit.sample.reduce_in_order(squared_differences, add, depth=1, height=_SLICE_HEIGHT) / fit.df_resid
 
 
-def durbin_watson(model: Fitted, alternative: Alternative = "two-sided") -> TestResult:
+def durbin_watson(model: FittedModel, alternative: Alternative = "two-sided") -> TestResult:
     """The Durbin-Watson test: exact below 100 rows, and from the exact mean and variance above.
 
     alternative: "greater" tests for positive serial correlation alone, and "less" for negative.
@@ -90,7 +90,7 @@ def _normal_cdf(mean: float, sd: float, x: float | Floats) -> float | Floats:
 def _eigenvalues(fit: Fit) -> Floats:
     """The λ for which the statistic is distributed as Σλz²/Σz², where the z are independent standard normals."""
     least_squares = fit.least_squares
-    model_basis = np.vstack(fit.sample.reduce_rows(lambda rows: [least_squares.q_rows(rows)], add))
+    model_basis = np.vstack(fit.sample.over_rows(lambda rows: [least_squares.q_rows(rows)], add))
     residual_basis = qr(model_basis)[0][:, fit.qr.rank :]
     differences = np.diff(residual_basis, axis=0)
     return eigvalsh(differences.T @ differences)
@@ -142,7 +142,7 @@ def _mean_and_sd(fit: Fit) -> tuple[float, float]:
     return mean, math.sqrt(variance)
 
 
-def breusch_godfrey(model: Fitted, lags: int = 1) -> TestResult:
+def breusch_godfrey(model: FittedModel, lags: int = 1) -> TestResult:
     """The Breusch-Godfrey test of serial correlation up to the order `lags`. It allows for a lagged response.
 
     The statistic is n·R² from regressing the residuals on the model's columns and their own lags, which start at zero.

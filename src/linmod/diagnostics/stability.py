@@ -19,19 +19,20 @@ from linmod.fit.result import Fit
 from linmod.formula.terms import parse_formula
 from linmod.inference.covariances.choice import estimate_covariance
 from linmod.inference.distributions import f_distribution
-from linmod.inference.inference import Fitted, Inference, Wald
+from linmod.inference.inference import FittedModel, Inference, Wald
 from linmod.inference.result import TestResult
 from linmod.linalg.rows import Rows
+from linmod.sample.batch import Batch
 from linmod.sample.binding import RowOptions, bind_recipe, is_array_option
 from linmod.sample.learning import learn
 from linmod.sample.row_filter import RowFilter
-from linmod.sample.sample import Batch, Sample
+from linmod.sample.sample import Sample
 
 _MAX_DEGREE = 10
 """Higher powers of the fitted values are so nearly collinear that they add little but rounding error."""
 
 
-def reset(model: Fitted, degree: int = 3) -> TestResult:
+def reset(model: FittedModel, degree: int = 3) -> TestResult:
     """Ramsey's RESET: the F test of adding the fitted values' powers from 2 to `degree`."""
     inference = testable(model)
     if not isinstance(degree, int) or not 2 <= degree <= _MAX_DEGREE:
@@ -39,7 +40,7 @@ def reset(model: Fitted, degree: int = 3) -> TestResult:
     fit = inference.fit
     least_squares = fit.least_squares
     # Centring leaves the test as it is where the model spans a constant, and keeps the powers from being collinear.
-    centre = fit.column_moments()[0][fit.solution.column] if fit.qr.spans_constant else 0.0
+    centre = fit.column_moments().means[fit.solution.column] if fit.qr.spans_constant else 0.0
     scale = fit.model_norm or 1.0
 
     def make_rows(batch: Batch) -> Rows:
@@ -65,7 +66,7 @@ class _Regimes(NamedTuple):
     """Which of a batch's rows are in the second regime."""
 
 
-def chow(model: Fitted, split: str | int) -> TestResult:
+def chow(model: FittedModel, split: str | int) -> TestResult:
     """Chow's test that two regimes share their coefficients: an F test, under the model's covariance.
 
     split: a condition such as "year >= 1990", or the data's row position, from 0, where the second regime starts.
@@ -136,7 +137,7 @@ def _test_added(inference: Inference, sample: Sample) -> Wald:
     return tested.wald(np.eye(solution.qr.rank)[:, is_added])
 
 
-def forecast_test(model: Fitted, newdata: Data) -> TestResult:
+def forecast_test(model: FittedModel, newdata: Data) -> TestResult:
     """Chow's predictive F test that new rows follow the fitted model. It needs the classical covariance.
 
     newdata: the new rows, with their responses. The fit's `subset` does not apply to them.

@@ -7,7 +7,7 @@ import numpy as np
 from linmod.arrays import Floats
 from linmod.diagnostics.auxiliary import NotApplicableError, augmented, chi_squared_test, testable
 from linmod.fit.result import Fit
-from linmod.inference.inference import Fitted
+from linmod.inference.inference import FittedModel
 from linmod.inference.result import TestResult
 from linmod.linalg.factorisation import ColumnRoles, factorise
 from linmod.linalg.layout import identity_layout
@@ -15,7 +15,8 @@ from linmod.linalg.reduction import reduce_rows
 from linmod.linalg.rows import Rows
 from linmod.linalg.solution import Solution, solve
 from linmod.linalg.triangle import Triangle, householder, norms
-from linmod.sample.sample import Batch, Sample
+from linmod.sample.batch import Batch
+from linmod.sample.sample import Sample
 
 _NULL = "the errors have constant variance"
 _MOST_WHITE_COLUMNS = 400
@@ -24,13 +25,13 @@ _NO_VARIATION = 1e-20
 """The squared residuals are scaled to average about 1, so a variance this small among them is rounding error."""
 
 
-def breusch_pagan(model: Fitted) -> TestResult:
+def breusch_pagan(model: FittedModel) -> TestResult:
     """Koenker's studentized Breusch-Pagan test: n·R² of the squared residuals on a constant and the model's columns."""
     fit = testable(model).fit
     return _n_r_squared("Breusch-Pagan test", fit, _regress_squares(fit, []), "Koenker's studentized form.")
 
 
-def white(model: Fitted, special: bool = False) -> TestResult:
+def white(model: FittedModel, special: bool = False) -> TestResult:
     """White's test of constant variance: n·R² of the squared residuals on the columns, their squares and products.
 
     special: regress on the fitted value and its square instead. This form is also used where the products would bring
@@ -61,7 +62,7 @@ def _regress_squares_on_fitted(fit: Fit) -> Solution:
         squares = np.square(least_squares.scaled_residuals(rows))
         return reduce_rows(identity_layout(4), Rows([rows.constant, fitted, fitted * fitted, squares]))
 
-    qr = factorise(fit.sample.reduce_rows(triangle, Triangle.merge), ColumnRoles(3, has_intercept=True))
+    qr = factorise(fit.sample.over_rows(triangle, Triangle.merge), ColumnRoles(3, has_intercept=True))
     return solve(qr)
 
 

@@ -1,10 +1,15 @@
 """What all plots share: axes, colours, and labels that stay text."""
 
 import datetime
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from linmod.display.text import printable
 from linmod.errors import require
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.axis import Axis
+    from matplotlib.figure import Figure
 
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999")
 """Okabe and Ito's palette, which colour-blind readers can tell apart."""
@@ -12,11 +17,11 @@ MARKERS = "os^Dv<>P"
 DASHES = ("-", "--", "-.", ":")
 
 
-def new_figure(**options: Any) -> Any:
+def new_figure(**options: Any) -> "Figure":
     return require("matplotlib.pyplot", "plot").figure(layout="constrained", **options)
 
 
-def axes_or_new(ax: Any) -> Any:
+def axes_or_new(ax: "Axes | None") -> "Axes":
     if ax is None:
         ax = new_figure().add_subplot()
         ax.spines[["top", "right"]].set_visible(False)
@@ -32,7 +37,7 @@ def literal(text: object) -> str:
     return f" {escaped}" if escaped.startswith("_") else escaped
 
 
-def show_dates(axis: Any, zone: datetime.tzinfo | None) -> None:
+def show_dates(axis: "Axis", zone: datetime.tzinfo | None) -> None:
     """Tick an axis of days since 1970 by the calendar, with labels short enough not to overlap."""
     dates = require("matplotlib.dates", "plot")
     locator = dates.AutoDateLocator(zone, minticks=3, maxticks=8)

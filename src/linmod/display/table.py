@@ -1,6 +1,6 @@
 """The DataFrame that results come in."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -12,7 +12,9 @@ from linmod.display.text import to_text
 from linmod.errors import require_package
 
 _MOST_ROWS = 60
-_FORMATS: Mapping[str, Any] = {
+_LONGEST_LABEL = 24
+"""Text longer than this is prose, which is set apart so that it does not widen the table."""
+_FORMATS: Mapping[str, Callable[[float], str]] = {
     "p_value": numbers.p_value,
     **dict.fromkeys(("stderr", "lower", "upper"), partial(numbers.significant, digits=5)),
     "statistic": partial(numbers.fixed, decimals=3),
@@ -36,9 +38,10 @@ class Table(pd.DataFrame):
         rows = [list(row) for row in zip(*labels, *(cells for cells, _ in columns))]
         header = [*("" if name is None else str(name) for name in shown.index.names), *map(str, shown.columns)]
         aligns = "l" * depth + "".join(align for _, align in columns)
+        notes = list(self._notes)
         if abridged:
+            notes.insert(0, f"{len(self):,} rows in all.")
             rows.insert(10, ["…", *[""] * (len(header) - 1)])
-        notes = [f"{len(self):,} rows in all."] * abridged + list(self._notes)
         return Document(self._title, [Grid(header, rows, aligns, depth), *notes])
 
     def __repr__(self) -> str:
@@ -51,14 +54,14 @@ class Table(pd.DataFrame):
         """The table as it prints, with every row."""
         return to_text(self._document(True))
 
-    def to_markdown(self, buf: Any = None, **options: Any) -> Any:
+    def to_markdown(self, buf: Any = None, **options: Any) -> str | None:  # type: ignore[override]
         """The table as it prints, escaped, as text or written to a path. Given options, it is what pandas does."""
         if options:
             require_package("tabulate", "pandas' options for to_markdown")
             return super().to_markdown(buf, **options)
         return markup.delivered(markup.to_markdown(self._document(True)), buf)
 
-    def to_latex(self, buf: Any = None, **options: Any) -> Any:
+    def to_latex(self, buf: Any = None, **options: Any) -> str | None:  # type: ignore[override]
         """The table as it prints, as text or written to a path. Given options, it is what pandas does, escaped."""
         if options:
             require_package("jinja2", "pandas' options for to_latex")
@@ -74,7 +77,9 @@ def _format(name: str, values: pd.Series) -> tuple[list[str], str]:
         ]
         return cells, "r" if name in ("p_value", "statistic") else "d"
     cells = ["" if value is None or value is pd.NA or value != value else str(value) for value in values.tolist()]
-    return cells, "r" if values.dtype.kind in "iu" else "p" if max(map(len, cells), default=0) > 24 else "l"
+    if values.dtype.kind in "iu":
+        return cells, "r"
+    return cells, "p" if max(map(len, cells), default=0) > _LONGEST_LABEL else "l"
 
 
 def titled(data: Any, title: str, *notes: str, index: Any = None) -> Table:

@@ -49,3 +49,14 @@ class Estimate(NamedTuple):
         return cls(
             inference, Options(row_filter.weights, row_filter.subset, missing, kind, clusters, lags, own_env, required)
         )
+
+    def with_used_columns(self) -> "Estimate":
+        """The same model, holding only those of the data's columns that the fit read."""
+        sample = self.inference.fit.sample
+        fit = self.inference.fit.with_source(sample.source.only(sample.plan.columns))
+        options = self.options._replace(env=fit.design.env.as_given())
+        return Estimate(Inference(fit, self.inference.covariance), options)
+
+    def without_rows(self) -> "Estimate":
+        """The same model, holding none of the data. It can still predict for new rows."""
+        return Estimate(Inference(self.inference.fit.without_rows(), self.inference.covariance), self.options)

@@ -14,8 +14,8 @@ from linmod.formula.syntax import Node
 from linmod.formula.terms import update_formula
 from linmod.inference.covariances.choice import CLUSTERED, estimate_covariance
 from linmod.inference.inference import Inference
+from linmod.sample.batch import Batch
 from linmod.sample.binding import bind_recipe, is_array_option
-from linmod.sample.sample import Batch
 from linmod.sample.side_columns import cluster_title
 
 _COVARIANCE_OPTIONS = {"vcov", "cluster", "lags"}

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 
-from linmod.data.columns.labels import Labels, clean_text, loose_spelling
+from linmod.data.columns.labels import Labels, clean_text, normalised_spelling
 from linmod.errors import DataError
 
 _IDENTIFYING = re.compile(r"\d+|\b\w\b")
@@ -20,9 +20,9 @@ def refuse_other_spellings(labels: Labels, wanted: Iterable[str]) -> None:
     if labels.rules.is_declared:
         return
     exact = set(map(clean_text, wanted))
-    by_spelling = {loose_spelling(text): text for text in exact}
+    by_spelling = {normalised_spelling(text): text for text in exact}
     for text in labels.texts:
-        if text not in exact and (twin := by_spelling.get(loose_spelling(text))) is not None:
+        if text not in exact and (twin := by_spelling.get(normalised_spelling(text))) is not None:
             raise DataError(
                 f"The data has {text!r}, which does not match {twin!r}. Spell them alike; "
                 "if they are distinct, make the column categorical."
@@ -44,7 +44,7 @@ def near_spelling(wanted: str, labels: Sequence[str]) -> str | None:
 
 def _plain(text: str) -> str:
     """Lower case, without accents, and with spaces in place of hyphens and underscores."""
-    letters = unicodedata.normalize("NFKD", loose_spelling(text))
+    letters = unicodedata.normalize("NFKD", normalised_spelling(text))
     return re.sub(r"[-_]", " ", "".join(letter for letter in letters if not unicodedata.combining(letter)))
 
 

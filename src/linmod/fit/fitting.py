@@ -38,5 +38,5 @@ def _solve(sample: Sample, triangle: Triangle) -> Solution:
         qr = factorise_design(sample.design, triangle, rounding_triangle(sample))
     solution = solve(qr)
     if digits_at_risk(solution, sample.layout, sample.nobs):
-        return refine(solution, sample.layout, sample.reduce_rows)
+        return refine(solution, sample.layout, sample.over_rows)
     return solution

@@ -17,7 +17,8 @@ from linmod.linalg.rank import uncentred_norms
 from linmod.linalg.reduction import Reduction, plan_reduction
 from linmod.linalg.rows import CondensedRows, Rows
 from linmod.linalg.triangle import norms
-from linmod.sample.sample import Batch, Sample
+from linmod.sample.batch import Batch
+from linmod.sample.sample import Sample
 
 _ROUNDING = float(np.finfo(np.float32).eps)
 """Twice the most that one rounding can do, since data is often computed in float32 as well as stored in it."""

@@ -16,7 +16,8 @@ import pandas as pd
 
 from linmod.arrays import Ints
 from linmod.design.design import Design
-from linmod.sample.sample import Batch, Sample
+from linmod.sample.batch import Batch
+from linmod.sample.sample import Sample
 
 Factors = frozenset[int]
 _ParentLevels = dict[tuple[int, int], Ints]

@@ -18,7 +18,7 @@ from linmod.inference.distributions import f_distribution
 from linmod.inference.linear import Linear
 from linmod.inference.result import TestResult
 from linmod.inference.tidy import Estimates, tidy_columns
-from linmod.linalg.layout import multiply
+from linmod.linalg.matrices import multiply
 from linmod.linalg.triangle import norms
 
 _EFFECT_ROUNDING = 1e-15
@@ -201,7 +201,7 @@ class Inference:
         return f"lower and upper bound a {percent(level)} confidence interval. {self.note}".rstrip()
 
 
-class Fitted(Protocol):
+class FittedModel(Protocol):
     """A `Model`, to the functions that take one."""
 
     @property
@@ -212,7 +212,7 @@ class Fitted(Protocol):
         """The options as the user gave them. Their type belongs to a later layer, so it cannot be named here."""
 
 
-def inference_of(model: Fitted) -> Inference:
+def inference_of(model: FittedModel) -> Inference:
     if not hasattr(model, "_inference"):
         raise TypeError(f"Expected a model made by linmod.lm, but got a {type(model).__name__}.")
     return model._inference

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from linmod.arrays import Floats, Ints
-from linmod.linalg.layout import multiply
+from linmod.linalg.matrices import multiply
 from linmod.linalg.solution import Solution
 
 

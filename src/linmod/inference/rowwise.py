@@ -6,7 +6,7 @@ import pandas as pd
 from linmod.arrays import Floats
 from linmod.data.source import Block
 from linmod.fit.result import Fit
-from linmod.sample.sample import Batch
+from linmod.sample.batch import Batch
 
 
 def fitted_series(fit: Fit) -> pd.Series:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from linmod.arrays import Floats, Ints
-from linmod.linalg.layout import multiply
+from linmod.linalg.matrices import multiply
 
 _SIGNIFICAND_BITS = 53
 _SPLITTER = 2.0**27 + 1

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.linalg import blas
 
 from linmod.arrays import Bools, Floats, Ints
-from linmod.linalg.layout import multiply
+from linmod.linalg.matrices import multiply
 from linmod.linalg.rank import TOLERANCE, Rank, reveal_rank, uncentred_norms
 from linmod.linalg.triangle import Triangle, householder, norms
 

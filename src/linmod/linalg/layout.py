@@ -8,12 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
-from scipy.linalg import blas
 
 from linmod.arrays import Floats, Ints
+from linmod.linalg.matrices import Matrix, multiply
 from linmod.linalg.rows import Rows, cell_index
-
-Matrix = Floats | sparse.csr_array
 
 NO_COLUMN = -1
 """The target of a baseline level. As an index it means "the last", so arrays over S get a spare slot at their end."""
@@ -298,21 +296,3 @@ class Layout:
 def identity_layout(width: int, shiftable: tuple[int, ...] = ()) -> Layout:
     """The layout whose columns are its inputs, as they are."""
     return Layout(width, tuple((column, column) for column in range(width)), shiftable=shiftable)
-
-
-def dense(matrix: Matrix) -> Floats:
-    return matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
-
-
-def multiply(left: Matrix, right: Floats) -> Floats:
-    """left·right on SciPy's BLAS. NumPy ships a second one, and their idle threads fight when calls alternate."""
-    if not isinstance(left, np.ndarray):
-        return left @ right
-    if not left.size or not right.size:
-        return np.zeros((left.shape[0], right.shape[1]))
-    # BLAS reads column-major matrices. Passing a row-major one as its transpose saves a copy.
-    transpose_left = not left.flags.f_contiguous
-    transpose_right = not right.flags.f_contiguous
-    first = left.T if transpose_left else left
-    second = right.T if transpose_right else right
-    return blas.dgemm(1.0, first, second, trans_a=transpose_left, trans_b=transpose_right)

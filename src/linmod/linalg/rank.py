@@ -6,7 +6,7 @@ import numpy as np
 from scipy.linalg import blas, lapack, qr
 
 from linmod.arrays import Bools, Floats
-from linmod.linalg.layout import multiply
+from linmod.linalg.matrices import multiply
 from linmod.linalg.triangle import norms
 
 TOLERANCE = 1e-13

@@ -17,7 +17,8 @@ from scipy.linalg import cholesky, solve_triangular
 from linmod.arrays import Floats
 from linmod.linalg.compensated import Pair, accurate_product, add, grouped_sum, halves, two_product, two_sum
 from linmod.linalg.factorisation import Factorisation, shift_product
-from linmod.linalg.layout import Layout, multiply
+from linmod.linalg.layout import Layout
+from linmod.linalg.matrices import multiply
 from linmod.linalg.rows import Rows
 from linmod.linalg.solution import Solution
 from linmod.linalg.triangle import Triangle

@@ -14,7 +14,8 @@ import numpy as np
 from scipy.linalg import blas, lapack
 
 from linmod.arrays import Bools, Floats, Ints
-from linmod.linalg.layout import Layout, multiply
+from linmod.linalg.layout import Layout
+from linmod.linalg.matrices import multiply
 from linmod.linalg.rows import Rows
 
 PANEL = 4000

@@ -9,7 +9,7 @@ from linmod.display import numbers
 from linmod.display.document import Document, Grid
 from linmod.display.markup import Shown
 from linmod.errors import LinmodError, check_choice, suggestion
-from linmod.inference.inference import Fitted, Inference, inference_of
+from linmod.inference.inference import FittedModel, Inference, inference_of
 from linmod.report.coefficients import ANY_LEVEL, MOST_DIGITS
 from linmod.report.statistics import STATISTICS
 
@@ -34,7 +34,7 @@ class _Entry(NamedTuple):
 
 
 def compare(
-    *models: Fitted,
+    *models: FittedModel,
     names: Sequence[str] | None = None,
     labels: Mapping[str, str] | None = None,
     keep: Sequence[str] | None = None,

@@ -14,7 +14,7 @@ from linmod.display.canvas import COLOURS, literal, new_figure
 from linmod.errors import LinmodError
 from linmod.fit.result import Fit
 from linmod.report.thinning import MOST_POINTS, Points, point_style, thin
-from linmod.sample.sample import Batch
+from linmod.sample.batch import Batch
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -27,7 +27,7 @@ from linmod.inference.effects.settings import (
 )
 from linmod.inference.inference import Inference
 from linmod.report.thinning import thin
-from linmod.sample.sample import Batch
+from linmod.sample.batch import Batch
 
 _MOST_CHOSEN_LINES = 8
 """A factor gets a line for each level unasked only if each can have a colour of its own."""

@@ -174,8 +174,8 @@ def _rows_used(fit: Fit) -> list[str]:
     lines = [used]
     if dropped.incomplete:
         lines.append(f"Dropped {counted(dropped.incomplete, 'row')} with missing values: {dropped.causes()}")
-    if dropped.weightless:
-        lines.append(f"Left out {counted(dropped.weightless, 'row')} of weight zero")
+    if dropped.zero_weight:
+        lines.append(f"Left out {counted(dropped.zero_weight, 'row')} of weight zero")
     return lines
 
 

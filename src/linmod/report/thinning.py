@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from linmod.arrays import Bools, Floats, Ints
-from linmod.sample.sample import Batch, Sample
+from linmod.sample.batch import Batch
+from linmod.sample.sample import Sample
 
 MOST_POINTS = 4000
 """More points than this hide each other, and only make a plot slow to draw."""

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import partial
 from operator import or_
-from typing import Any, Generic, NamedTuple
+from typing import Any, Generic
 
 import numpy as np
 import pandas as pd
@@ -13,14 +13,13 @@ import pandas as pd
 from linmod.arrays import Floats
 from linmod.data.source import Block, Merge, ReadPlan, Source, T
 from linmod.design.design import Design
-from linmod.design.variables import Observed
 from linmod.errors import DataError, listing
 from linmod.linalg.layout import Layout
 from linmod.linalg.reduction import plan_reduction
 from linmod.linalg.rows import Rows, join_rows
 from linmod.linalg.triangle import Triangle
+from linmod.sample.batch import Auxiliary, Batch, BatchReader
 from linmod.sample.findings import function_totals
-from linmod.sample.groups import Groups
 from linmod.sample.projection import NO_PROJECTION, Projection
 from linmod.sample.recipe import Recipe
 from linmod.sample.row_filter import RowFilter
@@ -28,62 +27,6 @@ from linmod.sample.side_columns import SideColumns
 
 _SAME_TOTALS = 1e-9
 """The order of summation, and the processor, may change a total by this much."""
-
-
-@dataclass(frozen=True, slots=True)
-class Batch:
-    """The used rows of one block."""
-
-    rows: Rows
-    observed: Observed
-    reader: "BatchReader"
-
-    @property
-    def index(self) -> pd.Index:
-        return self.observed.used(self.observed.block.index)
-
-    @property
-    def clusters(self) -> list[Groups]:
-        """For each way of clustering, the rows' clusters as integer codes."""
-        return self.reader.recipe.side_columns.cluster_groups(self.observed)
-
-    @property
-    def projected_leverage(self) -> Floats | None:
-        """The part of each row's leverage that is due to effects which were projected out, if any were."""
-        return self.reader.projection.leverage(self.observed)
-
-    @property
-    def earlier_rows(self) -> Rows | None:
-        """The used rows just before this block's, in a pass over `Sample.looking_back`; None for the first block."""
-        parcel = self.observed.block.parcel
-        return parcel if isinstance(parcel, Rows) else None
-
-
-class Auxiliary(NamedTuple):
-    """An auxiliary regression, as the diagnostics run: how its rows are made from the model's, and their layout."""
-
-    make_rows: Callable[[Batch], Rows]
-    layout: Layout
-
-
-@dataclass(frozen=True, eq=False)
-class BatchReader:
-    """A sample without its source: all that a worker needs to turn a block into a batch."""
-
-    recipe: Recipe
-    design: Design
-    projection: Projection
-    auxiliary: Auxiliary | None
-
-    def observe(self, block: Block) -> Observed:
-        return self.recipe.observe(block, self.design.is_factor)
-
-    def read(self, block: Block) -> Batch:
-        observed = self.observe(block)
-        batch = Batch(self.projection.apply(self.design.rows(observed), observed), observed, self)
-        if self.auxiliary is None or not observed.size:
-            return batch
-        return Batch(self.auxiliary.make_rows(batch), observed, self)
 
 
 @dataclass(frozen=True)
@@ -199,7 +142,7 @@ class Sample:
                 )
         return total.result
 
-    def reduce_rows(self, function: Callable[[Rows], T], merge: Merge[T]) -> T:
+    def over_rows(self, function: Callable[[Rows], T], merge: Merge[T]) -> T:
         """A pass that needs only the rows of the design."""
         return self.reduce(partial(_on_rows, function), merge)
 
@@ -215,7 +158,7 @@ class Sample:
     def triangle(self) -> Triangle:
         """The R factor of the weighted rows, in one pass."""
         reduction = plan_reduction(self.layout, self.nobs)
-        return reduction.finish(self.reduce_rows(reduction.condense, reduction.merge))
+        return reduction.finish(self.over_rows(reduction.condense, reduction.merge))
 
     def tabulate(self, function: Callable[[Batch], Floats], columns: str | list[str]) -> Any:
         """A value or a row of values for each used row, under the data's index."""

@@ -164,7 +164,7 @@ def check_rows(nobs: int, dropped: Dropped, missing: str) -> None:
     if not nobs:
         if dropped.incomplete:
             cause = f"values are missing for {dropped.causes()}"
-        elif dropped.weightless:
+        elif dropped.zero_weight:
             cause = "every weight is zero"
         else:
             cause = "the data is empty, or subset keeps none of it"

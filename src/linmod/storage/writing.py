@@ -115,7 +115,7 @@ def _sample(fit: Fit, missing: str) -> dict[str, object]:
         "log_weight": fit.log_weight,
         "on_missing": missing,
         "incomplete": fit.dropped.incomplete,
-        "weightless": fit.dropped.weightless,
+        "weightless": fit.dropped.zero_weight,
         "missing": [[name, rows.size] for name, rows in fit.dropped.by_variable.items()],
         "occupied": [{"factors": table.factors, "cells": table.cells} for table in fit.occupied],
     }

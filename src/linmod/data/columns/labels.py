@@ -31,7 +31,7 @@ _BLANK_LETTERS = re.compile("[\u034f\u115f\u1160\u2800\u3164\ufe00-\ufe0f\uffa0]
 _NUMBER_LIKE = re.compile(r"[(<>+−-]?[$€£¥]?\s?[+−-]?[.,]?\d[\d.,'’\s]*([eE][+-]?\d+)?\s?[%$€£¥)]?")
 
 
-class Rules(NamedTuple):
+class LevelRules(NamedTuple):
     """How a column's labels become a factor's levels."""
 
     keeps_order: bool = False
@@ -49,10 +49,10 @@ class Rules(NamedTuple):
     """How many of the levels, from the first, `levels=` lists."""
 
 
-TEXT = Rules()
-SORTED_CATEGORIES = Rules(is_declared=True)
-CATEGORIES = Rules(keeps_order=True, is_declared=True)
-RANKED_CATEGORIES = Rules(keeps_order=True, is_ranked=True, is_declared=True)
+TEXT = LevelRules()
+SORTED_CATEGORIES = LevelRules(is_declared=True)
+CATEGORIES = LevelRules(keeps_order=True, is_declared=True)
+RANKED_CATEGORIES = LevelRules(keeps_order=True, is_ranked=True, is_declared=True)
 
 
 class RankedText(str):
@@ -81,7 +81,7 @@ class Labels:
     codes: Ints
     """Positions in `levels`, or -1 for missing."""
     levels: tuple[Level, ...]
-    rules: Rules = TEXT
+    rules: LevelRules = TEXT
 
     def __len__(self) -> int:
         return len(self.codes)
@@ -153,7 +153,7 @@ def visible_text(text: str) -> str:
     return _BLANK_LETTERS.sub("", "".join(c for c in text if c.isprintable() or c.isspace()))
 
 
-def loose_spelling(text: str) -> str:
+def normalised_spelling(text: str) -> str:
     """What is left of a label apart from letter case, spacing, letter width and a final full stop."""
     if not text.isascii():
         text = text.translate(_HALF_WIDTH)
@@ -176,7 +176,7 @@ def logical(codes: Ints) -> Labels:
     return Labels(codes, (False, True), CATEGORIES)
 
 
-def make_labels(codes: Ints, values: Sequence[Level | None], rules: Rules = TEXT) -> Labels:
+def make_labels(codes: Ints, values: Sequence[Level | None], rules: LevelRules = TEXT) -> Labels:
     """Labels in which values that print alike are one level, and None, NaN and blank text are missing."""
     if codes.itemsize > 2:
         codes = codes.astype(code_type(len(values)))

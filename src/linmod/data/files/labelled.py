@@ -17,7 +17,7 @@ from linmod.data.columns.labels import (
     CodedText,
     Labels,
     Level,
-    Rules,
+    LevelRules,
     clean_text,
     label_text,
     make_labels,
@@ -133,7 +133,9 @@ def _labelled(numbers: Numbers, value_labels: Mapping[Any, str], missing_values:
             levels.append(CodedText(text if uses[text] == 1 else f"{text} ({label_text(code)})", (code,)))
     # Labels on only some values, such as 99 for "refused", leave it open whether the variable is a factor.
     is_complete = all(isinstance(level, CodedText) for level in levels)
-    return make_labels(places, levels, RANKED_CATEGORIES if is_complete else Rules(keeps_order=True, is_ranked=True))
+    return make_labels(
+        places, levels, RANKED_CATEGORIES if is_complete else LevelRules(keeps_order=True, is_ranked=True)
+    )
 
 
 def _as_times(numbers: Floats, display: str, reader: str) -> Dates | Durations | None:

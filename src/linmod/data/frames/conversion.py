@@ -24,7 +24,7 @@ from linmod.data.columns.columns import (
     dates_from_index,
     is_blank,
 )
-from linmod.data.columns.labels import TEXT, Labels, Level, Rules, clean_text, join_labels, logical, make_labels
+from linmod.data.columns.labels import TEXT, Labels, Level, LevelRules, clean_text, join_labels, logical, make_labels
 
 _NUMBER_KINDS = {"integer", "floating", "mixed-integer-float", "decimal", "empty"}
 
@@ -61,7 +61,7 @@ def from_periods(periods: pd.PeriodIndex) -> Dates:
     return Dates(periods.to_timestamp().to_numpy(), None, periods.freqstr)
 
 
-def from_categories(codes: Ints, categories: Column, rules: Rules) -> Labels:
+def from_categories(codes: Ints, categories: Column, rules: LevelRules) -> Labels:
     """A column that is stored as codes into a short column of categories, which may repeat or be missing."""
     distinct = categories.as_labels()
     if len(distinct.levels) == len(categories):
@@ -69,7 +69,7 @@ def from_categories(codes: Ints, categories: Column, rules: Rules) -> Labels:
     return make_labels(codes, [None if code < 0 else distinct.levels[code] for code in distinct.codes.tolist()], rules)
 
 
-def from_distinct(codes: Ints, distinct: Sequence[object], rules: Rules = TEXT) -> Labels:
+def from_distinct(codes: Ints, distinct: Sequence[object], rules: LevelRules = TEXT) -> Labels:
     """Labels, from codes into the distinct values of a column of text or of other objects."""
     if set(map(type, distinct)) <= {str}:
         return make_labels(codes, distinct, rules)  # type: ignore[arg-type]

@@ -16,7 +16,7 @@ from linmod.data.columns.labels import (
     SORTED_CATEGORIES,
     TEXT,
     Labels,
-    Rules,
+    LevelRules,
     join_labels,
 )
 from linmod.data.frames.conversion import (
@@ -68,7 +68,7 @@ def listed(array: Any) -> list[Any]:
     return array.__arrow_array__().to_pylist() if isinstance(array, pd.arrays.ArrowStringArray) else array.tolist()
 
 
-def from_arrow(column: "pa.ChunkedArray", unordered: Rules = SORTED_CATEGORIES) -> Column:
+def from_arrow(column: "pa.ChunkedArray", unordered: LevelRules = SORTED_CATEGORIES) -> Column:
     """`unordered` says what an unordered dictionary stands for. Its order is usually that of first appearance."""
     import pyarrow as pa
 
@@ -115,7 +115,7 @@ def is_arrow_text(kind: "pa.DataType") -> bool:
     return kind in (pa.string(), pa.large_string(), pa.string_view())
 
 
-def _from_dictionaries(column: "pa.ChunkedArray", rules: Rules) -> Labels:
+def _from_dictionaries(column: "pa.ChunkedArray", rules: LevelRules) -> Labels:
     """Each chunk has a dictionary of its own, and Arrow cannot join them if they hold nulls or outgrow their codes."""
     import pyarrow as pa
 

@@ -6,7 +6,16 @@ import numpy as np
 import pandas as pd
 
 from linmod.data.columns.contrasts import CONTRASTS, Contrast
-from linmod.data.columns.labels import Labels, RankedText, Rules, SortKey, is_sorted, label_text, make_labels, sort_key
+from linmod.data.columns.labels import (
+    Labels,
+    LevelRules,
+    RankedText,
+    SortKey,
+    is_sorted,
+    label_text,
+    make_labels,
+    sort_key,
+)
 from linmod.errors import FormulaError, suggestion
 from linmod.expression.arguments import level_texts
 from linmod.expression.functions.record import Function, Word
@@ -49,7 +58,7 @@ def _named_contrast(word: Word) -> Contrast:
     return contrast
 
 
-def _in_listed_order(labels: Labels, listed: list[str], rules: Rules) -> Labels:
+def _in_listed_order(labels: Labels, listed: list[str], rules: LevelRules) -> Labels:
     # Values that the list leaves out follow the listed ones, so that they are an error only if a used row has them.
     own = dict(zip(labels.texts, labels.levels))
     ordered = list(dict.fromkeys([*listed, *own]))
@@ -77,7 +86,7 @@ def _interaction(x: Value, *others: Value) -> Labels:
         text = ".".join(own[code] for own, code in zip(names, codes))
         levels.append(RankedText(text, tuple(own[code] for own, code in zip(ranks, codes))[::-1]))
     is_declared = all(factor.rules.is_declared or not factor.has_text for factor in factors)
-    return make_labels(cells, levels, Rules(is_explicit=True, is_declared=is_declared))
+    return make_labels(cells, levels, LevelRules(is_explicit=True, is_declared=is_declared))
 
 
 def _part_names(factor: Labels, is_last: bool) -> list[str]:

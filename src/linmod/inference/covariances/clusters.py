@@ -10,12 +10,12 @@ from linmod.arrays import Floats, Keys
 from linmod.errors import DataError
 from linmod.fit.result import Fit
 from linmod.inference.covariances.covariance import Choice, Covariance
-from linmod.linalg.layout import multiply
 from linmod.linalg.least_squares import LeastSquares
+from linmod.linalg.matrices import multiply
 from linmod.linalg.rows import block_height
+from linmod.sample.batch import Batch
 from linmod.sample.binding import is_array_option
 from linmod.sample.groups import groups_of_keys
-from linmod.sample.sample import Batch
 
 
 class _Sums(NamedTuple):

@@ -17,10 +17,10 @@ from linmod.fit.result import Fit
 from linmod.inference.covariances.clusters import check_cluster_count, cluster_names
 from linmod.inference.covariances.covariance import Choice, Covariance
 from linmod.linalg.keyed import KeyedRows, condense_by_key, merge_by_key
-from linmod.linalg.layout import multiply
 from linmod.linalg.least_squares import LeastSquares
+from linmod.linalg.matrices import multiply
 from linmod.linalg.rows import block_height
-from linmod.sample.sample import Batch
+from linmod.sample.batch import Batch
 
 _ZERO_EIGENVALUE = 1e-10
 """The eigenvalues of a cluster's block are of the order of 1, so one below this is zero but for rounding."""

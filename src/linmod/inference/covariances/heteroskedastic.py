@@ -8,11 +8,11 @@ import numpy as np
 from linmod.arrays import Floats
 from linmod.fit.result import Fit
 from linmod.inference.covariances.covariance import Choice, Covariance
-from linmod.linalg.layout import multiply
 from linmod.linalg.least_squares import LEVERAGE_ONE, LeastSquares
+from linmod.linalg.matrices import multiply
 from linmod.linalg.reduction import Reduction, plan_reduction
 from linmod.linalg.rows import CondensedRows
-from linmod.sample.sample import Batch
+from linmod.sample.batch import Batch
 
 _LEVERAGE_POWERS = {"HC0": 0, "HC1": 0, "HC2": 1, "HC3": 2}
 """The power of 1 − h by which each kind divides a squared residual."""

@@ -10,7 +10,7 @@ from linmod.arrays import Floats
 from linmod.errors import LinmodError
 from linmod.fit.result import Fit
 from linmod.inference.covariances.covariance import Choice, Covariance
-from linmod.linalg.layout import multiply
+from linmod.linalg.matrices import multiply
 from linmod.linalg.rows import Rows, block_height
 
 _BLOCK_PER_LAG = 4

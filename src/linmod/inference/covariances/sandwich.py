@@ -7,7 +7,7 @@ from scipy.linalg import eigh, eigvalsh
 
 from linmod.arrays import Bools, Floats
 from linmod.inference.covariances.covariance import Covariance
-from linmod.linalg.layout import multiply
+from linmod.linalg.matrices import multiply
 from linmod.linalg.triangle import norms
 
 _NO_STDERR = 1e-7

@@ -35,5 +35,5 @@ def response_logarithm(design: Design) -> Logarithm | None:
 def smearing_factor(fit: Fit, logarithm: Logarithm) -> float:
     """Duan's mean of the exponentiated residuals, which turns an exponentiated fitted value into a mean."""
     least_squares = fit.least_squares
-    total = fit.sample.reduce_rows(lambda rows: np.exp(logarithm.rate * least_squares.residuals(rows)).sum(), add)
+    total = fit.sample.over_rows(lambda rows: np.exp(logarithm.rate * least_squares.residuals(rows)).sum(), add)
     return total / fit.nobs

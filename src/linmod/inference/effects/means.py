@@ -27,7 +27,7 @@ from linmod.inference.effects.settings import (
 from linmod.inference.inference import Inference
 from linmod.inference.linear import Linear, linear
 from linmod.inference.tidy import tidy_columns
-from linmod.linalg.layout import dense
+from linmod.linalg.matrices import dense
 
 
 class Means(NamedTuple):

@@ -10,7 +10,7 @@ import pandas as pd
 from linmod.arrays import Bools, Floats
 from linmod.design.variables import Observed
 from linmod.display.numbers import percent
-from linmod.display.table import titled
+from linmod.display.table import Table, titled
 from linmod.errors import DataError, LinmodError, check_choice, counted, warn
 from linmod.expression.functions.record import Logarithm
 from linmod.fit.result import Fit
@@ -107,7 +107,7 @@ class Predictor:
 
 def predict(
     inference: Inference, newdata: object, interval: str | None, level: float, weights: Any, scale: str
-) -> pd.Series | pd.DataFrame:
+) -> pd.Series | Table:
     """Predict for new data, or for the fitted rows: a Series, or with an interval a table."""
     check_choice("interval", interval, (None, "confidence", "prediction"))
     check_choice("scale", scale, ("model", "response"))

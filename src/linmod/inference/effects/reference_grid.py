@@ -21,7 +21,7 @@ from linmod.expression.values import floats
 from linmod.fit.nesting import Factors, Nesting, find_occupied
 from linmod.fit.result import Fit
 from linmod.inference.effects.settings import Settings, check_grid_size, combinations, setting_values
-from linmod.sample.sample import Batch
+from linmod.sample.batch import Batch
 
 _NO_LEVEL = -1
 """The position of a nested factor in a cell of its parents that has no rows."""

@@ -23,7 +23,7 @@ from linmod.expression.statistics import Moments
 from linmod.expression.values import decimals
 from linmod.fit.result import Fit
 from linmod.formula.syntax import Name
-from linmod.sample.sample import Batch
+from linmod.sample.batch import Batch
 
 Names = str | Sequence[str] | None
 At = Mapping[str, Any] | None

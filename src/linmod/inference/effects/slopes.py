@@ -30,9 +30,9 @@ from linmod.inference.effects.settings import (
 from linmod.inference.inference import Inference
 from linmod.inference.linear import linear
 from linmod.inference.tidy import tidy_columns
-from linmod.linalg.layout import dense
+from linmod.linalg.matrices import dense
 from linmod.linalg.rows import cell_index
-from linmod.sample.sample import Batch
+from linmod.sample.batch import Batch
 
 
 class _Totals(NamedTuple):

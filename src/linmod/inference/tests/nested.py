@@ -14,12 +14,14 @@ from linmod.display.table import Table, titled
 from linmod.errors import DataError, LinmodError
 from linmod.fit.result import Fit
 from linmod.inference.inference import Inference
+from linmod.linalg.factorisation import ERROR_PER_ROOT_VIF
 from linmod.linalg.layout import identity_layout
 from linmod.linalg.reduction import reduce_rows
 from linmod.linalg.rows import Rows, block_height
 from linmod.linalg.subspace import orthonormal, outside
 from linmod.linalg.triangle import Triangle, norms
-from linmod.sample.sample import Batch, Sample
+from linmod.sample.batch import Batch
+from linmod.sample.sample import Sample
 
 _OTHER_ROWS = "Fit both to the same complete rows, with the same weights; or use larger.test(...) on the added terms."
 
@@ -27,8 +29,6 @@ _NESTED = 1e-6
 """A direction of unit length is within a model if it is this close. It allows for the errors in locating both."""
 _SPANNED = 1e-8
 """A column is within the larger model if no more than this share of its spread is left over."""
-_ERROR_PER_CONDITION = 1e-14
-"""In an ill-conditioned design that share is larger, in proportion to `Factorisation.max_root_vif`."""
 _MEAN_ROUNDING = 1e-12
 """A column that is far from zero also has rounding error in proportion to its whole length."""
 _SAME_MOMENTS = 1e-9
@@ -162,7 +162,7 @@ def _locate_by_rows(small: Fit, large: Fit) -> _Subspace:
     columns = factor[:, located]
     coordinates = axes.T @ columns
     spreads = norms(triangle.factor[1:, located])  # without the constant's row, the columns are centred
-    allowance = max(_SPANNED, _ERROR_PER_CONDITION * qr.max_root_vif) * spreads + _MEAN_ROUNDING * norms(columns)
+    allowance = max(_SPANNED, ERROR_PER_ROOT_VIF * qr.max_root_vif) * spreads + _MEAN_ROUNDING * norms(columns)
     if qr.rounding is not None:
         # The larger model may have aliased one of these columns, as a combination that holds only to float32's digits.
         allowance += norms(qr.rounding[:, qr.kept] @ qr.inverse @ coordinates)
