@@ -67,10 +67,10 @@ def partitioned(rows, partitions):
 
 @pytest.mark.parametrize("name", PASSES)
 def test_no_pass_sends_rows(payloads, name):
-    PASSES[name](partitioned(4_000, 3))
-    with_few_rows = max(payloads)
+    # Both sizes are large enough for the planner to group the rows, so both send the same layouts.
     PASSES[name](partitioned(40_000, 3))
-    # More rows can make the planner group them, and the grouping's layout is sent too.
+    with_few_rows = max(payloads)
+    PASSES[name](partitioned(120_000, 3))
     assert max(payloads) < min(MOST_BYTES, with_few_rows + 1000)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +14,7 @@ from linmod.data.opening import open_source
 from linmod.diagnostics.auxiliary import NotApplicableError, augmented, solve_augmented, testable
 from linmod.errors import DataError, LinmodError
 from linmod.expression.bound import Expressions
-from linmod.expression.values import is_logical, is_missing
+from linmod.expression.values import is_logical, is_missing, truth
 from linmod.fit.extending import extend_fit
 from linmod.fit.result import Fit
 from linmod.formula.terms import parse_formula
@@ -21,6 +22,7 @@ from linmod.inference.covariances.choice import estimate_covariance
 from linmod.inference.distributions import f_distribution
 from linmod.inference.inference import FittedModel, Inference, Wald
 from linmod.inference.result import TestResult
+from linmod.linalg.least_squares import LeastSquares
 from linmod.linalg.rows import Rows
 from linmod.sample.batch import Batch
 from linmod.sample.binding import RowOptions, bind_recipe, is_array_option
@@ -73,16 +75,12 @@ def chow(model: FittedModel, split: str | int) -> TestResult:
     """
     inference = testable(model)
     fit = inference.fit
-    least_squares = fit.least_squares
     if isinstance(split, str):
         sample, is_second = _split_by_condition(fit, split, model._options.env)
     else:
         sample, is_second = _split_by_position(fit, split)
 
-    def make_rows(batch: Batch) -> Rows:
-        columns = least_squares.kept_columns(batch.rows) * is_second(batch)
-        return batch.rows.with_inputs(columns)
-
+    make_rows = partial(_with_second_regime, fit.least_squares, is_second)
     wald = _test_added(inference, augmented(replace(fit, sample=sample), fit.qr.rank, make_rows))
     if not wald.df:
         raise NotApplicableError(
@@ -91,6 +89,11 @@ def chow(model: FittedModel, split: str | int) -> TestResult:
         )
     where = f"where {split} and elsewhere" if isinstance(split, str) else f"before row {split} and from it on"
     return inference.f_test("Chow test", f"the coefficients are the same {where}", wald)
+
+
+def _with_second_regime(least_squares: LeastSquares, is_second: Callable[[Batch], Bools], batch: Batch) -> Rows:
+    """The rows, with a copy of the design's columns that is zero in the first regime."""
+    return batch.rows.with_inputs(least_squares.kept_columns(batch.rows) * is_second(batch))
 
 
 def _split_by_position(fit: Fit, position: int) -> _Regimes:
@@ -111,21 +114,17 @@ def _split_by_condition(fit: Fit, text: str, env: Env) -> _Regimes:
     response_only = parse_formula(f"{fit.design.formula.response.text} ~ 1")
     recipe, source = bind_recipe(response_only, fit.sample.source, RowOptions(subset=text, env=env))
     row_filter = learn(recipe, source).row_filter
-    condition = row_filter.subset
-    assert condition is not None
-
-    def is_second(batch: Batch) -> Bools:
-        block = batch.observed.block
-        value = row_filter.subset_expression.evaluator(block).value(condition)
-        if not is_logical(value) or batch.observed.used(is_missing(value)).any():
-            message = "split must be true or false for every fitted row, as 'year >= 1990' or 'female == 1' is."
-            raise DataError(condition.span.annotate(message))
-        selected = row_filter.selected(block)
-        assert selected is not None
-        return batch.observed.used(selected)
-
     sample = replace(fit.sample, source=source).reading(recipe.plan.columns, recipe.plan.lookback)
-    return _Regimes(sample, is_second)
+    return _Regimes(sample, partial(_meets_condition, row_filter.subset_expression))
+
+
+def _meets_condition(expression: Expressions, batch: Batch) -> Bools:
+    (condition,) = expression.roots
+    value = expression.evaluator(batch.observed.block).value(condition)
+    if not is_logical(value) or batch.observed.used(is_missing(value)).any():
+        message = "split must be true or false for every fitted row, as 'year >= 1990' or 'female == 1' is."
+        raise DataError(condition.span.annotate(message))
+    return batch.observed.used(truth(value) > 0)
 
 
 def _test_added(inference: Inference, sample: Sample) -> Wald:
