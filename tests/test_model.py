@@ -2,6 +2,7 @@
 
 import dataclasses
 import inspect
+import pickle
 import subprocess
 import sys
 
@@ -78,6 +79,14 @@ def test_changing_only_the_covariance_does_not_refit(frame):
         changed = changed.update(**options)
         assert changed._inference.fit.solution is model._inference.fit.solution
         assert_same_fit(changed, lm("y ~ x", frame, **options))
+
+
+def test_other_clusters_bring_their_own_names_and_leave_the_old_ones(frame):
+    unclustered = lm("y ~ x", frame, cluster="whole(x)", env={"whole": lambda x: x // 1}).update(cluster=None)
+    assert_same_fit(pickle.loads(pickle.dumps(unclustered)), lm("y ~ x", frame))
+    model = lm("y ~ x", frame, weights="w", env={"two": 2}).update(cluster="floor(x / two)")
+    by_name, by_number = (model.predict(frame, interval="prediction", weights=text) for text in ("two*w", "2*w"))
+    assert by_name.equals(by_number)
 
 
 def test_a_missing_cluster_drops_the_row_only_while_clustering(frame):

@@ -4,13 +4,15 @@ import inspect
 import re
 from functools import cached_property
 from importlib.resources import files
-from typing import get_overloads
+from typing import get_args, get_overloads
 
 import pandas as pd
 import pytest
 
 import linmod
+from linmod.arguments import Vcov
 from linmod.display.table import Table
+from linmod.inference.covariances.choice import COVARIANCES
 from linmod.report.comparison import Comparison
 from linmod.report.summary import Summary
 from linmod.sklearn import FormulaRegressor
@@ -74,3 +76,7 @@ def test_predict_returns_what_its_overloads_say(frame):
 
 def test_the_package_is_marked_as_typed():
     assert (files("linmod") / "py.typed").is_file()
+
+
+def test_the_type_of_vcov_lists_every_covariance():
+    assert set(get_args(Vcov)) == set(COVARIANCES)

@@ -10,6 +10,7 @@ from support import sample_frame
 
 from linmod import anova, diagnostics, lm
 from linmod.data import dask_source
+from linmod.linalg import reduction
 
 FORMULA = "log(y) ~ g*x + scale(z)"
 MOST_BYTES = 16_000
@@ -66,12 +67,13 @@ def partitioned(rows, partitions):
 
 
 @pytest.mark.parametrize("name", PASSES)
-def test_no_pass_sends_rows(payloads, name):
-    # Both sizes are large enough for the planner to group the rows, so both send the same layouts.
-    PASSES[name](partitioned(40_000, 3))
+def test_no_pass_sends_rows(payloads, monkeypatch, name):
+    # The planner groups more rows by more factors, whose layouts are sent too. Take the largest route at both sizes.
+    monkeypatch.setattr(reduction, "best_factors", lambda layout, count: tuple(range(len(layout.sizes))))
+    PASSES[name](partitioned(4_000, 3))
     with_few_rows = max(payloads)
-    PASSES[name](partitioned(120_000, 3))
-    assert max(payloads) < min(MOST_BYTES, with_few_rows + 1000)
+    PASSES[name](partitioned(40_000, 3))
+    assert max(payloads) < min(MOST_BYTES, 1.02 * with_few_rows)
 
 
 @pytest.mark.parametrize("name", ["HAC", "lagged residuals"])

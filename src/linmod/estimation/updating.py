@@ -92,9 +92,13 @@ def _recluster(fit: Fit, options: Options) -> Fit | None:
         is_lacking: bool = rebound.reading(sample.plan.columns).reduce(lacks_cluster, max)
         if is_lacking:
             return None
-    design = replace(fit.design, expressions=replace(fit.design.expressions, env=env))
+    # All of a sample's expressions share one environment, which no longer holds names that only the old clusters used.
+    renamed = sample.recipe.with_parts(lambda _, part: replace(part, env=env))
+    design = replace(fit.design, expressions=renamed.variables)
     side_columns = replace(recipe.side_columns, expressions=expressions)
-    return replace(fit, sample=replace(rebound, design=design, side_columns=side_columns))
+    return replace(
+        fit, sample=replace(rebound, design=design, row_filter=renamed.row_filter, side_columns=side_columns)
+    )
 
 
 def extend(old: Estimate, data: object, weights: object, subset: object) -> Estimate:

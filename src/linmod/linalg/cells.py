@@ -86,7 +86,11 @@ class Grouping:
         return self.condense_again(joined)
 
     def _condense(self, rows: Rows, subtract: Floats | None, shift: Floats) -> CondensedRows:
-        """`subtract` is still to be taken off the inputs, and `shift` is what the base columns will then have lost."""
+        """The work of the three methods above, which differ only in what has been done to the columns so far.
+
+        subtract: what is still to be taken off each input column; None if they are shifted already.
+        shift: what each base column will then have lost in all, which the result records.
+        """
         if not self.factors:
             return CondensedRows(Rows(factor_rows(self.inner, rows, subtract).T), shift)
         height = max(PANEL, _SLAB_ELEMENTS // self.inner.indicator_width)

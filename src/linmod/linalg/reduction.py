@@ -53,7 +53,7 @@ def reduce_rows(layout: Layout, rows: Rows | CondensedRows) -> Triangle:
 
 
 def _triangle(layout: Layout, rows: Rows | CondensedRows) -> Triangle:
-    """One QR of all the columns of S, and a second, small one if contrasts take S to other columns."""
+    """One QR of the whole indicator matrix, and a second, small one if contrasts take it to other columns."""
     if isinstance(rows, CondensedRows):
         shift = rows.shift
         factor = factor_rows(layout, rows.rows, None)

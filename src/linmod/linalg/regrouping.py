@@ -33,7 +33,7 @@ class _BaseColumn(NamedTuple):
 
 
 class _Use(NamedTuple):
-    """Where a base column goes in S: to one target for each cell of some grouped factors."""
+    """Where a base column goes in the indicator matrix: to one target for each cell of some grouped factors."""
 
     base: _BaseColumn
     grouped_factors: tuple[int, ...]
@@ -46,7 +46,7 @@ _CONSTANT = _BaseColumn(input_column=0)
 
 @lru_cache(maxsize=256)
 def regroup(layout: Layout, grouped: tuple[int, ...]) -> Regrouped:
-    """Split a layout into the base columns for grouping by these factors, and the way from those back to S."""
+    """Split a layout into the base columns for grouping by these factors, and the way from those back to its own."""
     uses = [_Use(_BaseColumn(input_column), (), np.array([column])) for input_column, column in layout.plain]
     for indicators in layout.indicator_blocks:
         uses += _split_block(indicators, grouped, layout.sizes)

@@ -2,6 +2,8 @@
 
 R has the same cross products as the matrix, so it holds all that least squares needs. The triangle of stacked triangles
 is that of all their rows, so a tall matrix can be reduced a panel of rows at a time.
+
+S is a layout's indicator matrix: the design before any contrasts, with the response beside it (see `Layout`).
 """
 
 import math

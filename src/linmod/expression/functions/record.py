@@ -1,4 +1,4 @@
-"""What the evaluator needs to know about a function. Nothing outside this folder tests a function's name.
+"""What the evaluator needs to know about a function. The evaluator asks this record, and never tests a name.
 
 `__init__.py` shows how to add a function.
 """

@@ -1,4 +1,8 @@
-"""The kinds of covariance, and which options go with each. A new kind gets a file, and a line in `_ESTIMATORS`."""
+"""The kinds of covariance, and which options go with each.
+
+A new kind needs a function from a `Fit` to a `Covariance`, and a line in `COVARIANCES`. Users learn of it from `Vcov` in
+`arguments.py`, the docstring of `lm`, the help of `--vcov`, and `docs/covariances.md`.
+"""
 
 from collections.abc import Callable
 
@@ -17,7 +21,7 @@ def _classical(fit: Fit, choice: Choice) -> Covariance:
     return Covariance(choice, choice.kind, fit.df_resid)
 
 
-_ESTIMATORS: dict[str, Callable[[Fit, Choice], Covariance]] = {
+COVARIANCES: dict[str, Callable[[Fit, Choice], Covariance]] = {
     "classical": _classical,
     "HC0": heteroskedastic,
     "HC1": heteroskedastic,
@@ -28,7 +32,7 @@ _ESTIMATORS: dict[str, Callable[[Fit, Choice], Covariance]] = {
     "CR2": cr2,
 }
 CLUSTERED = ("CR1", "CR2")
-_KINDS = {kind.lower(): kind for kind in _ESTIMATORS}
+_KINDS = {kind.lower(): kind for kind in COVARIANCES}
 
 
 def choose_covariance(vcov: str, cluster_count: int, lags: int | None) -> Choice:
@@ -50,4 +54,4 @@ def estimate_covariance(fit: Fit, choice: Choice) -> Covariance:
     if not fit.sigma > 0 or not fit.qr.rank:
         # With no residuals or no coefficients there is nothing for a robust covariance to work on.
         return _classical(fit, choice)
-    return _ESTIMATORS[choice.kind](fit, choice)
+    return COVARIANCES[choice.kind](fit, choice)

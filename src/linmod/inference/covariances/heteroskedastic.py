@@ -45,11 +45,12 @@ def heteroskedastic(fit: Fit, choice: Choice) -> Covariance:
 
 
 def _condense(least_squares: LeastSquares, reduction: Reduction, power: int, batch: Batch) -> _Reweighted:
+    """Condense the batch under the weights w·r²/(1 − h)ᵖ, where r is the scaled residual and p is `power`."""
     rows, projected = batch.rows, batch.projected_leverage
     weights = np.square(least_squares.scaled_residuals(rows))
     leverage_one = []
     # Only a row with no residual can have leverage 1, so HC0 and HC1 need the leverage of no others.
-    needed = slice(None) if power else np.flatnonzero(weights < _NO_RESIDUAL)
+    needed = slice(None) if power > 0 else np.flatnonzero(weights < _NO_RESIDUAL)
     checked = rows[needed]
     if len(checked):
         complement = 1 - least_squares.leverage(checked, None if projected is None else projected[needed])
