@@ -49,9 +49,11 @@ def payloads(monkeypatch):
 
     def measured(task, position):
         def run(*arguments, **options):
-            others = arguments[:position] + arguments[position + 1 :]
-            sizes.append(len(cloudpickle.dumps((others, options))))
-            return task(*arguments, **options)
+            sent = cloudpickle.dumps((arguments[:position], arguments[position + 1 :], options))
+            sizes.append(len(sent))
+            # As on a real worker, the task runs on a copy, so what it computes and caches is not sent with the next.
+            before, after, options = cloudpickle.loads(sent)
+            return task(*before, arguments[position], *after, **options)
 
         return run
 
@@ -73,7 +75,8 @@ def test_no_pass_sends_rows(payloads, monkeypatch, name):
     PASSES[name](partitioned(4_000, 3))
     with_few_rows = max(payloads)
     PASSES[name](partitioned(40_000, 3))
-    assert max(payloads) < min(MOST_BYTES, 1.02 * with_few_rows)
+    # More rows mean a few more of Newey-West's lags, and each lag is one earlier row to send.
+    assert max(payloads) < min(MOST_BYTES, with_few_rows + 500)
 
 
 @pytest.mark.parametrize("name", ["HAC", "lagged residuals"])

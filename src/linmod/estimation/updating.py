@@ -79,7 +79,7 @@ def _recluster(fit: Fit, options: Options) -> Fit | None:
     recipe, source = bind_recipe(fit.design.formula, sample.source, options.for_rows())
     env = replace(recipe.env, column_types=fit.design.env.column_types, is_untyped=fit.design.env.is_untyped)
     learned = {**fit.design.expressions.learned, **sample.side_columns.expressions.learned}
-    expressions = replace(recipe.side_columns.expressions, env=env, learned=learned)
+    expressions = recipe.side_columns.expressions._replace(env=env, learned=learned)
     if not expressions.has_learned_all or env.user_calls(*expressions.roots):
         return None
 
@@ -93,9 +93,9 @@ def _recluster(fit: Fit, options: Options) -> Fit | None:
         if is_lacking:
             return None
     # All of a sample's expressions share one environment, which no longer holds names that only the old clusters used.
-    renamed = sample.recipe.with_parts(lambda _, part: replace(part, env=env))
+    renamed = sample.recipe.with_parts(lambda _, part: part._replace(env=env))
     design = replace(fit.design, expressions=renamed.variables)
-    side_columns = replace(recipe.side_columns, expressions=expressions)
+    side_columns = recipe.side_columns._replace(expressions=expressions)
     return replace(
         fit, sample=replace(rebound, design=design, row_filter=renamed.row_filter, side_columns=side_columns)
     )

@@ -1,7 +1,7 @@
 """Expressions whose names have been looked up, with what their functions have learned from the data."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from linmod.data.source import Block
 from linmod.errors import DataError
@@ -11,13 +11,12 @@ from linmod.expression.functions.record import Learner, State
 from linmod.formula.syntax import Call, Node
 
 
-@dataclass(frozen=True, eq=False)
-class Expressions:
+class Expressions(NamedTuple):
     """Some expressions that can be evaluated on any block: a formula's variables, say, or the option `subset`."""
 
     roots: tuple[Node, ...]
     env: Environment
-    learned: Mapping[str, State] = field(default_factory=dict)
+    learned: Mapping[str, State] = {}
     """For each call such as `poly(x, 2)`, by its key, what it learned at the fit. New data reuses it."""
     whole_column_calls: frozenset[str] = frozenset()
     """The keys of calls of the user's functions that look at other rows, and so apply to the fitted rows only."""

@@ -14,7 +14,7 @@ MOST_DIGITS = 17
 
 
 def _names(inference: Inference) -> pd.Index:
-    """A view of the columns' names, so that renaming a result's index cannot change the model."""
+    """A copy of the columns' names, so that renaming a result's index cannot change the model."""
     # A slice gets a hash table of its own. A view would share one, which pandas builds without regard to threads.
     return inference.fit.design.coding.names[:]
 

@@ -1,7 +1,6 @@
 """The passes in which functions such as `poly` and `scale` learn what they need from the data."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -42,7 +41,7 @@ def _learn_parts(recipe: Recipe, source: Source, names: tuple[str, ...], choose_
     learned = _run_learners(Expressions(roots, recipe.env), source, recipe.plan, choose_rows)
     if not learned:
         return recipe
-    return recipe.with_parts(lambda name, part: replace(part, learned=learned) if name in names else part)
+    return recipe.with_parts(lambda name, part: part._replace(learned=learned) if name in names else part)
 
 
 class _Waiting(NamedTuple):
@@ -77,7 +76,7 @@ def _run_learners(
     while pending or waiting:
         for call in list(pending):
             if all(inner.key in learned for inner in learning_calls(expressions.env, *call.children)):
-                constants = replace(expressions, learned=learned).evaluator(None)
+                constants = expressions._replace(learned=learned).evaluator(None)
                 arguments = named_arguments(call).items()
                 with np.errstate(all="ignore"):
                     options = {name: constants.value(node) for name, node in arguments if name != "x"}
@@ -86,7 +85,7 @@ def _run_learners(
         if not current:
             continue
         passes = {call: learner.needed for call, learner in current.items()}
-        summarise = partial(_summarise, replace(expressions, learned=dict(learned)), choose_rows, passes)
+        summarise = partial(_summarise, expressions._replace(learned=dict(learned)), choose_rows, passes)
         summaries = source.reduce(summarise, partial(_merge_summaries, list(passes.values())), plan)
         for (call, learner), summary in zip(current.items(), summaries):
             if summary is None:

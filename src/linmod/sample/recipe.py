@@ -1,7 +1,7 @@
 """What to compute from each row, before anything is known of the design."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,8 +16,7 @@ from linmod.sample.row_filter import RowFilter
 from linmod.sample.side_columns import SideColumns
 
 
-@dataclass(frozen=True, eq=False)
-class Recipe:
+class Recipe(NamedTuple):
     """A formula and the options about rows, bound to the columns of a source. It holds no rows."""
 
     formula: Formula
@@ -56,7 +55,9 @@ class Recipe:
     @property
     def is_plain(self) -> bool:
         """Whether every expression is a bare column."""
-        return all(isinstance(node, Name) for part in self.parts.values() for node in part.roots)
+        subset, weights, required = self.row_filter
+        options = subset.roots + weights.roots + required.roots + self.side_columns.expressions.roots
+        return all(isinstance(node, Name) for node in self.variables.roots + options)
 
     def observe(self, block: Block, is_factor: Sequence[bool] | None = None) -> Observed:
         """Evaluate everything on the block, and keep the rows that are used.

@@ -1,6 +1,6 @@
 """Which rows take part in a fit, and with what weights."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,8 +13,7 @@ from linmod.expression.values import is_logical, truth
 from linmod.formula.syntax import Node
 
 
-@dataclass(frozen=True, eq=False)
-class RowFilter:
+class RowFilter(NamedTuple):
     """A row is used if `subset` keeps it, its weight is not zero, and it has every value that is needed."""
 
     subset_expression: Expressions

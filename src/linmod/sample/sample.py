@@ -95,7 +95,7 @@ class Sample:
     @property
     def reader(self) -> BatchReader:
         # Each worker gets its own block's parcel with the block, and must not be sent all the others' as well.
-        recipe = replace(self.recipe, plan=self.plan._replace(parcels={})) if self.plan.parcels else self.recipe
+        recipe = self.recipe._replace(plan=self.plan._replace(parcels={})) if self.plan.parcels else self.recipe
         return BatchReader(recipe, self.design, self.projection, self.auxiliary)
 
     @property

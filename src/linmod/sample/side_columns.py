@@ -1,6 +1,6 @@
 """Columns that describe the structure of a sample without entering its design."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from linmod.data.columns.labels import Labels
 from linmod.data.source import Block
@@ -11,8 +11,7 @@ from linmod.formula.groups import GroupTerm
 from linmod.sample.groups import Groups, groups_of_labels
 
 
-@dataclass(frozen=True, eq=False)
-class SideColumns:
+class SideColumns(NamedTuple):
     """The terms that sort rows into groups, by role. A row that lacks a label in any of them is not used."""
 
     expressions: Expressions

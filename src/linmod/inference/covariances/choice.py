@@ -1,7 +1,7 @@
 """The kinds of covariance, and which options go with each.
 
-A new kind needs a function from a `Fit` to a `Covariance`, and a line in `COVARIANCES`. Users learn of it from `Vcov` in
-`arguments.py`, the docstring of `lm`, the help of `--vcov`, and `docs/covariances.md`.
+A new kind needs a function from a `Fit` to a `Covariance`, and a line in `COVARIANCES`. Users learn of it from `Vcov`
+in `arguments.py`, the docstring of `lm`, the help of `--vcov`, and `docs/covariances.md`.
 """
 
 from collections.abc import Callable

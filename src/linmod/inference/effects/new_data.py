@@ -50,7 +50,7 @@ def weights_for(row_filter: RowFilter, source: Source, weights: object) -> NewWe
     named = bind([node], source, fitted.env.as_given()).env
     constants = {**named.constants, **fitted.env.constants}
     functions = {**named.functions, **fitted.env.functions}
-    given = replace(fitted, roots=(node,), env=replace(fitted.env, constants=constants, functions=functions))
+    given = fitted._replace(roots=(node,), env=replace(fitted.env, constants=constants, functions=functions))
     if not given.has_learned_all:
         raise LinmodError("Weights for new rows cannot learn from them, as mean() would. Write the number itself.")
     return NewWeights(given, source)
