@@ -99,7 +99,7 @@ def code_design(
     if not formula.intercept:
         builder.add_constant()
     builder.add_response()
-    return Coding(builder.layout(), pd.Index(names), tuple(term_columns), tuple(indicators))
+    return Coding(builder.layout(), _shareable_index(names), tuple(term_columns), tuple(indicators))
 
 
 class _Variables:
@@ -179,6 +179,14 @@ def _full_indicators(part: Sequence[PartVariable], coded: Sequence[CodedVariable
         if coded[axis].factor is not None and not member.by_contrasts:
             columns = numbered_columns(first_column, [len(variable.names) for variable in coded])
             yield np.moveaxis(columns, axis, 0).reshape(columns.shape[axis], -1)
+
+
+def _shareable_index(names: list[str]) -> pd.Index:
+    """pandas builds an index's hash table at the first lookup, without regard to threads. So look a name up now."""
+    index = pd.Index(names)
+    if names:
+        index.get_loc(names[0])
+    return index
 
 
 def _check_distinct(names: list[str]) -> None:

@@ -14,9 +14,8 @@ MOST_DIGITS = 17
 
 
 def _names(inference: Inference) -> pd.Index:
-    """A copy of the columns' names, so that renaming a result's index cannot change the model."""
-    # A slice gets a hash table of its own. A view would share one, which pandas builds without regard to threads.
-    return inference.fit.design.coding.names[:]
+    """A view of the columns' names, so that renaming a result's index cannot change the model."""
+    return inference.fit.design.coding.names.view()
 
 
 def _series(inference: Inference, values: Floats, name: str) -> pd.Series:
