@@ -254,6 +254,9 @@ def _two_spellings(evidence: Evidence, reading: Reading, scan: Scan) -> tuple[st
     """Two cells such as 1.1 and 1.10, or 007 and 7. But 12.0 is 12: programs write that when a column has gaps."""
     if evidence.spellings is None:
         return None
+    # Most identifiers are short whole numbers without leading zeros, and such a number has only one spelling.
+    if pc.all(pc.match_substring_regex(evidence.spellings, r"^(0|-?[1-9][0-9]{0,14})$")).as_py():
+        return None
     cells = pc.unique(pc.replace_substring_regex(evidence.spellings.drop_null(), r"[.,]0$", ""))
     numbers = read(cells, reading, scan)
     counts = pc.value_counts(numbers)
