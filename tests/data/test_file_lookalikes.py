@@ -161,3 +161,12 @@ def test_a_folder_for_north_america(clean, tmp_path):
     frame = clean.assign(g=np.resize(["NA", "EU", "AS"], 40))
     frame.to_parquet(tmp_path / "sales", partition_cols=["g"])
     assert_close(lm("y ~ x + g", tmp_path / "sales").coef, lm("y ~ x + g", frame).coef)
+
+
+def test_a_labelled_row_of_rounded_averages_is_refused(tmp_path):
+    path, rows = tmp_path / "data.csv", "name,x,y\na,1.13,2.41\nb,2.27,3.96\nc,3.52,4.18\nd,4.05,6.77\n"
+    path.write_text(f"{rows}Average,2.7,4.3\n")  # the means are 2.7425 and 4.33
+    with pytest.raises(DataError, match="is labelled 'Average'"):
+        lm("y ~ x", path)
+    path.write_text(f"{rows}Average,2.7,5.1\n")
+    assert lm("y ~ x", path).nobs == 5

@@ -93,6 +93,13 @@ class _Cell(NamedTuple):
             return False
         return abs(self.others.total / self.others.present - self.value) <= _ROUNDED * abs(self.value)
 
+    def is_rounded_mean(self) -> bool:
+        """Whether it is the others' mean, to as many decimals as it has itself."""
+        if self.others.present < _LEAST_ADDENDS:
+            return False
+        decimals = len(np.format_float_positional(self.value, trim="-").partition(".")[2])
+        return abs(self.others.total / self.others.present - self.value) <= 0.5 * 10.0**-decimals
+
     def exceeds_others(self, ratio: float) -> bool:
         return abs(self.value) > ratio * math.sqrt(self.others.squares)
 
@@ -107,6 +114,9 @@ def _cause(label: str | None, cells: Sequence[_Cell], label_suffices: bool) -> s
     cells = [cell for cell in cells if math.isfinite(cell.value)]
     if label is not None:
         if (label_suffices and _TOTAL.fullmatch(label)) or any(cell.is_sum() or cell.is_mean() for cell in cells):
+            return f"is labelled {label!r}"
+        # A whole number is often the rounded mean by chance, so every cell must agree and one must have decimals.
+        if any(cell.value % 1 for cell in cells) and all(cell.is_rounded_mean() for cell in cells):
             return f"is labelled {label!r}"
     # One sum that towers over its column is no accident, even if the other columns hold rates or averages.
     if any(cell.is_sum() and cell.exceeds_others(_FAR_ABOVE) for cell in cells):
