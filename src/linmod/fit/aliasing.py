@@ -6,11 +6,13 @@ So where R's rule would take away part of a factor, the terms that the factor ex
 The fitted values are the same either way.
 """
 
+from collections.abc import Collection
 from dataclasses import replace
 
 import numpy as np
 
 from linmod.arrays import Floats
+from linmod.design.column_levels import NOT_INVOLVED, column_levels, factors_in
 from linmod.design.design import Design
 from linmod.linalg.factorisation import Factorisation, aliased_in_order, factorise
 from linmod.linalg.subspace import dependence, is_spanned_without
@@ -59,6 +61,13 @@ def with_finer_factor_in_full(design: Design, qr: Factorisation) -> Design | Non
     return Design.of(design.formula, design.expressions, design.widths, tuple(factors))
 
 
+def reference_columns(design: Design, qr: Factorisation) -> set[int]:
+    """The columns that are aliased only because a term is measured from the reference that the formula states."""
+    if not len(qr.aliased) or not any(factor.has_stated_reference for factor in design.factors):
+        return set()
+    return Aliasing(design, qr).stated_references()
+
+
 class Aliasing:
     """A factorisation's aliased columns, term by term. A term is given by its position in the formula."""
 
@@ -75,17 +84,24 @@ class Aliasing:
         self.wholly_aliased = [term for term, count in enumerate(counts) if count == len(self._columns[term])]
         self.partly_aliased = [term for term, count in enumerate(counts) if 0 < count < len(self._columns[term])]
 
-    def explaining(self, term: int) -> list[int]:
-        """The other terms of which this term's aliased columns are combinations."""
-        needed = self._needs[:, self._term_of[self._qr.aliased] == term].any(axis=1)
+    def explaining(self, term: int, ignoring: Collection[int] = ()) -> list[int]:
+        """The other terms of which this term's aliased columns, apart from any ignored, are combinations."""
+        is_counted = (self._term_of[self._qr.aliased] == term) & ~np.isin(self._qr.aliased, list(ignoring))
+        needed = self._needs[:, is_counted].any(axis=1)
         return sorted(set(self._term_of[self._qr.kept[needed]].tolist()) - {term, _NO_TERM})
 
-    def explaining_part(self, term: int) -> list[int]:
+    def explaining_part(self, term: int, ignoring: Collection[int] = ()) -> list[int]:
         """Those among `explaining` that are not the term's margins.
 
         An interaction is measured from its margins, and depends on them wherever it has an empty cell.
         """
-        return [other for other in self.explaining(term) if not self._is_margin(other, term)]
+        return [other for other in self.explaining(term, ignoring) if not self._is_margin(other, term)]
+
+    def stated_references(self) -> set[int]:
+        """The aliased columns that serve as the baseline of a term with a stated reference."""
+        baselines = self._reference_columns() | self._redundant_margins()
+        aliased = baselines.intersection(self._qr.aliased.tolist())
+        return {column for column in aliased if self._states_reference(self._term_of[column])}
 
     def columns_that_give_way(self) -> list[int]:
         """The columns to take after all others, in order. The later a column comes, the sooner it is aliased."""
@@ -102,13 +118,14 @@ class Aliasing:
         # A finer factor explains a coarser one, so the one with more columns is taken first.
         factors.sort(key=lambda term: -len(self._columns[term]))
         references = self._reference_columns()
+        margins = self._redundant_margins() - references
         columns = [
             column
             for term in factors + displaced + numbers
             for column in self._columns[term]
-            if column not in references
+            if column not in references and column not in margins
         ]
-        return columns + sorted(references)
+        return columns + sorted(margins) + sorted(references)
 
     def finer_than_the_first_factor(self) -> int | None:
         """The variable of a factor that explains the first one, of which only the part that is the constant is left."""
@@ -167,6 +184,34 @@ class Aliasing:
         holders = [columns for other, columns in zip(self._terms, self._columns) if variables <= set(other)]
         weights = np.eye(self._qr.roles.design_width, len(own), -own.start)
         return is_spanned_without(self._qr, weights, [column for columns in holders for column in columns])
+
+    def _states_reference(self, term: int) -> bool:
+        return any(self._design.factors[factor].has_stated_reference for factor in factors_in(self._design, term))
+
+    def _redundant_margins(self) -> set[int]:
+        """Main effects that an interaction with a stated reference brings along, where other columns already fit them.
+
+        With truth values for treated, treated:C(rel, ref=-1) also has the columns of C(rel), for the untreated. If
+        those displaced C(year), the term would hold the common trend, and so would any test or plot of it.
+        """
+        design = self._design
+        terms = [
+            term for term in self.partly_aliased if len(factors_in(design, term)) > 1 and self._states_reference(term)
+        ]
+        if not terms:
+            return set()
+        is_involved = column_levels(design) != NOT_INVOLVED
+        margins: set[int] = set()
+        for term in terms:
+            columns = np.array(self._columns[term])
+            involved = is_involved[columns][:, factors_in(design, term)]
+            for factors in np.unique(involved[~involved.all(axis=1)], axis=0):
+                margin = columns[(involved == factors).all(axis=1)]
+                weights = np.zeros((self._qr.roles.design_width, len(margin)))
+                weights[margin, np.arange(len(margin))] = 1
+                if is_spanned_without(self._qr, weights, margin):
+                    margins.update(margin.tolist())
+        return margins
 
     def _reference_columns(self) -> set[int]:
         """The reference level's columns, in terms that state a reference and yet have a column for every level.
