@@ -3,7 +3,7 @@ import pytest
 from scipy import stats
 from support import assert_close
 
-from linmod import FormulaError, LinmodError, LinmodWarning, lm
+from linmod import FormulaError, LinmodError, LinmodWarning, anova, lm
 
 
 def test_every_name_can_be_typed_as_the_summary_prints_it(frame):
@@ -80,3 +80,10 @@ def test_bad_restrictions(frame, restrictions, message):
 def test_a_one_sided_test_takes_one_restriction(frame):
     with pytest.raises(LinmodError, match="single"):
         lm("y ~ g", frame).test("g", alternative="less")
+
+
+def test_a_variables_name_tests_every_term_that_reads_it(frame):
+    model = lm("y ~ x*C(g) + log(w) + I(w^2)", frame)
+    assert_close(model.test("g").statistic, anova(model.update(". ~ x + log(w) + I(w^2)"), model).statistic.iloc[1])
+    assert_close(model.test("w").statistic, anova(model.update(". ~ x*C(g)"), model).statistic.iloc[1])
+    assert_close(model.test("x").statistic, model.t_values["x"] ** 2)

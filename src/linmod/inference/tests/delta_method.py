@@ -7,14 +7,16 @@ from typing import NamedTuple
 import numpy as np
 
 from linmod.arrays import Floats
-from linmod.errors import FormulaError, suggestion, warn
+from linmod.design.term_names import names_of_variables
+from linmod.errors import FormulaError, nearest, suggestion, warn
 from linmod.expression.environment import Environment
 from linmod.expression.evaluate import Evaluator
 from linmod.expression.functions import FUNCTIONS
 from linmod.expression.values import floats
 from linmod.formula.parser import parse_hypothesis
-from linmod.formula.syntax import Call, Chain, Group, Literal, Name, Node, Prefix
+from linmod.formula.syntax import Call, Chain, Group, Literal, Name, Node, Prefix, Subscript
 from linmod.inference.inference import Inference
+from linmod.inference.tests.level_ranges import COMPARISONS, ONE_SIDED_HINT
 
 
 class Linearised(NamedTuple):
@@ -40,20 +42,19 @@ class CoefficientReader:
         fit = inference.fit
         self.names: list[str] = fit.design.coding.names.tolist()
         self._term_labels = fit.design.formula.term_labels
+        self._design = fit.design
         self._qr = fit.qr
         self._coef = inference.by_column(fit.solution.coef)
 
     def parse(self, text: str) -> Equation:
         return Equation(*parse_hypothesis(text, [*self.names, *self._term_labels]))
 
-    def whole_term(self, equation: Equation) -> int | None:
-        """The position of the term that the equation sets to zero, if it names a term and not a coefficient."""
-        left, right = equation
-        if right is not None and right.key != "0":
-            return None
-        if _find(left, self.names) is not None:
-            return None
-        return _find(left, self._term_labels)
+    def is_coefficient(self, node: Node) -> bool:
+        return _find(node, self.names) is not None
+
+    def term(self, node: Node) -> int | None:
+        """The position of the term whose own name this is."""
+        return _find(node, self._term_labels)
 
     def difference(self, equation: Equation) -> Linearised:
         """The left side less the right."""
@@ -97,10 +98,19 @@ class CoefficientReader:
                 value = floats(Evaluator(None, Environment(), {}).call(node, {"x": float(inner.value)}))[0]
                 slope = function.slope(np.array([inner.value]))[0]
                 return Linearised(value, _scaled(inner.gradient, slope), 2 * inner.degree)
-        hint = suggestion(node.text, self.names)
-        if isinstance(node, Chain) and node.operators[0] in ("<", "<=", ">", ">="):
-            hint = "For a one-sided test, write '=' and pass alternative='less' or 'greater'."
-        raise FormulaError(node.span.annotate(f"{node.text} is not a coefficient of this model. {hint}"))
+        raise FormulaError(node.span.annotate(f"{node.text} is not a coefficient of this model. {self._hint(node)}"))
+
+    def _hint(self, node: Node) -> str:
+        is_comparison = isinstance(node, Chain) and node.operators[0] in COMPARISONS
+        if not is_comparison and nearest(node.text, self.names) is not None:
+            return suggestion(node.text, self.names)
+        # A slip in a variable's name, alone or before a range, is not near any of its coefficients' long names.
+        named = node.children[0] if is_comparison or isinstance(node, Subscript) else node
+        variables = names_of_variables(self._design)
+        if not self.is_coefficient(named) and named.text not in variables and nearest(named.text, variables):
+            hint = suggestion(named.text, variables)
+            return f"{hint} {ONE_SIDED_HINT}" if is_comparison else hint
+        return ONE_SIDED_HINT if is_comparison else suggestion(node.text, self.names)
 
     def _warn_if_meant_as_a_name(self, node: Chain) -> None:
         """`x^2` and `a*b` are arithmetic on coefficients, and easily typed for the coefficients of I(x^2) and a:b."""

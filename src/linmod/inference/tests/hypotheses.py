@@ -8,14 +8,16 @@ import scipy.linalg
 from scipy import special
 
 from linmod.arrays import Floats
+from linmod.design.term_names import terms_reading
 from linmod.display.table import Table, titled
 from linmod.errors import FormulaError, LinmodError, check_choice
 from linmod.fit.result import Fit
-from linmod.formula.syntax import Node
+from linmod.formula.syntax import Chain, Node
 from linmod.inference.distributions import t_distribution
 from linmod.inference.inference import Inference
 from linmod.inference.result import TestResult
-from linmod.inference.tests.delta_method import CoefficientReader, Linearised
+from linmod.inference.tests.delta_method import CoefficientReader, Equation, Linearised
+from linmod.inference.tests.level_ranges import COMPARISONS, ZeroColumns, columns_in_range, read_range
 from linmod.inference.tidy import Estimates, tidy_columns
 from linmod.linalg.subspace import orthonormal
 from linmod.linalg.triangle import norms
@@ -26,13 +28,17 @@ _CONSISTENT = 1e-9
 """A redundant restriction must agree this closely with what the others imply. The rest is rounding in the estimates."""
 
 
-class _Restrictions(NamedTuple):
-    """The linear hypothesis L·β = c."""
+class Restrictions(NamedTuple):
+    """The linear hypothesis L·β = c, in which no restriction follows from the others."""
 
     weights: Floats
-    """L, with a row for each restriction."""
+    """L, with a row for each restriction and a column for each of the design's. An aliased column's are zero."""
     gaps: Floats
     """L·b − c, by which the estimates miss each restriction."""
+    null: str
+    """The hypothesis in words."""
+    omits_columns: bool
+    """The hypothesis only sets whole terms, or ranges of their levels, to zero."""
 
 
 def estimate_functions(inference: Inference, texts: Sequence[str], level: float) -> Table:
@@ -51,47 +57,74 @@ def estimate_functions(inference: Inference, texts: Sequence[str], level: float)
 
 
 def restriction_test(inference: Inference, given: Sequence[str | Sequence[str]], alternative: str) -> TestResult:
-    """The joint test of linear restrictions. A term's name stands for all its coefficients being zero."""
-    texts = _flattened(given)
+    """The joint test of linear restrictions."""
     check_choice("alternative", alternative, ("two-sided", "greater", "less"))
+    restrictions = read_restrictions(inference, given)
+    gaps, null = restrictions.gaps, restrictions.null
+    qr = inference.fit.qr
+    directions = restrictions.weights[:, qr.kept] @ qr.coef_directions
+    if alternative == "two-sided" and restrictions.omits_columns:
+        # Such a test can be read from Qᵀy, which keeps the digits that nearly collinear coefficients lose.
+        return inference.f_test("F test", null, inference.wald(orthonormal(directions.T)))
+    if alternative == "two-sided":
+        basis, upper = scipy.linalg.qr(directions.T, mode="economic")
+        coordinates = scipy.linalg.solve_triangular(upper, gaps, trans="T")
+        return inference.f_test("F test", null, inference.wald(basis, coordinates))
+    if len(gaps) != 1:
+        raise LinmodError("A one-sided test takes a single restriction. Test them one at a time.")
+    return _one_sided_test(inference, directions, gaps, null, alternative)
+
+
+def read_restrictions(inference: Inference, given: Sequence[str | Sequence[str]]) -> Restrictions:
+    """The independent restrictions in what the user wrote: equations, terms, variables and ranges of levels."""
+    texts = _flattened(given)
     if not texts:
         raise LinmodError("test needs a hypothesis, such as 'a = b', or the name of a term.")
     fit, reader = inference.fit, CoefficientReader(inference)
     functions: list[Linearised] = []
-    term_columns: list[int] = []
+    zero_columns: list[int] = []
     nulls = []
     for text in texts:
         equation = reader.parse(text)
-        term = reader.whole_term(equation)
-        if term is None:
+        zeros = _zero_columns(equation, reader, fit)
+        if zeros is None:
             function = reader.difference(equation)
             _check_restriction(function, equation.left, reader.names, fit)
             functions.append(function)
             nulls.append(f"{equation.left.text} = {'0' if equation.right is None else equation.right.text}")
         else:
-            term_columns += fit.design.coding.term_columns[term]
-            nulls.append(f"every estimated coefficient of {equation.left.text} is zero")
-    null = ", ".join(nulls)
+            zero_columns += zeros.columns
+            nulls.append(zeros.null)
 
-    is_in_terms = np.isin(fit.qr.kept, term_columns)
-    if not functions and not is_in_terms.any():
+    coefficients = [reader.coefficient(column) for column in np.intersect1d(fit.qr.kept, zero_columns).astype(int)]
+    if not functions and not coefficients:
         raise FormulaError(
             f"Every column of {texts[0]} is aliased, so the data say nothing about it. Test another term."
         )
-    if not functions and alternative == "two-sided":
-        # Whole terms are a subspace of the model, and distinct coefficients need no check for redundancy.
-        return inference.f_test("F test", null, inference.wald(orthonormal(fit.qr.coef_directions[is_in_terms].T)))
+    # Distinct coefficients need no check for redundancy, which is slow for a term with thousands of them.
+    independent = _independent(functions + coefficients, fit) if functions else coefficients
+    weights = np.array([function.gradient for function in independent])
+    gaps = np.array([function.value for function in independent])
+    return Restrictions(weights, gaps, ", ".join(nulls), omits_columns=not functions)
 
-    functions += [reader.coefficient(column) for column in fit.qr.kept[is_in_terms]]
-    weights, gaps = _independent(functions, fit)
-    directions = reader.directions(weights)
-    if alternative == "two-sided":
-        basis, upper = scipy.linalg.qr(directions.T, mode="economic")
-        coordinates = scipy.linalg.solve_triangular(upper, gaps, trans="T")
-        return inference.f_test("F test", null, inference.wald(basis, coordinates))
-    if len(functions) != 1:
-        raise LinmodError("A one-sided test takes a single restriction. Test them one at a time.")
-    return _one_sided_test(inference, directions, gaps, null, alternative)
+
+def _zero_columns(equation: Equation, reader: CoefficientReader, fit: Fit) -> ZeroColumns | None:
+    """The columns that a term, a variable or a range of levels stands for; None if the equation names none of these."""
+    left, right = equation
+    if (right is not None and right.key != "0") or reader.is_coefficient(left):
+        return None
+    design = fit.design
+    own_term = reader.term(left)
+    terms = terms_reading(design, left.text) if own_term is None else [own_term]
+    if terms:
+        columns = [column for term in terms for column in design.coding.term_columns[term]]
+        labels = " and ".join(design.formula.term_labels[term] for term in terms)
+        return ZeroColumns(columns, f"every estimated coefficient of {labels} is zero")
+    # "x > 0" for a coefficient x is an attempt at a one-sided test, even if some factor is made from x too.
+    if isinstance(left, Chain) and left.operators[0] in COMPARISONS and reader.is_coefficient(left.children[0]):
+        return None
+    wanted = read_range(left)
+    return None if wanted is None else columns_in_range(fit, wanted)
 
 
 def _flattened(given: Sequence[str | Sequence[str]]) -> list[str]:
@@ -129,12 +162,12 @@ def _check_restriction(function: Linearised, node: Node, names: Sequence[str], f
     raise FormulaError(node.span._replace(end=len(node.span.source)).annotate(message))
 
 
-def _independent(functions: Sequence[Linearised], fit: Fit) -> _Restrictions:
-    """The restrictions that these functions are zero, less any that the others imply. A contradiction is refused."""
+def _independent(functions: Sequence[Linearised], fit: Fit) -> Sequence[Linearised]:
+    """These functions, each restricted to zero, less any that the others imply. A contradiction is refused."""
     weights = np.array([function.gradient for function in functions])
     gaps = np.array([function.value for function in functions])
     if len(functions) < 2:
-        return _Restrictions(weights, gaps)
+        return functions
     lengths = norms(weights, 1)
     upper, order = scipy.linalg.qr((weights / lengths[:, None]).T, mode="r", pivoting=True)
     rank = np.count_nonzero(np.abs(upper.diagonal()) > _DEPENDENT)
@@ -144,4 +177,4 @@ def _independent(functions: Sequence[Linearised], fit: Fit) -> _Restrictions:
     largest_term = np.abs(weights[:, fit.qr.kept] * fit.solution.coef).max() / lengths.min()
     if not np.allclose(implied, unit_gaps[rank:], rtol=_CONSISTENT, atol=_CONSISTENT * largest_term):
         raise FormulaError("These restrictions contradict each other. Remove one.")
-    return _Restrictions(weights[order[:rank]], gaps[order[:rank]])
+    return [functions[position] for position in order[:rank]]
