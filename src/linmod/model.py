@@ -171,20 +171,26 @@ class Model:
         """The F test of the whole model against a constant, or against nothing if it spans none."""
         return overall_test(self._inference)
 
-    def summary(self, level: float = 0.95, style: Literal["r", "eviews"] = "r") -> Summary:
+    def summary(
+        self, level: float = 0.95, style: Literal["r", "eviews"] = "r", *, keep: Names = None, drop: Names = None
+    ) -> Summary:
         """The coefficients, the fit, and what was dropped, to print or export.
 
         style: "r" is R's layout with confidence intervals; "eviews" is the econometrics layout.
+        keep, drop: the coefficients to show or to leave out, as for `tidy`.
         """
-        return summarise(self._inference, level, style)
+        return summarise(self._inference, level, style, keep, drop)
 
     def equation(self, digits: int = 6) -> str:
         """The fitted equation as text, to `digits` significant digits, with standard errors beneath."""
         return equation(self._inference, digits)
 
-    def tidy(self, level: float = 0.95) -> Table:
-        """A row for each coefficient: estimate, stderr, statistic, p_value, lower, upper."""
-        return coefficients.tidy(self._inference, level)
+    def tidy(self, level: float = 0.95, *, keep: Names = None, drop: Names = None) -> Table:
+        """A row for each coefficient: estimate, stderr, statistic, p_value, lower, upper.
+
+        keep, drop: the coefficients to show or to leave out. A name is a coefficient's, a term's or a variable's.
+        """
+        return coefficients.tidy(self._inference, level, keep, drop)
 
     def confint(self, level: float = 0.95) -> Table:
         """A row for each coefficient, with the limits of its confidence interval: lower, upper."""
@@ -265,7 +271,8 @@ class Model:
         """Test linear restrictions jointly, as in `test("a = b", "c = 0.1")`.
 
         restrictions: equations in the coefficients, named as the summary prints them. One without "=" is compared
-            with zero, and a term's name stands for all its coefficients.
+            with zero, and a term's or a variable's name stands for all its coefficients. "rel[-5:-2]" stands for
+            those at a range of the variable's levels, and "rel < 0" for those at the levels where that holds.
         alternative: "greater" or "less" gives a one-sided t test of a single restriction.
         """
         return hypotheses.restriction_test(self._inference, restrictions, alternative)
@@ -424,13 +431,23 @@ class Model:
         """Draw R's four panels of residuals, with the three most extreme rows labelled, and return the figure."""
         return diagnostic_plots.plot_diagnostics(self._inference.fit)
 
-    def plot_coefficients(self, level: float = 0.95, *, intercept: bool = False, ax: "Axes | None" = None) -> "Figure":
+    def plot_coefficients(
+        self,
+        level: float = 0.95,
+        *,
+        keep: Names = None,
+        drop: Names = None,
+        intercept: bool = False,
+        ax: "Axes | None" = None,
+    ) -> "Figure":
         """Draw each coefficient with its confidence interval, and return the figure.
 
+        keep, drop: as for `tidy`. If what is left is one term over numbered levels, as in an event study, those run
+            across the figure, with the reference level at zero.
         intercept: draw the intercept too.
         ax: the axes to draw on, in place of a new figure.
         """
-        return plot_coefficients(self._inference, level, intercept, ax)
+        return plot_coefficients(self._inference, level, keep, drop, intercept, ax)
 
     def __reduce__(self) -> tuple[type["Model"], tuple[Estimate]]:
         """A pickle carries the columns that the fit read, and no others."""

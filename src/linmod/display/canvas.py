@@ -43,3 +43,12 @@ def show_dates(axis: "Axis", zone: datetime.tzinfo | None) -> None:
     locator = dates.AutoDateLocator(zone, minticks=3, maxticks=8)
     axis.set_major_locator(locator)
     axis.set_major_formatter(dates.ConciseDateFormatter(locator, zone))
+
+
+def show_whole_numbers(axis: "Axis") -> None:
+    """Tick an axis only at whole numbers, written in full, so that a year is never 2005.5 or 5 + 2e3."""
+    ticker = require("matplotlib.ticker", "plot")
+    axis.set_major_locator(ticker.MaxNLocator("auto", steps=[1, 2, 5, 10], integer=True, min_n_ticks=1))
+    formatter = ticker.ScalarFormatter(useOffset=False)
+    formatter.set_scientific(False)
+    axis.set_major_formatter(formatter)

@@ -14,7 +14,8 @@ Destination = str | os.PathLike[str] | IO[str]
 _SIDES = {"l": "left", "p": "left", "c": "center", "r": "right", "d": "right"}
 # No colour is set, so a notebook's light or dark theme shows through.
 _RULE = "1px solid rgba(128,128,128,0.6)"
-_MARKDOWN_SPECIAL = re.compile(r"[\\`*_\[\]|$~#^]|(?<=^\d)\.(?= )|^[-+](?= )")
+_MARKDOWN_SPECIAL = re.compile(r"[\\`*_\[\]|$~#^]|^[-+](?= )|^-(?=--)")
+_LIST_NUMBER = re.compile(r"^(\d+)([.)] )")
 _LATEX = str.maketrans(
     {character: f"\\{character}" for character in "&%$#_{}"}
     | {character: f"{{{character}}}" for character in "[]*"}
@@ -53,7 +54,8 @@ def _html_grid(grid: Grid) -> str:
 
 
 def _markdown(text: str) -> str:
-    return html.escape(_MARKDOWN_SPECIAL.sub(r"\\\g<0>", printable(text)), quote=False)
+    escaped = _MARKDOWN_SPECIAL.sub(r"\\\g<0>", printable(text))
+    return html.escape(_LIST_NUMBER.sub(r"\1\\\2", escaped), quote=False)
 
 
 def to_markdown(document: Document) -> str:

@@ -77,7 +77,12 @@ def _grid(grid: Grid, gap: str = "  ") -> list[str]:
         # A few long names get a line of their own if that makes the table fit; otherwise the columns continue below.
         room = WIDTH - sum(widths)
         few = 2 * sum(width_of(label.rstrip()) > room for label in labels) <= len(labels)
-        label_width = room if few and room >= _NARROWEST_LABELS else min(label_width, WIDTH // 2)
+        # Names of more than half the width get a line of their own either way, so then nothing is gained by a split.
+        mostly_very_long = 2 * sum(width_of(label.rstrip()) > WIDTH // 2 for label in labels) > len(labels)
+        if (few or mostly_very_long) and room >= _NARROWEST_LABELS:
+            label_width = room
+        else:
+            label_width = min(label_width, WIDTH // 2)
     panels: list[list[list[str]]] = [[]]
     for column, width in zip(values, widths):
         if panels[-1] and label_width + width + sum(len(gap) + width_of(c[0]) for c in panels[-1]) > WIDTH:

@@ -1,16 +1,23 @@
 """The coefficients and their standard errors, labelled with the names of the design's columns."""
 
+from collections.abc import Sequence
+
 import pandas as pd
 
 from linmod.arrays import Floats
 from linmod.display.table import Table, titled
+from linmod.fit.aliasing import reference_columns
 from linmod.fit.result import Fit
+from linmod.inference.effects.settings import Names
 from linmod.inference.inference import Inference
+from linmod.report.selection import select_columns
 
 ANY_LEVEL = 0.95
 """`Inference.coef_columns` needs a confidence level even from a caller that will not read the intervals."""
 MOST_DIGITS = 17
 """This many digits identify any float64, so more would show nothing."""
+MOST_NAMES = 10
+"""A note names this many columns or terms, and counts the rest."""
 
 
 def _names(inference: Inference) -> pd.Index:
@@ -46,11 +53,30 @@ def aliased_names(fit: Fit) -> list[str]:
     return fit.design.coding.names[fit.qr.aliased].tolist()
 
 
-def tidy(inference: Inference, level: float) -> Table:
-    columns = inference.coef_columns(level)
-    return titled(columns, "Coefficients", inference.interval_note(level), index=_names(inference))
+def unestimated(fit: Fit) -> dict[int, str]:
+    """The word that a table prints for each column that has no estimate."""
+    references = reference_columns(fit.design, fit.qr)
+    return {column: "reference" if column in references else "aliased" for column in fit.qr.aliased.tolist()}
+
+
+def first_few(names: Sequence[str]) -> str:
+    shown = ", ".join(names[:MOST_NAMES])
+    return shown if len(names) <= MOST_NAMES else f"{shown} and {len(names) - MOST_NAMES:,} more"
+
+
+def tidy(inference: Inference, level: float, keep: Names = None, drop: Names = None) -> Table:
+    fit = inference.fit
+    columns, names = inference.coef_columns(level), _names(inference)
+    shown = select_columns(fit.design, keep, drop)
+    notes = [inference.interval_note(level)]
+    if references := sorted(reference_columns(fit.design, fit.qr).intersection(shown)):
+        notes.append(f"The reference, fixed at zero and so not estimated: {first_few(names[references].tolist())}")
+    if keep is not None or drop is not None:
+        columns, names = {name: values[shown] for name, values in columns.items()}, names[shown]
+    return titled(columns, "Coefficients", *notes, index=names)
 
 
 def confidence_intervals(inference: Inference, level: float) -> Table:
-    limits = tidy(inference, level)[["lower", "upper"]]
-    return titled(limits, "Confidence intervals", inference.interval_note(level))
+    columns = inference.coef_columns(level)
+    limits = {"lower": columns["lower"], "upper": columns["upper"]}
+    return titled(limits, "Confidence intervals", inference.interval_note(level), index=_names(inference))

@@ -1,16 +1,21 @@
 """Models side by side, as a paper prints them."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple, cast
+
+import numpy as np
+import pandas as pd
 
 from linmod.display import numbers
 from linmod.display.document import Document, Grid
 from linmod.display.markup import Shown
-from linmod.errors import LinmodError, check_choice, suggestion
+from linmod.errors import LinmodError, check_choice, counted, suggestion
+from linmod.inference.effects.settings import Names
 from linmod.inference.inference import FittedModel, Inference, inference_of
-from linmod.report.coefficients import ANY_LEVEL, MOST_DIGITS
+from linmod.report.coefficients import ANY_LEVEL, MOST_DIGITS, unestimated
+from linmod.report.selection import select
 from linmod.report.statistics import STATISTICS
 
 _PAPER_STARS = {0.1: "*", 0.05: "**", 0.01: "***"}
@@ -34,29 +39,33 @@ class _Entry(NamedTuple):
 
 
 def compare(
-    *models: FittedModel,
+    *models: FittedModel | Iterable[FittedModel] | Mapping[Any, FittedModel],
     names: Sequence[str] | None = None,
     labels: Mapping[str, str] | None = None,
-    keep: Sequence[str] | None = None,
+    keep: Names = None,
+    drop: Names = None,
+    rows: Mapping[str, Iterable[object]] | None = None,
     stats: Sequence[str] = ("nobs", "r_squared", "adj_r_squared"),
     stars: bool | Sequence[float] = True,
     digits: int = 3,
     title: str = "",
+    notes: str | Sequence[str] = (),
 ) -> Comparison:
     """Put models side by side, each estimate above its standard error.
 
+    models: the models one by one, a list of them, or a mapping whose keys head the columns.
     names: a heading for each model.
     labels: new names for coefficients and responses.
-    keep: the coefficients or terms to show, in order.
+    keep, drop: the coefficients, terms or variables to show, in order, or to leave out.
+    rows: further rows, each with a value for every model, as in {"Controls": [False, True]}.
     stats: any of `glance`'s columns, to show beneath the coefficients.
     stars: False, or the p-values for one, two and more stars; by default 0.1, 0.05 and 0.01.
     digits: decimals; a number that would show fewer than two digits gets more.
     title: a heading for the table.
+    notes: paragraphs to print beneath it.
     """
-    fitted = [inference_of(model) for model in models]
+    fitted, headings = _columns(models, names)
     labels = labels or {}
-    if not fitted or (names is not None and len(names) != len(fitted)):
-        raise LinmodError("compare takes one or more models, and names= one name for each.")
     check_choice("digits", digits, range(MOST_DIGITS + 1))
     stats = [stats] if isinstance(stats, str) else stats
     for name in stats:
@@ -68,21 +77,88 @@ def compare(
     for name in labels:
         if name not in known and name not in responses:
             raise LinmodError(f"labels= names {name!r}, which no model has. {suggestion(name, known + responses)}")
-    shown = known if keep is None else _kept(keep, known, fitted)
 
-    rows = [["", *(labels.get(response, response) for response in responses)]]
-    for name in shown:
+    body = [["", *(labels.get(response, response) for response in responses)]]
+    coefficients = []
+    for name in select([model.fit.design for model in fitted], keep, drop):
         across = [column.get(name, _Entry()) for column in entries]
-        rows.append([labels.get(name, name), *(entry.estimate for entry in across)])
-        rows.append(["", *(entry.stderr for entry in across)])
-    rules = (1, len(rows))
-    for name in stats:
-        rows.append([STATISTICS[name].label, *(_statistic(name, model, digits) for model in fitted)])
+        coefficients.append([labels.get(name, name), *(entry.estimate for entry in across)])
+        coefficients.append(["", *(entry.stderr for entry in across)])
+    # What each model includes comes between its coefficients and its statistics, in a section of its own.
+    specification = _given_rows(rows or {}, len(fitted), digits)
+    statistics = [[STATISTICS[name].label, *(_statistic(name, model, digits) for model in fitted)] for name in stats]
+    rules = []
+    for section in (coefficients, specification, statistics):
+        if section:
+            rules.append(len(body))
+            body += section
 
-    headings = list(names or [f"({number})" for number in range(1, len(fitted) + 1)])
-    grid = Grid(["", *headings], rows, "l" + "c" * len(fitted), rules=rules)
-    notes = _notes(fitted, headings, marks, "r_squared" in stats or "adj_r_squared" in stats)
-    return Comparison(Document(title, [grid, *notes]))
+    grid = Grid(["", *headings], body, "l" + "c" * len(fitted), rules=rules)
+    own_notes = _notes(fitted, headings, marks, "r_squared" in stats or "adj_r_squared" in stats)
+    return Comparison(Document(title, [grid, *own_notes, *_given_notes(notes)]))
+
+
+class _Columns(NamedTuple):
+    """The models of a table, and the heading of each."""
+
+    models: list[Inference]
+    headings: list[str]
+
+
+def _columns(given: Sequence[object], names: Sequence[str] | None) -> _Columns:
+    models, headings = list(given), None
+    if len(given) == 1 and isinstance(given[0], Mapping):
+        models, headings = list(given[0].values()), [_heading(key) for key in given[0]]
+    elif len(given) == 1 and isinstance(given[0], Iterable) and not isinstance(given[0], str | pd.DataFrame):
+        models = list(given[0])
+    if names is not None:
+        headings = [names] if isinstance(names, str) else [_heading(name) for name in names]
+    if headings is None:
+        headings = [f"({number})" for number in range(1, len(models) + 1)]
+    if not models or len(headings) != len(models):
+        raise LinmodError("compare takes one or more models, and names= one name for each.")
+    return _Columns([inference_of(cast(FittedModel, model)) for model in models], headings)
+
+
+def _heading(key: object) -> str:
+    """A tuple is the key of a group that several variables define."""
+    return ", ".join(map(str, key)) if isinstance(key, tuple) else str(key)
+
+
+def _given_rows(rows: Mapping[str, Iterable[object]], model_count: int, digits: int) -> list[list[str]]:
+    if not isinstance(rows, Mapping):
+        raise LinmodError(
+            "rows= takes a mapping from each row's label to its values, as in {'Controls': [False, True]}."
+        )
+    table = []
+    for label, given in rows.items():
+        if isinstance(given, str | Mapping | set) or not isinstance(given, Iterable):
+            raise LinmodError(f"rows= needs a list for {label!r}, with one value for each model.")
+        values = list(given)
+        if len(values) != model_count:
+            raise LinmodError(
+                f"rows= gives {label!r} {counted(len(values), 'value')} for {counted(model_count, 'model')}. "
+                "Give one for each model, with None for a blank."
+            )
+        table.append([str(label), *(_cell(value, digits) for value in values)])
+    return table
+
+
+def _cell(value: object, digits: int) -> str:
+    if value is None or value is pd.NA:
+        return ""
+    if isinstance(value, bool | np.bool_):
+        return "Yes" if value else "No"
+    if isinstance(value, float | np.floating):
+        return _number(float(value), digits)
+    return str(value)
+
+
+def _given_notes(notes: str | Sequence[str] | None) -> list[str]:
+    """Each note is one paragraph, however it was wrapped in the user's source."""
+    listed = [notes] if isinstance(notes, str) else notes or ()
+    paragraphs = [" ".join(str(note).split()) for note in listed]
+    return [paragraph for paragraph in paragraphs if paragraph]
 
 
 def _star_marks(stars: bool | Sequence[float]) -> Mapping[float, str]:
@@ -102,30 +178,13 @@ def _number(value: float, digits: int) -> str:
 
 def _entries(model: Inference, marks: Mapping[float, str], digits: int) -> dict[str, _Entry]:
     columns = model.coef_columns(ANY_LEVEL)
-    names = model.fit.design.coding.names
+    words = unestimated(model.fit)
     entries = {}
-    for name, estimate, stderr, p_value in zip(names, columns["estimate"], columns["stderr"], columns["p_value"]):
-        starred = (_number(estimate, digits) or "aliased") + numbers.stars(p_value, marks)
+    for column, name in enumerate(model.fit.design.coding.names):
+        estimate, stderr, p_value = (columns[own][column] for own in ("estimate", "stderr", "p_value"))
+        starred = words.get(column) or _number(estimate, digits) + numbers.stars(p_value, marks)
         entries[name] = _Entry(starred, "" if math.isnan(stderr) else f"({_number(stderr, digits)})")
     return entries
-
-
-def _kept(keep: Sequence[str], known: list[str], models: list[Inference]) -> list[str]:
-    """The coefficients that `keep` names, where a term stands for its coefficients in every model."""
-    if isinstance(keep, str):
-        keep = [keep]
-    chosen = []
-    for name in keep:
-        found = [name] if name in known else []
-        for model in models:
-            design = model.fit.design
-            if name in design.formula.term_labels:
-                columns = design.coding.term_columns[design.formula.term_labels.index(name)]
-                found += design.coding.names[list(columns)].tolist()
-        if not found:
-            raise LinmodError(f"keep= names {name!r}, which no model has. {suggestion(name, known)}")
-        chosen += found
-    return list(dict.fromkeys(chosen))
 
 
 def _statistic(name: str, model: Inference, digits: int) -> str:

@@ -1,5 +1,6 @@
 """A model's summary, and the short form that the model itself prints as."""
 
+import itertools
 import math
 from collections.abc import Sequence
 from contextlib import suppress
@@ -13,12 +14,14 @@ from linmod.display.document import Document, Grid
 from linmod.display.markup import Shown
 from linmod.display.numbers import significant
 from linmod.errors import check_choice, counted
-from linmod.fit.aliasing import Aliasing
+from linmod.fit.aliasing import Aliasing, reference_columns
 from linmod.fit.result import Fit
 from linmod.inference.distributions import check_level
+from linmod.inference.effects.settings import Names
 from linmod.inference.inference import Inference
 from linmod.inference.tests.anova import overall_test
-from linmod.report.coefficients import aliased_names
+from linmod.report.coefficients import MOST_NAMES, first_few, unestimated
+from linmod.report.selection import select_columns
 from linmod.sample.binding import is_array_option
 
 _MOST_COEFFICIENTS = 60
@@ -29,8 +32,6 @@ _START_OF_TERM = 5
 _FIRST_ROWS = 40
 _LAST_ROWS = 10
 """What is shown of a table that is still too long after that."""
-_MOST_NAMES = 10
-"""A note names this many columns or terms, and counts the rest."""
 _LONGEST_FORMULA = 400
 """Five lines of a terminal. A generated formula can run to pages, and would bury the results."""
 _EVIEWS_DIGITS = 7
@@ -47,13 +48,20 @@ class Summary(Shown):
         return self._full if complete else self._abridged
 
 
-def summarise(inference: Inference, level: float, style: str) -> Summary:
+def summarise(inference: Inference, level: float, style: str, keep: Names = None, drop: Names = None) -> Summary:
     check_choice("style", style, ("r", "eviews"))
     check_level(level)
+    fit = inference.fit
+    shown = select_columns(fit.design, keep, drop)
     page = _r_style(inference, level) if style == "r" else _eviews_style(inference, level)
+    grid = page.coefficients._replace(rows=[page.coefficients.rows[column] for column in shown])
     below = [*page.below, *_caveats(inference)]
-    full = Document(page.title, [*page.above, page.coefficients, *below])
-    abridged = Document(page.title, [*page.above, _abridge(inference.fit, page.coefficients), *below])
+    if not reference_columns(fit.design, fit.qr).isdisjoint(shown):
+        below.append("A reference is fixed at zero, and the rest of its term is measured from it.")
+    if left_out := len(fit.design.coding.names) - len(shown):
+        below.insert(0, f"{counted(left_out, 'coefficient')} not shown")
+    full = Document(page.title, [*page.above, grid, *below])
+    abridged = Document(page.title, [*page.above, _abridge(fit, grid, shown), *below])
     return Summary(full, abridged)
 
 
@@ -69,10 +77,11 @@ class _Page(NamedTuple):
 def _r_style(inference: Inference, level: float) -> _Page:
     fit = inference.fit
     columns = [values.tolist() for values in inference.coef_columns(level).values()]
+    names, words = fit.design.coding.names, unestimated(fit)
     rows = [
         [
             name,
-            significant(estimate) or "aliased",
+            words.get(column) or significant(estimate),
             significant(stderr, 5),
             numbers.fixed(t_value, 2),
             numbers.p_value(p_value),
@@ -80,7 +89,7 @@ def _r_style(inference: Inference, level: float) -> _Page:
             significant(lower, 4),
             significant(upper, 4),
         ]
-        for name, estimate, stderr, t_value, p_value, lower, upper in zip(fit.design.coding.names, *columns)
+        for column, (name, estimate, stderr, t_value, p_value, lower, upper) in enumerate(zip(names, *columns))
     ]
     limits = [numbers.percent((1 - level) / 2), numbers.percent((1 + level) / 2)]
     grid = Grid(["", "Estimate", "Std. error", "t", "p", "", *limits], rows, "lddrrldd")
@@ -98,9 +107,10 @@ def _r_style(inference: Inference, level: float) -> _Page:
 def _eviews_style(inference: Inference, level: float) -> _Page:
     fit = inference.fit
     columns = inference.coef_columns(level).values()
+    names, words = fit.design.coding.names, unestimated(fit)
     rows = [
-        [name, _eviews(estimate) or "aliased", _eviews(stderr), _eviews(t_value), numbers.fixed(p_value, 4)]
-        for name, estimate, stderr, t_value, p_value, *_ in zip(fit.design.coding.names, *columns)
+        [name, words.get(column) or _eviews(estimate), _eviews(stderr), _eviews(t_value), numbers.fixed(p_value, 4)]
+        for column, (name, estimate, stderr, t_value, p_value, *_) in enumerate(zip(names, *columns))
     ]
     grid = Grid(["Variable", "Coefficient", "Std. Error", "t-Statistic", "Prob."], rows, "ldddr")
     formula = fit.design.formula
@@ -197,32 +207,28 @@ def _caveats(inference: Inference) -> list[str]:
 def _collinearity_notes(fit: Fit) -> list[str]:
     labels = fit.design.formula.term_labels
     notes = []
-    if aliased := aliased_names(fit):
-        notes.append(f"Aliased (a combination of other columns, so not estimated): {_first_few(aliased)}")
+    references = reference_columns(fit.design, fit.qr)
+    if aliased := [fit.design.coding.names[column] for column in fit.qr.aliased if column not in references]:
+        notes.append(f"Aliased (a combination of other columns, so not estimated): {first_few(aliased)}")
         aliasing = Aliasing(fit.design, fit.qr)
-        for term in aliasing.wholly_aliased[:_MOST_NAMES]:
+        for term in aliasing.wholly_aliased[:MOST_NAMES]:
             if explaining := [labels[other] for other in aliasing.explaining(term)]:
-                notes.append(f"{labels[term]} has no coefficient: it is wholly explained by {_first_few(explaining)}.")
-        for term in aliasing.partly_aliased[:_MOST_NAMES]:
-            if explaining := [labels[other] for other in aliasing.explaining_part(term)]:
+                notes.append(f"{labels[term]} has no coefficient: it is wholly explained by {first_few(explaining)}.")
+        for term in aliasing.partly_aliased[:MOST_NAMES]:
+            if explaining := [labels[other] for other in aliasing.explaining_part(term, ignoring=references)]:
                 notes.append(
-                    f"{labels[term]} is partly explained by {_first_few(explaining)}, "
+                    f"{labels[term]} is partly explained by {first_few(explaining)}, "
                     "so the meaning of their coefficients depends on which columns are aliased."
                 )
     if nearly := fit.design.coding.names[fit.qr.nearly_aliased].tolist():
         notes.append(
-            f"Collinear with earlier columns to 7 digits, but kept: {_first_few(nearly)}. "
+            f"Collinear with earlier columns to 7 digits, but kept: {first_few(nearly)}. "
             "If the difference is only rounding in the data, drop the column; otherwise centring may help."
         )
     return notes
 
 
-def _first_few(names: Sequence[str]) -> str:
-    shown = ", ".join(names[:_MOST_NAMES])
-    return shown if len(names) <= _MOST_NAMES else f"{shown} and {len(names) - _MOST_NAMES:,} more"
-
-
-def _abridge(fit: Fit, grid: Grid) -> Grid:
+def _abridge(fit: Fit, grid: Grid, shown: Sequence[int]) -> Grid:
     """Show the start of each long term, and then the ends of what is still too long."""
     if len(grid.rows) <= _MOST_COEFFICIENTS:
         return grid
@@ -230,9 +236,10 @@ def _abridge(fit: Fit, grid: Grid) -> Grid:
     def gap(count: int) -> list[str]:
         return [f"… {count:,} more: tidy()", *[""] * (len(grid.aligns) - 1)]
 
-    rows = [grid.rows[0]] if fit.qr.roles.has_intercept else []
-    for columns in fit.design.coding.term_columns:
-        term_rows = grid.rows[columns.start : columns.stop]
+    term_of = {column: term for term, columns in enumerate(fit.design.coding.term_columns) for column in columns}
+    rows: list[Sequence[str]] = []
+    for _, places in itertools.groupby(range(len(shown)), key=lambda place: term_of.get(shown[place])):
+        term_rows = [grid.rows[place] for place in places]
         if len(term_rows) <= _LONG_TERM:
             rows += term_rows
         else:
@@ -249,8 +256,12 @@ def overview(inference: Inference) -> Document:
     values = zip(
         fit.design.coding.names, inference.by_column(fit.solution.coef).tolist(), inference.coef_stderr.tolist()
     )
-    rows = [[name, significant(estimate) or "aliased", significant(stderr)] for name, estimate, stderr in values]
-    grid = _abridge(fit, Grid(["", "Estimate", "Std. error"], rows, "ldd"))
+    words = unestimated(fit)
+    rows = [
+        [name, words.get(column) or significant(estimate), significant(stderr)]
+        for column, (name, estimate, stderr) in enumerate(values)
+    ]
+    grid = _abridge(fit, Grid(["", "Estimate", "Std. error"], rows, "ldd"), range(len(rows)))
     closing = f"R² {_or_undefined(fit.r_squared)}{_uncentred(fit)}, residual standard error {_or_undefined(fit.sigma)}"
     parts: list[str | Grid] = [*_rows_used(fit), grid, closing]
     if inference.note:
