@@ -9,6 +9,8 @@ import pytest
 from support import assert_close
 
 from linmod import FormulaError, compare, datasets, lm, load
+from linmod.fit.aliasing import factorise_design, reference_columns
+from linmod.linalg.triangle import Triangle
 
 TIMES = [-10, -3, -2, 0, 1, 4]
 """The estimated event times. They are unevenly spaced, and as text they would sort in another order."""
@@ -81,6 +83,17 @@ def test_the_reference_is_no_collinearity_problem(panel, form):
         assert "aliased" not in text.lower() and "explained" not in text
         assert ("reference" in text) == (":" in form)
     assert ("The reference" in str(model.tidy())) == (":" in form)
+
+
+def test_the_reference_goes_when_the_effects_are_projected_out(panel):
+    design = lm("y ~ 0 + treated:C(rel, ref=-1)", panel)._inference.fit.design
+    events = [panel.treated * (panel.rel == time) for time in [-1, *TIMES]]
+    columns = np.column_stack([*events, np.ones(len(panel)), panel.y])
+    effects = np.column_stack([pd.get_dummies(panel.unit), pd.get_dummies(panel.year)]).astype(float)
+    within = columns - effects @ np.linalg.lstsq(effects, columns, rcond=None)[0]
+    within[:, -2] = 1
+    qr = factorise_design(design, Triangle(np.linalg.qr(within, mode="r"), np.zeros(within.shape[1])))
+    assert qr.aliased.tolist() == [0] and reference_columns(design, qr) == {0}
 
 
 def test_other_collinearity_is_still_reported(panel):

@@ -16,10 +16,12 @@ from linmod.design.column_levels import NOT_INVOLVED, column_levels, factors_in
 from linmod.design.design import Design
 from linmod.linalg.factorisation import Factorisation, aliased_in_order, factorise
 from linmod.linalg.subspace import dependence, is_spanned_without
-from linmod.linalg.triangle import Triangle
+from linmod.linalg.triangle import Triangle, norms
 
 _NO_TERM = -1
 """The term of a column that belongs to none, which is the intercept."""
+_CANCELLED = 1e-7
+"""A sum of columns this short beside its parts is zero. Absorbed effects may be solved for no more closely."""
 
 
 def factorise_design(design: Design, triangle: Triangle, rounding: Floats | None = None) -> Factorisation:
@@ -235,6 +237,11 @@ class Aliasing:
                 continue
             sums = np.zeros((self._qr.roles.design_width, columns.shape[1]))
             sums[columns, np.arange(columns.shape[1])] = 1
-            if is_spanned_without(self._qr, sums, columns.ravel()):
+            if is_spanned_without(self._qr, self._without_cancelled(sums), columns.ravel()):
                 references.update(columns[0].tolist())
         return references
+
+    def _without_cancelled(self, sums: Floats) -> Floats:
+        """These sums of columns, with zero for any that absorbed effects fit: what is left of it is only error."""
+        columns = self._qr.triangle.unshifted()[:, : self._qr.roles.design_width]
+        return sums * (norms(columns @ sums) > _CANCELLED * (norms(columns) @ sums))
