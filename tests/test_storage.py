@@ -37,7 +37,8 @@ def reloaded(model, path, **options):
         ("y ~ 0 + h + x", {"weights": "w / mean(w)", "subset": "z > min(z)"}),
         ("log(y) ~ x + bs(z, df=5) + ns(w, 3) + I(poly(k, 2))", {}),
         ("y ~ x + cut(z, c(-Inf, 0, Inf)) + C(g, sum) + factor(k %% 3) + I(w > 1) + offset(scale(w))", {}),
-        ("y ~ x + lag(z) + I(w^p)", {"env": {"p": 2}}),
+        ("y ~ x + lag(z) + I(w^p)", {"env": {"p": 2}, "time": "row()"}),
+        ("y ~ x + lag(z, 0:1)", {"panel": "g", "time": "row()", "vcov": "DK"}),
         *[("y ~ x*g", {"vcov": kind}) for kind in ("HC0", "HC1", "HC2", "HC3", "HAC")],
         ("y ~ x + I(z == max(z))", {"vcov": "HC3"}),
         ("y ~ x*h", {"cluster": "firm"}),
@@ -239,7 +240,7 @@ def test_version_1_files_predict_what_they_were_fitted_to(name, path):
     basis = lm("y ~ 0 + bs(x, knots=5)", rows).design_matrix().mul(rows.x < 15, axis=0)
     data = rows.join(basis.set_axis(["b1", "b2", "b3", "b4"], axis=1))
     options = {"cluster": "I(firm + k)"} if name == "summed cluster" else options
-    expected = lm(AS_WRITTEN_TODAY[name], data, **options)
+    expected = lm(AS_WRITTEN_TODAY[name], data, time="row()" if name == "lags" else None, **options)
     file = Path(__file__).parent / "fixtures" / "version_1" / f"{name.replace(' ', '_')}.json"
     old = load(file, env=make_version_1.FUNCTIONS)
     for model in (old, reloaded(old, path, env=make_version_1.FUNCTIONS)):

@@ -1,6 +1,6 @@
 """The functions that make models and test them against each other: `lm`, `load` and `anova`."""
 
-from linmod.arguments import Cluster, Data, Env, Missing, Path, Subset, Vcov, Weights
+from linmod.arguments import Cluster, Data, Env, Missing, Panel, Path, Subset, Time, Vcov, Weights
 from linmod.display.table import Table
 from linmod.estimation.driver import estimate
 from linmod.estimation.options import Estimate, Options
@@ -20,6 +20,8 @@ def lm(
     vcov: Vcov = "classical",
     cluster: Cluster | None = None,
     lags: int | None = None,
+    panel: Panel | None = None,
+    time: Time | None = None,
     env: Env | None = None,
 ) -> Model:
     """Fit a linear model by least squares: `lm("wage ~ educ + C(sex)*educ", wages)`.
@@ -30,15 +32,20 @@ def lm(
         A row of weight zero is left out.
     subset: the rows to use, as a condition ("age > 30") in any of the same forms.
     missing: "drop" leaves out incomplete rows and reports them; "raise" refuses them.
-    vcov: "classical", "HC0" to "HC3", "HAC" (Newey-West) or "CR2" (with `cluster`). Every result uses it.
+    vcov: "classical", "HC0" to "HC3", "HAC" (Newey-West), "DK" (Driscoll-Kraay) or "CR2" (with `cluster`). Every
+        result uses it.
     cluster: the terms to cluster on: "firm", "firm + year" for two ways, or "state:year" for their cells. It may also
         be an array or a Series, or a list of two. Without `vcov` it gives the CR1 covariance.
-    lags: for "HAC", the last lag to allow for; by default ⌊4(n/100)^(2/9)⌋.
+    lags: the last lag to allow for. With T periods the default is ⌊4(T/100)^(2/9)⌋ for "HAC" and ⌊T^(1/4)⌋ for "DK".
+    panel: the units within which time runs: a term such as "firm" or "state:industry", an array or a Series.
+    time: each row's time, as whole numbers or dates, for lags and serial correlation; by default a date index.
+        "rank(date)" takes the observed times as consecutive, and "row()" the rows.
     env: values and functions that the formula may name, besides the data's columns.
 
-    With files and Dask, `weights`, `subset` and `cluster` must be expressions. Bad input raises a `LinmodError`.
+    With files and Dask, `weights`, `subset`, `cluster`, `panel` and `time` must be expressions.
+    Bad input raises a `LinmodError`.
     """
-    options = Options(weights, subset, missing, vcov, cluster, lags, {} if env is None else env)
+    options = Options(weights, subset, missing, vcov, cluster, lags, {} if env is None else env, panel, time)
     return Model(estimate(formula, data, options))
 
 

@@ -28,11 +28,15 @@ Subset: TypeAlias = str | RowValues
 """The rows to use: a condition on the data, such as "age > 30", or true or false for each row."""
 Cluster: TypeAlias = str | RowValues | Sequence[str | RowValues] | pd.DataFrame
 """Terms such as "firm + year", or a label for each row; for two-way clustering, also a list or frame of two."""
+Panel: TypeAlias = str | RowValues
+"""The units of a panel: a term such as "firm" or "state:industry", or a label for each row."""
+Time: TypeAlias = str | RowValues
+"""Whole numbers or dates, as an expression or a value for each row; or "rank(date)" or "row()"."""
 Env: TypeAlias = Mapping[str, Any]
 """Values and functions that a formula may name, besides the data's columns."""
 
 Missing: TypeAlias = Literal["drop", "raise"]
-Vcov: TypeAlias = Literal["classical", "HC0", "HC1", "HC2", "HC3", "HAC", "CR1", "CR2"]
+Vcov: TypeAlias = Literal["classical", "HC0", "HC1", "HC2", "HC3", "HAC", "DK", "CR1", "CR2"]
 Interval: TypeAlias = Literal["confidence", "prediction"]
 Scale: TypeAlias = Literal["model", "response"]
 Alternative: TypeAlias = Literal["two-sided", "greater", "less"]
@@ -48,4 +52,6 @@ class Changes(TypedDict, total=False):
     vcov: Vcov
     cluster: Cluster | None
     lags: int | None
+    panel: Panel | None
+    time: Time | None
     env: Env | None

@@ -21,7 +21,7 @@ from linmod.errors import LinmodError, LinmodWarning, require, suggestion
 from linmod.model import Model
 
 _SCAN_OPTIONS = ("separator", "decimal", "thousands", "encoding", "date_format", "sheet", "quote", "totals")
-_FIT_OPTIONS = ("weights", "subset", "missing", "vcov", "cluster", "lags")
+_FIT_OPTIONS = ("weights", "subset", "missing", "vcov", "cluster", "lags", "panel", "time")
 _ANOVA_TYPES: dict[str, Literal[1, 2, 3, "overall"]] = {"1": 1, "2": 2, "3": 3, "overall": "overall"}
 _INTERRUPTED = 130
 """The status that shells give a command stopped by Ctrl-C: 128 plus the number of SIGINT."""
@@ -39,9 +39,11 @@ def _parser() -> argparse.ArgumentParser:
     fitting("--weights", metavar="EXPR", help='such as "1/income"')
     fitting("--subset", metavar="EXPR", help='such as "age > 30"')
     fitting("--missing", choices=["drop", "raise"], default="drop", help="what to do with incomplete rows")
-    fitting("--vcov", default="classical", help="classical, HC0 to HC3, HAC or CR2")
+    fitting("--vcov", default="classical", help="classical, HC0 to HC3, HAC, DK or CR2")
     fitting("--cluster", action="append", metavar="TERMS", help='such as "firm" or "firm + year"')
-    fitting("--lags", type=int, help="for --vcov HAC")
+    fitting("--lags", type=int, help="for --vcov HAC or DK")
+    fitting("--panel", metavar="TERM", help='the units within which time runs, such as "firm"')
+    fitting("--time", metavar="EXPR", help='such as "year", "rank(date)" or "row()"')
     output = parser.add_argument_group("output").add_argument
     output("--style", choices=["r", "eviews"], default="r", help="the summary's layout")
     output("--level", type=float, default=0.95, help="of all intervals (default 0.95)")

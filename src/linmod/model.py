@@ -14,7 +14,7 @@ from linmod.display.table import Table
 from linmod.display.text import to_text
 from linmod.estimation import selection, updating
 from linmod.estimation.options import Estimate, Options
-from linmod.inference.effects import means, pairwise, prediction, slopes
+from linmod.inference.effects import forecast, means, pairwise, prediction, slopes
 from linmod.inference.effects.settings import At, Names
 from linmod.inference.inference import Inference
 from linmod.inference.result import TestResult
@@ -257,7 +257,8 @@ class Model:
     ) -> pd.Series | Table:
         """A prediction for each row, under its index; NaN where the row is incomplete or cannot be estimated.
 
-        newdata: any data that `lm` takes; by default the rows used. Scalars in a mapping are repeated.
+        newdata: any data that `lm` takes; by default the rows used. Scalars in a mapping are repeated. Lags are
+            matched by time within it; `forecast` takes them from the fitted rows.
         interval: "confidence" for the mean, or "prediction" for one new observation.
         weights: the new rows' weights, for the prediction interval of a weighted fit. By default the fit's own
             expression is evaluated on them.
@@ -266,6 +267,29 @@ class Model:
         Returns a Series; or with an interval, a table of fit, stderr, lower and upper.
         """
         return prediction.predict(self._inference, newdata, interval, level, weights, scale)
+
+    @overload
+    def forecast(
+        self, newdata: Data, *, interval: None = None, level: float = 0.95, weights: Weights | None = None
+    ) -> pd.Series: ...
+
+    @overload
+    def forecast(
+        self, newdata: Data, *, interval: Interval, level: float = 0.95, weights: Weights | None = None
+    ) -> Table: ...
+
+    def forecast(
+        self, newdata: Data, *, interval: Interval | None = None, level: float = 0.95, weights: Weights | None = None
+    ) -> pd.Series | Table:
+        """Continue the fitted series, or each unit's in a panel. Lags reach back into the fitted data.
+
+        newdata: the times to forecast, with any units and the variables that the model takes as given. A lagged
+            response comes from the earlier forecasts, and never from `newdata`.
+        interval, weights: as for `predict`. The errors of earlier forecasts widen the intervals of later ones.
+
+        Returns a Series on the scale of the formula's response; or with an interval, fit, stderr, lower and upper.
+        """
+        return forecast.forecast(self._inference, newdata, interval, level, weights)
 
     def test(self, *restrictions: str | Sequence[str], alternative: Alternative = "two-sided") -> TestResult:
         """Test linear restrictions jointly, as in `test("a = b", "c = 0.1")`.
@@ -323,7 +347,8 @@ class Model:
         at: values to give a variable in all rows first, with a result for each value.
         elasticity: average (dy/dx)·x/y instead. The response must be a column or its logarithm.
 
-        Returns `tidy`'s columns for each slope.
+        Returns `tidy`'s columns for each slope. A variable's lags move with it, and with a lagged response the slope is
+        the long-run multiplier, b/(1 − Σρ).
         """
         return slopes.slopes_table(self._inference, variable, by, at, elasticity, level)
 

@@ -314,7 +314,7 @@ def test_a_pattern_takes_files_in_numeric_order(clean, tmp_path):
     for number, path in enumerate(paths):
         clean[10 * number : 10 * number + 10].to_csv(path, index=False)
     for data in (tmp_path / "part*.csv", paths):
-        assert_same_fit(lm("y ~ lag(x)", data), lm("y ~ lag(x)", clean))
+        assert_same_fit(lm("y ~ lag(x)", data, time="row()"), lm("y ~ lag(x)", clean, time="row()"))
 
 
 @pytest.mark.parametrize(
@@ -339,7 +339,8 @@ def test_files_of_several_formats(clean, tmp_path):
     clean.rename(columns=str.upper).to_excel(tmp_path / "3.XLSX", engine="openpyxl")
     clean.to_stata(tmp_path / "4.dta", version=118)
     formula = f"{FORMULA} + lag(x) + lag(g) + diff(day)"
-    assert_same_fit(lm(formula, tmp_path / "*"), lm(formula, pd.concat([clean] * 4, ignore_index=True)))
+    joined = pd.concat([clean] * 4, ignore_index=True)
+    assert_same_fit(lm(formula, tmp_path / "*", time="row()"), lm(formula, joined, time="row()"))
 
 
 @pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs named pipes")

@@ -166,17 +166,42 @@ def test_diagnostics(fit, holed):
         assert_agree(ask(model), ask(expected))
 
 
-@pytest.mark.parametrize("fit", ["blocks", *FILES], indirect=True)
 def test_lags_cross_blocks(fit, holed):
-    model, expected = fit("diff(y) ~ lag(x, 3) + lag(g) + scale(lag(z))", holed)
+    model, expected = fit("diff(y) ~ lag(x, 3) + lag(g) + scale(lag(z))", holed, time="row()")
     assert_same_fit(model, expected, RTOL)
     assert_agree(model.residuals, expected.residuals)
 
 
-@pytest.mark.parametrize("fit", ["dask 3"], indirect=True)
-def test_dask_refuses_lags(fit, frame):
-    with pytest.raises(DataError, match="shift"):
-        fit("y ~ lag(x)", frame)
+@pytest.mark.parametrize("time", ["t", "day", "rank(when)", "row()"])
+def test_a_shuffled_panel(fit, holed, time):
+    number = np.arange(len(holed))
+    data = holed.assign(unit=np.array(["a", "b", "c", "d"])[number % 4], t=2 * (number // 4))
+    data = data.assign(day=np.datetime64("2020-01-06", "us") + data.t.to_numpy() * np.timedelta64(7, "D"))
+    data = data.assign(when=data.t**2 / 8, unit=data.unit.mask(number == 33))
+    data = data.drop([20, 21, 70]).sample(frac=1, random_state=0, ignore_index=True)
+    formula = "y ~ lag(y) + lag(x, 0:2) + lag(g) + lead(diff(z))"
+    model, expected = fit(formula, data, panel="unit", time=time, weights="w", subset="k > 1")
+    assert_same_fit(model, expected, RTOL)
+    for ask in [
+        lambda m: m.residuals,
+        lambda m: m.update(vcov="HAC").vcov,
+        lambda m: m.update(vcov="DK", lags=3).vcov,
+        lambda m: m.slopes("x"),
+        lambda m: diagnostics.breusch_godfrey(m, 2),
+        lambda m: diagnostics.durbin_watson(m.update("y ~ x")),
+        lambda m: diagnostics.durbin_watson(m.update("y ~ lag(x, 5)")),
+        lambda m: diagnostics.chow(m.update("y ~ x"), "lag(z, 0) + is.na(lag(k, 4)) > 0"),
+        lambda m: linmod.anova(m.update("y ~ I(lag(x) + x)"), m.update("y ~ diff(x) + x")),
+    ]:
+        assert_agree(ask(model), ask(expected))
+    later = pd.DataFrame({"unit": ["a", "b", "a"], "t": [60, 60, 62], "when": [900, 900, 901], "x": [1, 2, 3]})
+    later["day"] = np.datetime64("2020-01-06", "us") + later.t.to_numpy() * np.timedelta64(7, "D")
+    forecasts = [
+        m.update("y ~ lag(y) + lag(x)", subset=None).forecast(later, interval="prediction", weights=1)
+        for m in (model, expected)
+    ]
+    assert forecasts[1].notna().all(axis=None)
+    assert_agree(*forecasts)
 
 
 def test_a_level_first_seen_at_the_end(fit, frame):
@@ -221,7 +246,9 @@ def test_empty_files_and_columns_in_another_order(frame, parts, tmp_path):
     write(frame[:0], no_rows := parts[0].with_stem("none"))
     (nothing := tmp_path / "nothing.csv").touch()
     formula = "y ~ g*x + lag(z)"
-    assert_same_fit(lm(formula, scan([nothing, no_rows, *parts, no_rows])), lm(formula, frame), RTOL)
+    assert_same_fit(
+        lm(formula, scan([nothing, no_rows, *parts, no_rows]), time="row()"), lm(formula, frame, time="row()"), RTOL
+    )
 
 
 def test_a_column_of_no_type_in_one_file_has_the_type_of_the_others(frame, tmp_path):
@@ -281,7 +308,7 @@ def test_small_columns_are_read_once_and_others_on_demand(frame, parts, reads):
     assert_agree(diagnostics.durbin_watson(model), diagnostics.durbin_watson(expected))
     assert reads == ["part0", "part1", "part2"]
     for change in (". ~ . + z", ". ~ . + lag(x)", ". ~ C(k)"):
-        assert_same_fit(model.update(change), expected.update(change), RTOL)
+        assert_same_fit(model.update(change, time="row()"), expected.update(change, time="row()"), RTOL)
 
 
 @pytest.mark.parametrize("reason", ["too large", "batch_rows"])

@@ -13,6 +13,7 @@ from linmod.data import dask_source
 from linmod.linalg import reduction
 
 FORMULA = "log(y) ~ g*x + scale(z)"
+LAGGED = "y ~ lag(y) + lag(x, 0:2) + lag(g)"
 MOST_BYTES = 16_000
 """The formula, its levels and the solution. A single column of the data takes twenty times as much."""
 PASSES = {
@@ -21,6 +22,15 @@ PASSES = {
     "refinement": lambda data: lm("y ~ x + I(x + 1e-7*z)", data),
     "aliased factors": lambda data: lm("y ~ g + g:h + I(g == 'west')", data),
     **{kind: lambda data, kind=kind: lm(FORMULA, data, vcov=kind) for kind in ("HC0", "HC1", "HC2", "HC3", "HAC")},
+    **{
+        f"{kind} by time": lambda data, kind=kind: lm(FORMULA, data, vcov=kind, lags=3, panel="unit", time="t")
+        for kind in ("HAC", "DK")
+    },
+    "lags": lambda data: lm(LAGGED, data, panel="unit", time="t").residuals.compute(),
+    "lags by row": lambda data: lm(LAGGED, data, panel="unit", time="row()").slopes("x"),
+    "lags in new data": lambda data: lm(LAGGED, data.compute(), panel="unit", time="t").predict(data).compute(),
+    "serial tests by time": lambda data: lm(FORMULA, data, panel="unit", time="t").diagnose(),
+    "forecast": lambda data: lm("y ~ lag(y)", data, panel="unit", time="row()").forecast({"unit": [0, 1]}),
     "CR1": lambda data: lm(FORMULA, data, cluster="firm + k"),
     "CR2": lambda data: lm(FORMULA, data, cluster="firm", vcov="CR2").predict().compute(),
     "other clusters": lambda data: lm(FORMULA, data).update(cluster="firm"),
@@ -65,7 +75,9 @@ def payloads(monkeypatch):
 
 def partitioned(rows, partitions):
     frame = sample_frame(rows)
-    return dd.from_pandas(frame.assign(y=np.exp(frame.y / 10)), npartitions=partitions)
+    return dd.from_pandas(
+        frame.assign(y=np.exp(frame.y / 10), unit=frame.index % 4, t=frame.index // 4), npartitions=partitions
+    )
 
 
 @pytest.mark.parametrize("name", PASSES)
@@ -79,7 +91,7 @@ def test_no_pass_sends_rows(payloads, monkeypatch, name):
     assert max(payloads) < min(MOST_BYTES, with_few_rows + 500)
 
 
-@pytest.mark.parametrize("name", ["HAC", "lagged residuals"])
+@pytest.mark.parametrize("name", ["HAC", "lagged residuals", "HAC by time", "lags"])
 def test_earlier_rows_go_only_to_the_partition_that_follows_them(payloads, name):
     PASSES[name](partitioned(3000, 3))
     with_few_partitions = max(payloads)

@@ -61,10 +61,10 @@ def test_the_statistic_is_the_critical_value_at_its_own_p_value(name, rows):
 
 
 def test_durbin_watson_by_side_and_with_a_lagged_response(frame):
-    model = lm("y ~ lag(x)", frame)
+    model = lm("y ~ lag(x)", frame, time="row()")
     both, *sides = (diagnostics.durbin_watson(model, side).p_value for side in ("two-sided", "greater", "less"))
     assert_close([sum(sides), both], [1, 2 * min(sides)])
-    assert "durbin_watson" not in lm("y ~ lag(y)", frame).diagnose().index
+    assert "durbin_watson" not in lm("y ~ lag(y)", frame, time="row()").diagnose().index
 
 
 def test_diagnose_lists_the_applicable_tests(frame):

@@ -69,7 +69,7 @@ def test_rows_that_a_condition_keeps(dated, condition):
 )
 def test_what_has_two_readings_is_refused(dated, condition, message):
     with pytest.raises(DataError, match=message):
-        lm("y ~ x", dated, subset=condition)
+        lm("y ~ x", dated, subset=condition, time="row()")
 
 
 @pytest.mark.parametrize("hinge", ["pmax(0, day - '2021-11-01')", "ifelse(day > '2021-11-01', day - '2021-11-01', 0)"])

@@ -58,7 +58,7 @@ EXPECTED = {
 
 @pytest.mark.parametrize("term", EXPECTED)
 def test_values(frame, term):
-    assert_close(columns(term, frame), EXPECTED[term](frame))
+    assert_close(columns(term, frame, time="row()"), EXPECTED[term](frame))
 
 
 def test_offset(frame):
@@ -97,15 +97,15 @@ def test_learning_skips_subset_and_zero_weights_but_not_incomplete_rows(frame):
 
 
 def test_lag_sees_rows_that_subset_drops(frame):
-    assert_close(columns("lag(x)", frame, subset="z > 0"), frame.x.shift()[frame.z > 0].dropna())
+    assert_close(columns("lag(x)", frame, time="row()", subset="z > 0"), frame.x.shift()[frame.z > 0].dropna())
 
 
 @pytest.mark.parametrize("term", ["sqrt(z)", "log(pmax(z, 0))", "lag(sqrt(z))", "scale(log(z))"])
 def test_nan_made_by_a_function_is_an_error_but_missing_is_not(frame, term):
     with pytest.raises(DataError, match="infinite or undefined"):
-        lm(f"y ~ {term}", frame)
+        lm(f"y ~ {term}", frame, time="row()")
     positive = frame.z.where(frame.z > 0)
-    assert lm(f"y ~ {term}", frame.assign(z=positive)).nobs == positive.shift(int("lag" in term)).count()
+    assert lm(f"y ~ {term}", frame.assign(z=positive), time="row()").nobs == positive.shift(int("lag" in term)).count()
 
 
 def test_a_value_on_an_unused_row_is_no_error(frame):
@@ -142,4 +142,4 @@ def test_the_callers_variables_are_not_seen(frame):
 )
 def test_odd_arguments(frame, term, message):
     with pytest.raises(LinmodError, match=message):
-        lm(f"y ~ {term}", frame, env={"ragged": [[1], [1, 2]]})
+        lm(f"y ~ {term}", frame, time="row()", env={"ragged": [[1], [1, 2]]})

@@ -89,7 +89,7 @@ KEPT = {
 @pytest.mark.parametrize("condition", KEPT)
 def test_a_comparison_is_made_in_the_columns_own_type(typed, condition, container):
     env = {"cutoff": datetime.date(2018, 3, 1), "ids": [LONG + 1, LONG + 2, LONG + 5]}
-    model = lm("y ~ 1", container(typed), subset=condition, env=env)
+    model = lm("y ~ 1", container(typed), subset=condition, env=env, time="row()")
     assert list(model.fitted.index) == list(N[np.asarray(KEPT[condition](typed))])
 
 

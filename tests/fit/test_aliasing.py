@@ -176,4 +176,4 @@ def test_diagnostics_ignore_a_term_that_gave_way(start, test):
 @pytest.mark.parametrize("terms", ["lag(y)", "x + lag(log(y + 9), 2)"])
 def test_durbin_watson_refuses_a_lagged_response(terms):
     with pytest.raises(LinmodError, match="breusch_godfrey"):
-        diagnostics.durbin_watson(lm(f"y ~ {terms}", panel()))
+        diagnostics.durbin_watson(lm(f"y ~ {terms}", panel(), time="row()"))

@@ -21,7 +21,7 @@ def test_slopes_run_through_every_term(frame):
 
 
 def test_the_slope_of_a_distributed_lag_is_the_long_run_one(frame):
-    model = lm("y ~ x + lag(x, 2)", frame)
+    model = lm("y ~ x + lag(x, 2)", frame, time="row()")
     assert_close(model.slopes("x"), model.estimate("x + lag(x, 2)"), 1e-7)
 
 

@@ -19,8 +19,8 @@ def test_one_row_out_for_each_row_in(frame):
 
 def test_a_series_is_one_row_and_lags_need_the_rows_before(frame):
     assert_close(lm("y ~ x + z", frame).predict(frame.mean(numeric_only=True)), [frame.y.mean()])
-    with pytest.warns(LinmodWarning, match="1 row before"):
-        lm("y ~ lag(x)", frame).predict({"x": 3})
+    with pytest.warns(LinmodWarning, match="periods before"):
+        lm("y ~ lag(x)", frame, time="row()").predict({"x": 3})
 
 
 def test_levels_match_by_label(frame):

@@ -26,7 +26,8 @@ def cases(feature):
 @pytest.fixture
 def model(request):
     case = request.param
-    return lm(case["formula"], datasets.load(case["data"]), weights=case["weights"], subset=case["subset"])
+    time = "year" if "lag(" in case["formula"] else None
+    return lm(case["formula"], datasets.load(case["data"]), weights=case["weights"], subset=case["subset"], time=time)
 
 
 def assert_columns(table, expected, rtol=1e-8):

@@ -8,9 +8,9 @@ from typing import Any, Generic
 import pandas as pd
 
 from linmod.data.frames.fingerprints import row_fingerprints
-from linmod.data.frames.frames import Frame, PandasFrame, column_names, index_level_names
+from linmod.data.frames.frames import Frame, IndexLevels, PandasFrame, column_names
 from linmod.data.progress import progress_bar
-from linmod.data.source import Block, Merge, ReadPlan, Source, T, fold, split_frame
+from linmod.data.source import Block, Merge, ReadPlan, Source, T, fold, split_frame, within_part
 from linmod.errors import DataError, listing, require
 
 _FAN_IN = 8
@@ -37,7 +37,8 @@ class DaskSource(Source):
         # A copy keeps today's task graph if the user later assigns a column.
         self._frame = frame.copy()
         columns = column_names(list(frame.columns))
-        self.index_names = index_level_names([frame.index.name], columns)
+        levels, self.dated_index = IndexLevels.of(frame._meta.index, columns)
+        self.index_names = list(levels)
         self.names = [*columns, *self.index_names]
         self._fingerprints: dict[int, _Fingerprints] = {}
 
@@ -46,11 +47,7 @@ class DaskSource(Source):
         task = delayed(functools.partial(_reduce_partition, function, merge), pure=False)
         combine = delayed(functools.partial(_merge_all, merge), pure=False)
         parts = self._select(plan).to_delayed()
-        parcels = plan.parcels_by_part()
-        leaves = []
-        for number, part in enumerate(parts):
-            own_plan = plan._replace(parcels=parcels.get(number, {}))
-            leaves.append(task(part, _Assignment(number, own_plan, self._expected(number, plan))))
+        leaves = [task(part, assignment) for part, assignment in zip(parts, self._assignments(plan, len(parts)))]
         level = leaves
         while len(level) > 1:
             level = [combine(*level[start : start + _FAN_IN]) for start in range(0, len(level), _FAN_IN)]
@@ -62,12 +59,14 @@ class DaskSource(Source):
     def tabulate(self, function: Callable[[Block], Any], plan: ReadPlan, template: Callable[[], Any]) -> Any:
         frame, meta = self._select(plan), template()
         meta.index = frame.index._meta
-        if not self._fingerprints:
-            apply = functools.partial(_tabulate_partition, function=function, plan=plan, expected=None)
+        if not self._fingerprints and not plan.neighbours:
+            assignment = _Assignment(0, plan, _Expected({}))
+            apply = functools.partial(_tabulate_partition, function=function, assignment=assignment)
             return frame.map_partitions(apply, meta=meta, enforce_metadata=False)
         # As separate tasks, since Dask may join a collection's partitions, and their fingerprints would not match.
-        task = require("dask", "dask").delayed(functools.partial(_tabulate_partition, function=function, plan=plan))
-        parts = [task(part, expected=self._expected(number, plan)) for number, part in enumerate(frame.to_delayed())]
+        task = require("dask", "dask").delayed(functools.partial(_tabulate_partition, function=function))
+        parts = frame.to_delayed()
+        parts = [task(part, assignment=own) for part, own in zip(parts, self._assignments(plan, len(parts)))]
         return require("dask.dataframe", "dask").from_delayed(parts, meta, frame.divisions, verify_meta=False)
 
     def only(self, names: Sequence[str]) -> Source:
@@ -78,18 +77,21 @@ class DaskSource(Source):
         source._fingerprints = self._fingerprints
         return source
 
+    def _assignments(self, plan: ReadPlan, count: int) -> list["_Assignment"]:
+        return [
+            _Assignment(number, own, self._expected(number, plan)) for number, own in enumerate(plan.by_part(count))
+        ]
+
     def _expected(self, number: int, plan: ReadPlan) -> "_Expected":
         known, columns = self._fingerprints.get(number, {}), set(plan.columns)
         wanted: _Fingerprints = dict.fromkeys([*((name,) for name in plan.columns), plan.columns])
         return _Expected({**wanted, **{names: value for names, value in known.items() if columns.issuperset(names)}})
 
     def _select(self, plan: ReadPlan) -> Any:
-        if plan.lookback:
-            raise DataError(
-                "lag() and diff() need rows from the partition before, which a Dask frame does not offer here. "
-                "Add the column first, with frame['x'].shift(1) or frame['x'].diff()."
-            )
         wanted = set(plan.columns)
+        if self.dated_index is not None:
+            # A column that hides a level of the index must stay, or the partitions would call that level otherwise.
+            wanted.update(column_names(self._frame._meta.index.names))
         return self._frame[[key for key, name in zip(self._frame.columns, self.names) if name in wanted]]
 
 
@@ -122,17 +124,14 @@ def _reduce_partition(
 ) -> _Reduced[T]:
     frame = PandasFrame(part.copy(deep=False))
     fingerprints = assignment.expected.check(frame)
-    blocks = split_frame(frame, assignment.plan, (assignment.number,))
-    return _Reduced(fold(blocks, function, merge), {assignment.number: fingerprints})
+    keyed = functools.partial(within_part, assignment.number, function)
+    return _Reduced(fold(split_frame(frame, assignment.plan), keyed, merge), {assignment.number: fingerprints})
 
 
-def _tabulate_partition(
-    part: pd.DataFrame, function: Callable[[Block], Any], plan: ReadPlan, expected: _Expected | None
-) -> Any:
+def _tabulate_partition(part: pd.DataFrame, function: Callable[[Block], Any], assignment: _Assignment) -> Any:
     frame = PandasFrame(part.copy(deep=False))
-    if expected is not None:
-        expected.check(frame)
-    return pd.concat([function(block) for block in split_frame(frame, plan)])
+    assignment.expected.check(frame)
+    return pd.concat([within_part(assignment.number, function, block) for block in split_frame(frame, assignment.plan)])
 
 
 def _merge_all(merge: Merge[T], *parts: _Reduced[T]) -> _Reduced[T]:

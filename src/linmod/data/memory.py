@@ -9,7 +9,7 @@ import pandas as pd
 
 from linmod.data.columns.columns import LARGEST_EXACT, Column
 from linmod.data.frames.fingerprints import GuardedFrame
-from linmod.data.frames.frames import ArrowFrame, Frame, PandasFrame, PolarsFrame, pandas_index_names
+from linmod.data.frames.frames import ArrowFrame, Frame, PandasFrame, PolarsFrame, arrow_dated_index, pandas_index_names
 from linmod.data.source import Block, Merge, ReadPlan, Source, T, fold, split_frame
 from linmod.errors import DataError, listing
 
@@ -22,19 +22,17 @@ class MemorySource(Source):
     def __init__(self, frame: Frame, attached: Mapping[str, Column] | None = None, paths: Sequence[Path] = ()) -> None:
         self.frame, self.attached, self.paths = frame, attached or {}, paths
         self.names, self.index_names = frame.names, frame.index_names
+        self.dated_index = frame.dated_index
 
     def reduce(self, function: Callable[[Block], T], merge: Merge[T], plan: ReadPlan) -> T:
         self.frame.check_unchanged(plan.columns)
-        if plan.whole or self.frame.length <= plan.height:
-            return function(self.whole(plan.parcels.get(())))
-        blocks = (
-            block.overridden({name: values[block.first : block.stop] for name, values in self.attached.items()})
-            for block in split_frame(self.frame, plan)
-        )
-        return fold(blocks, function, merge)
-
-    def whole(self, parcel: object = None) -> Block:
-        return Block(self.frame, 0, self.frame.length, is_whole=True, overrides=self.attached, parcel=parcel)
+        if not plan.whole and self.frame.length > plan.height:
+            return fold(split_frame(self.frame, plan, attached=self.attached), function, merge)
+        block = Block(self.frame, 0, self.frame.length, is_whole=True, attached=self.attached)
+        block.parcel = plan.parcels.get(block.key)
+        if plan.neighbours:
+            block.neighbours = plan.neighbours[block.frame_key](block)
+        return function(block)
 
     def only(self, names: Sequence[str]) -> "MemorySource":
         attached = {name: column for name, column in self.attached.items() if name in names}
@@ -105,6 +103,7 @@ def snapshot(data: Any) -> Frame | None:
 
         frame = ArrowFrame(table := pyarrow.table(data))
         frame.index_names = pandas_index_names(table.schema)
+        frame.dated_index = arrow_dated_index(table.schema)
         return GuardedFrame(frame)
     return None
 

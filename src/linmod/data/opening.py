@@ -25,7 +25,7 @@ def open_source(
     keeps_empty_rows: for prediction, where leaving a row out would shift the results of those after it.
     """
     if isinstance(data, Source):
-        return data
+        return data.unmatched
     if (frame := snapshot(data)) is not None:
         return MemorySource(frame)
     is_list = isinstance(data, list | tuple) and data and all(isinstance(path, str | os.PathLike) for path in data)

@@ -4,16 +4,16 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple, NoReturn, TypeVar
+from typing import Any, NamedTuple, NoReturn, Protocol, TypeVar
 
-import numpy as np
 import pandas as pd
 
-from linmod.arrays import Bools
+from linmod.arrays import Ints
 from linmod.data.columns.columns import Column
 from linmod.data.columns.labels import Labels
-from linmod.data.frames.frames import Frame
+from linmod.data.frames.frames import DatedIndex, Frame
 from linmod.errors import DataError, nearest
 
 T = TypeVar("T")
@@ -21,26 +21,44 @@ Merge = Callable[[T, T], T]
 BLOCK_HEIGHT = 2**18
 
 
+class Neighbours(Protocol):
+    """Finds, for the rows of one frame, the rows of the same unit at other times."""
+
+    def positions(self, block: "Block") -> Ints:
+        """For each of the block's rows, the position of the row `block.lag` periods earlier; -1 if there is none."""
+
+    def with_borrowed(self, name: str, own: Column) -> Column:
+        """A column of the frame, and then of the rows that it borrows from other frames. Positions refer to this."""
+
+
+Key = tuple[int, ...]
+FindNeighbours = Callable[["Block"], Neighbours]
+"""Takes all of a frame's rows as one block."""
+
+
 class ReadPlan(NamedTuple):
     """What one pass asks of a source."""
 
     columns: tuple[str, ...]
-    lookback: int = 0
-    """How many earlier rows each block must carry, for `lag` and `diff`."""
     height: int = BLOCK_HEIGHT
     whole: bool = False
     """One block if at all possible: a user's function may look at a whole column."""
     labelled: frozenset[str] = frozenset()
     """The columns whose values will tell groups apart."""
-    parcels: Mapping[tuple[int, ...], object] = {}
+    parcels: Mapping[Key, object] = {}
     """Values for single blocks, by their keys. A worker is sent only those of its own blocks."""
+    neighbours: Mapping[Key, FindNeighbours] = {}
+    """For lags, by `Block.frame_key`. A source that has matched its rows by time fills this in for each pass."""
 
-    def parcels_by_part(self) -> dict[int, dict[tuple[int, ...], object]]:
-        """The parcels, sorted by the first number of their keys: a partition's, or a joined source's."""
-        parts: dict[int, dict[tuple[int, ...], object]] = {}
+    def by_part(self, count: int) -> list["ReadPlan"]:
+        """For each partition or joined source, a plan with only its own parcels, under keys that omit its number."""
+        parcels: list[dict[Key, object]] = [{} for _ in range(count)]
+        neighbours: list[dict[Key, FindNeighbours]] = [{} for _ in range(count)]
         for key, parcel in self.parcels.items():
-            parts.setdefault(key[0], {})[key] = parcel
-        return parts
+            parcels[key[0]][key[1:]] = parcel
+        for key, find in self.neighbours.items():
+            neighbours[key[0]][key[1:]] = find
+        return [self._replace(parcels=own, neighbours=near) for own, near in zip(parcels, neighbours)]
 
     def check_columns(self, source: "Source") -> None:
         """Refuse new data that lacks a column which the fitted data had."""
@@ -54,21 +72,25 @@ class ReadPlan(NamedTuple):
 
 @dataclass(slots=True)
 class Block:
-    """Rows `first` to `stop` of a frame. The first `lead_in` of them belong to the block before."""
+    """Rows `first` to `stop` of a frame."""
 
     frame: Frame
     first: int
     stop: int
-    lead_in: int = 0
     origin: int | None = None
     """The position in the source of the frame's first row, if the frame has no index of its own."""
-    key: tuple[int, ...] = ()
-    """Identifies the block from one pass to the next."""
+    key: Key = (0,)
+    """Identifies the block from one pass to the next. The last number counts the blocks of its frame."""
     is_whole: bool = False
+    attached: Mapping[str, Column] = field(default_factory=dict)
+    """More columns, over all the frame's rows."""
     overrides: Mapping[str, Column] = field(default_factory=dict)
-    """Columns over this block's rows that hide the frame's."""
+    """Columns over this block's rows that hide the frame's. They are settings, which hold at every lag."""
     parcel: object = None
     """What `ReadPlan.parcels` has for this block."""
+    neighbours: Neighbours | None = None
+    lag: int = 0
+    """The columns are read from the rows this many periods earlier. A row that has no such row gets another's."""
 
     def __len__(self) -> int:
         return self.stop - self.first
@@ -83,44 +105,60 @@ class Block:
             return pd.RangeIndex(self.start, self.start + len(self))
         return self.frame.index[self.first : self.stop]
 
-    def own_rows(self) -> Bools | None:
-        """Which rows are not the lead-in; None if all are the block's own."""
-        return np.arange(len(self)) >= self.lead_in if self.lead_in else None
+    @property
+    def frame_key(self) -> Key:
+        """Identifies the frame, whatever the height of its blocks."""
+        return self.key[:-1]
 
     def column(self, name: str) -> Column:
         if name in self.overrides:
             return self.overrides[name]
-        column = self.frame.column(name)
-        return column if len(self) == self.frame.length else column[self.first : self.stop]
+        return self._rows_of(name, self.attached[name] if name in self.attached else self.frame.column(name))
 
     def stored(self, name: str) -> Column:
         """The column as it is held, even if its values are in doubt: enough to see its type."""
         if name in self.overrides:
             return self.overrides[name]
-        column = self.frame.stored(name)
-        return column if len(self) == self.frame.length else column[self.first : self.stop]
+        return self._rows_of(name, self.attached[name] if name in self.attached else self.frame.stored(name))
 
     def labels(self, name: str) -> Labels:
         """The column as labels. A frame finds them once for all its blocks and passes."""
-        if name in self.overrides:
-            return self.overrides[name].as_labels()
-        labels = self.frame.labels(name)
-        return labels if len(self) == self.frame.length else labels[self.first : self.stop]
+        if name in self.overrides or name in self.attached:
+            return self.column(name).as_labels()
+        return self._rows_of(name, self.frame.labels(name)).as_labels()
+
+    def _rows_of(self, name: str, column: Column) -> Column:
+        if self.lag and self.neighbours is not None:
+            return self.neighbours.with_borrowed(name, column)[self.neighbours.positions(self)]
+        return column if len(self) == self.frame.length else column[self.first : self.stop]
 
     def overridden(self, columns: Mapping[str, Column]) -> "Block":
         return replace(self, overrides={**self.overrides, **columns})
 
+    def earlier(self, periods: int) -> "Block":
+        return replace(self, lag=self.lag + periods)
+
+    def lagged_positions(self) -> Ints | None:
+        """Where the block's columns are read from; None for its own rows, as on a grid of settings at any lag."""
+        return self.neighbours.positions(self) if self.lag and self.neighbours is not None else None
+
 
 def split_frame(
-    frame: Frame, plan: ReadPlan, key: tuple[int, ...] = (), origin: int | None = None, skip: int = 0
+    frame: Frame, plan: ReadPlan, key: Key = (), origin: int | None = None, attached: Mapping[str, Column] | None = None
 ) -> Iterator[Block]:
-    """Blocks of about equal height over the frame's rows from `skip`; always at least one."""
-    length = frame.length - skip
-    count = 1 if plan.whole else max(1, math.ceil(length / plan.height))
+    """Blocks of about equal height over the frame's rows; always at least one."""
+    every_row = Block(frame, 0, frame.length, origin, attached=attached or {})
+    if key in plan.neighbours:
+        every_row.neighbours = plan.neighbours[key](every_row)
+    count = 1 if plan.whole else max(1, math.ceil(frame.length / plan.height))
     for number in range(count):
-        start, stop = skip + length * number // count, skip + length * (number + 1) // count
-        first = max(0, start - plan.lookback)
-        yield Block(frame, first, stop, start - first, origin, (*key, number), parcel=plan.parcels.get((*key, number)))
+        first, stop = frame.length * number // count, frame.length * (number + 1) // count
+        yield replace(every_row, first=first, stop=stop, key=(*key, number), parcel=plan.parcels.get((*key, number)))
+
+
+def within_part(number: int, function: Callable[[Block], T], block: Block) -> T:
+    """Apply the function to a block of one partition or joined source, under its key in the whole."""
+    return function(replace(block, key=(number, *block.key), is_whole=False))
 
 
 def fold(blocks: Iterable[Block], function: Callable[[Block], T], merge: Merge[T]) -> T:
@@ -145,6 +183,7 @@ class Source(ABC):
     """Columns that were given as arrays, apart from the data."""
     index_names: Sequence[str] = ()
     """The names that are levels of the data's index."""
+    dated_index: DatedIndex | None = None
     paths: Sequence[Path] = ()
     """The files that the rows come from."""
     has_positions = True
@@ -158,6 +197,15 @@ class Source(ABC):
     def dot_names(self) -> list[str]:
         """The columns that `.` in a formula draws on."""
         return [name for name in self.names if name not in self.index_names] if self.index_names else self.names
+
+    @property
+    def unmatched(self) -> "Source":
+        """The source without any matching of its rows by time, which belongs to one model's lags."""
+        return self
+
+    def matched_like(self, source: "Source") -> "Source":
+        """Another source of the same rows, matched by time as this one is."""
+        return source
 
     def matching(self, wanted: Sequence[str]) -> "Source":
         """The source with its columns spelled as wanted, if it is files. In a header, letter case does not matter."""
@@ -185,20 +233,18 @@ class JoinedSource(Source):
     def __init__(self, first: Source, second: Source) -> None:
         self.names = [name for name in first.names if name in second.names]
         self.index_names, self.paths = first.index_names, [*first.paths, *second.paths]
+        self.dated_index = first.dated_index if first.dated_index == second.dated_index else None
         self._parts = first, second
 
     def only(self, names: Sequence[str]) -> Source:
         return JoinedSource(self._parts[0].only(names), self._parts[1].only(names))
 
     def reduce(self, function: Callable[[Block], T], merge: Merge[T], plan: ReadPlan) -> T:
-        def part(number: int) -> T:
-            def keyed(block: Block) -> T:
-                return function(replace(block, key=(number, *block.key), is_whole=False))
-
-            own = plan.parcels_by_part().get(number, {})
-            return self._parts[number].reduce(keyed, merge, plan._replace(parcels={key[1:]: own[key] for key in own}))
-
-        return merge(part(0), part(1))
+        first, second = (
+            part.reduce(partial(within_part, number, function), merge, own_plan)
+            for number, (part, own_plan) in enumerate(zip(self._parts, plan.by_part(2)))
+        )
+        return merge(first, second)
 
 
 class AbsentSource(Source):

@@ -60,6 +60,13 @@ class Coding(NamedTuple):
     indicators: tuple[Indicators, ...]
 
 
+class MatrixNames(NamedTuple):
+    """The names of a variable's columns, where numbering them would hide what they are."""
+
+    variable: int
+    names: tuple[str, ...]
+
+
 @lru_cache(maxsize=64)
 def code_design(
     formula: Formula,
@@ -67,6 +74,7 @@ def code_design(
     factors: tuple[FactorKey, ...],
     terms: tuple[Term, ...] | None = None,
     in_full: tuple[int, ...] = (),
+    matrix_names: tuple[MatrixNames, ...] = (),
 ) -> Coding:
     """Code the formula's terms, or some of them as a model of their own over the same rows.
 
@@ -75,7 +83,7 @@ def code_design(
     if terms is None:
         terms = formula.terms
     builder = LayoutBuilder(plan_products(formula, widths), widths, tuple(len(factor.labels) for factor in factors))
-    variables = _Variables(formula, widths, factors)
+    variables = _Variables(formula, widths, factors, matrix_names)
     parts_by_term = _split_into_parts(terms, variables, in_full)
 
     names: list[str] = []
@@ -105,11 +113,14 @@ def code_design(
 class _Variables:
     """The columns that each of a formula's variables has on its own, before any interaction."""
 
-    def __init__(self, formula: Formula, widths: Widths, factors: tuple[FactorKey, ...]) -> None:
+    def __init__(
+        self, formula: Formula, widths: Widths, factors: tuple[FactorKey, ...], matrix_names: tuple[MatrixNames, ...]
+    ) -> None:
         self.formula = formula
         self.is_factor = tuple(width == FACTOR for width in widths)
         self._widths = widths
         self._factors = factors
+        self._matrix_names = dict(matrix_names)
         self._factor_of = {variable: factor for factor, variable in enumerate(factor_variables(widths))}
 
     def count(self, variable: int, by_contrasts: bool) -> int:
@@ -126,6 +137,8 @@ class _Variables:
         width = self._widths[variable]
         if width == VECTOR:
             return CodedVariable(variable, [name])
+        if variable in self._matrix_names:
+            return CodedVariable(variable, list(self._matrix_names[variable]))
         if width != FACTOR:
             return CodedVariable(variable, [f"{name}[{column + 1}]" for column in range(width)])
 

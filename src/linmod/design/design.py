@@ -12,19 +12,19 @@ from linmod.arrays import Floats, Ints
 from linmod.data.columns.columns import Column
 from linmod.data.columns.labels import Labels
 from linmod.data.source import BLOCK_HEIGHT, Block
-from linmod.design.coding import Coding, FactorKey, code_design
+from linmod.design.coding import Coding, FactorKey, MatrixNames, code_design
 from linmod.design.levels import Factor
 from linmod.design.products import FACTOR, VECTOR, Widths, factor_variables, plan_products
 from linmod.design.screening import Screen
 from linmod.design.variables import Observed, evaluate_right_side
 from linmod.errors import DataError
 from linmod.expression.bound import Expressions
-from linmod.expression.derivative import Differentiator
+from linmod.expression.derivative import ColumnRates, Differentiator
 from linmod.expression.environment import Environment
 from linmod.expression.evaluate import Evaluator, Variable
-from linmod.expression.functions.record import Rate
+from linmod.expression.functions import named_arguments
 from linmod.formula.algebra import Term
-from linmod.formula.syntax import Node
+from linmod.formula.syntax import Call, Node
 from linmod.formula.terms import Formula
 from linmod.linalg.factorisation import ColumnRoles
 from linmod.linalg.rows import Rows
@@ -72,7 +72,8 @@ class Design:
     def of(cls, formula: Formula, expressions: Expressions, widths: Widths, factors: tuple[Factor, ...]) -> "Design":
         variables = factor_variables(widths)
         in_full = tuple(variable for variable, factor in zip(variables, factors) if factor.is_coded_in_full)
-        coding = code_design(formula, widths, _factor_keys(factors), in_full=in_full)
+        names = _lag_names(formula, expressions, widths)
+        coding = code_design(formula, widths, _factor_keys(factors), in_full=in_full, matrix_names=names)
         return cls(formula, expressions, widths, factors, coding)
 
     @property
@@ -82,11 +83,6 @@ class Design:
     @property
     def roles(self) -> ColumnRoles:
         return ColumnRoles(len(self.coding.names), self.formula.intercept)
-
-    @cached_property
-    def lookback(self) -> int:
-        """How many earlier rows the formula's lags reach back to."""
-        return max(map(self.expressions.evaluator(None).lookback, self.expressions.roots))
 
     @cached_property
     def is_factor(self) -> list[bool]:
@@ -105,12 +101,17 @@ class Design:
     def right_side(self) -> tuple[Node, ...]:
         return *self.formula.variables, *self.formula.offsets
 
-    def observe_new(self, block: Block, weights: Expressions | None = None) -> Observed:
-        """The right-hand side, and any weights, on every complete row of new data."""
+    def observe_new(
+        self, block: Block, weights: Expressions | None = None, given: Mapping[int, Variable] | None = None
+    ) -> Observed:
+        """The right-hand side, and any weights, on every complete row of new data.
+
+        given: by their positions, variables that are not to be computed from the block.
+        """
         with np.errstate(all="ignore"):
-            screen = Screen(block, block.own_rows())
+            screen = Screen(block, None)
             evaluator = self.expressions.evaluator(block)
-            variables, offset = evaluate_right_side(self.formula, evaluator, screen, self.is_factor)
+            variables, offset = evaluate_right_side(self.formula, evaluator, screen, self.is_factor, given)
             observed = Observed(block, None, len(block), variables, offset=offset)
             if weights is not None:
                 (node,) = weights.roots
@@ -149,7 +150,7 @@ class Design:
         offset = np.sum(offsets, axis=0) if offsets else None
         return replace(observed, block=block, variables=variables, offset=offset)
 
-    def rates(self, observed: Observed, column_rates: Mapping[str, Rate]) -> RowRates | None:
+    def rates(self, observed: Observed, column_rates: ColumnRates) -> RowRates | None:
         """The derivatives of the rows when the data's columns change at these rates.
 
         The result is None if those columns enter only through factors and step functions.
@@ -179,12 +180,25 @@ class Design:
 
         Both are coded on artificial rows that cover every cell, so the answer does not depend on the data.
         """
-        coding = code_design(self.formula, self.widths, _factor_keys(self.factors), terms)
+        names = _lag_names(self.formula, self.expressions, self.widths)
+        coding = code_design(self.formula, self.widths, _factor_keys(self.factors), terms, matrix_names=names)
         probes = self.coding.layout.probes()
         full_matrix = self.coding.layout.matrix(probes)[:, : len(self.coding.names)]
         submodel_matrix = coding.layout.matrix(probes)[:, : len(coding.names)]
         weights = lstsq(full_matrix, submodel_matrix, lapack_driver="gelsy")[0]
         return Submodel(np.where(np.abs(weights) < _ROUNDING_ERROR, 0.0, weights), coding)
+
+
+def _lag_names(formula: Formula, expressions: Expressions, widths: Widths) -> tuple[MatrixNames, ...]:
+    """The columns of `lag(x, 0:2)` are named as they would be on their own: `lag(x, 0)`, `lag(x, 1)`, `lag(x, 2)`."""
+    if max(widths, default=VECTOR) <= VECTOR:
+        return ()
+    found = []
+    for variable, (node, width) in enumerate(zip(formula.variables, widths)):
+        if width > VECTOR and isinstance(node, Call) and (lags := expressions.evaluator(None).lags(node)):
+            x = named_arguments(node)["x"].text
+            found.append(MatrixNames(variable, tuple(f"{node.function}({x}, {abs(back)})" for back in lags.periods)))
+    return tuple(found)
 
 
 def _factor_keys(factors: tuple[Factor, ...]) -> tuple[FactorKey, ...]:

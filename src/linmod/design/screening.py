@@ -132,6 +132,10 @@ class Screen:
             remedy += " A Series must have every used row in its index."
         self.refuse(node, unusable & ~missing, f"{name or node.text} is infinite or undefined", remedy)
 
+    def note_missing(self, name: str, missing: Bools) -> None:
+        if missing.any():
+            self._missing[name] = missing | self._missing.get(name, False)
+
     def refuse(self, node: Node, rows: Bools, cause: str, remedy: str) -> None:
         """Have `verdict` raise an error if any of these rows is used."""
         self._objections.append(_Objection(node, rows, cause, remedy))

@@ -55,14 +55,19 @@ class Observed:
         used, dropped, missing = screen.verdict()
         if used is None:
             return self
+        observed = self.take(used)
+        observed.dropped, observed.missing = dropped, missing
+        return observed
+
+    def take(self, rows: Ints) -> "Observed":
+        """The values on some of the used rows."""
         response, offset, weights = (
-            None if values is None else values.take(used) for values in (self.response, self.offset, self.weights)
+            None if values is None else values.take(rows) for values in (self.response, self.offset, self.weights)
         )
-        variables = [values[used] for values in self.variables]
-        side_labels = [[labels[used] for labels in term] for term in self.side_labels]
-        return Observed(
-            self.block, used, len(used), variables, response, offset, weights, side_labels, dropped, missing
-        )
+        variables = [values[rows] for values in self.variables]
+        side_labels = [[labels[rows] for labels in term] for term in self.side_labels]
+        positions = rows if self.positions is None else self.positions[rows]
+        return Observed(self.block, positions, len(rows), variables, response, offset, weights, side_labels)
 
 
 class RightSide(NamedTuple):
@@ -86,11 +91,18 @@ def evaluate_response(formula: Formula, evaluator: Evaluator, screen: Screen) ->
 
 
 def evaluate_right_side(
-    formula: Formula, evaluator: Evaluator, screen: Screen, is_factor: Sequence[bool] | None
+    formula: Formula,
+    evaluator: Evaluator,
+    screen: Screen,
+    is_factor: Sequence[bool] | None,
+    given: Mapping[int, Variable] | None = None,
 ) -> RightSide:
     """The right-hand side on every row. `is_factor` is None in the first pass, where each variable's type decides."""
     variables = []
     for position, node in enumerate(formula.variables):
+        if given and position in given:
+            variables.append(given[position])
+            continue
         variable = evaluator.variable(node, None if is_factor is None else is_factor[position])
         screen.check(node, variable, evaluator)
         variables.append(variable)

@@ -14,12 +14,15 @@ from linmod.diagnostics.stability import reset
 from linmod.diagnostics.variance import breusch_pagan, white
 from linmod.display.numbers import percent
 from linmod.display.table import Table, titled
+from linmod.inference.covariances.choice import WITH_LAGS
 from linmod.inference.distributions import check_level
 from linmod.inference.inference import FittedModel, Inference
 from linmod.inference.result import TestResult
+from linmod.sample.time.periods import TimeError
 
 _ROBUST = "Use vcov='HC3', weights, or a log response."
-_SERIAL = "If the rows are in time order, use vcov='HAC' or add lags."
+_SERIAL = "Use vcov='HAC', or add lags."
+_SERIAL_IN_ROW_ORDER = "If the rows are in time order, name the time with time=, and use vcov='HAC' or add lags."
 _SHAPE = "Look for outliers, or transform the response. With many rows this matters only for prediction intervals."
 _COLLINEAR = "Centre variables that enter powers or interactions; drop or combine near-duplicates."
 _ALLOWED_FOR = "The covariance in use already allows for this."
@@ -43,11 +46,17 @@ def diagnose(model: FittedModel, alpha: float) -> Table:
     inference = testable(model)
     fit = inference.fit
     checks = {}
+    time_note = ""
     for test, remedy in _tests_and_remedies(inference).items():
         try:
             result = test(model)
         except NotApplicableError:
             continue
+        except TimeError as error:
+            time_note = f"Serial correlation was not tested. {str(error).splitlines()[0]}"
+            continue
+        if test is breusch_godfrey:
+            time_note = f"For serial correlation, {result.method[0].lower()}{result.method[1:]}"
         if not math.isnan(result.p_value):
             verdict = "rejected" if result.p_value < alpha else "not rejected"
             checks[test.__name__] = _Check(result.statistic, result.p_value, verdict, result.null, remedy)
@@ -57,6 +66,8 @@ def diagnose(model: FittedModel, alpha: float) -> Table:
         checks["condition_number"] = _collinearity_check(condition_number(model), _HIGH_CONDITION_NUMBER)
 
     notes = [f"Tests are at the {percent(alpha)} level; a remedy applies where the result is rejected or high."]
+    if time_note:
+        notes.append(time_note)
     if inference.note:
         notes.append(f"In reset: {inference.note}")
     table = pd.DataFrame(checks.values(), list(checks), list(_Check._fields))
@@ -64,21 +75,42 @@ def diagnose(model: FittedModel, alpha: float) -> Table:
 
 
 def _tests_and_remedies(inference: Inference) -> dict[Callable[[FittedModel], TestResult], str]:
-    kind = inference.covariance.choice.kind
-    for_variance = _ROBUST if kind == "classical" else _ALLOWED_FOR
-    for_correlation = _ALLOWED_FOR if kind == "HAC" else _SERIAL
+    timing = inference.fit.sample.timing
+    for_variance = _ROBUST
+    if inference.covariance.choice.kind != "classical":
+        for_variance = _ALLOWED_FOR
+    elif timing is not None and timing.terms.panel is not None:
+        for_variance = f"Use cluster={timing.panel_name!r}, weights, or a log response."
     remedies: dict[Callable[[FittedModel], TestResult], str] = {
         reset: "Add powers or interactions, or transform a variable.",
         breusch_pagan: for_variance,
         white: for_variance,
-        durbin_watson: for_correlation,
-        breusch_godfrey: for_correlation,
-        jarque_bera: _SHAPE,
     }
+    if (for_correlation := _serial_remedy(inference)) is not None:
+        remedies |= {durbin_watson: for_correlation, breusch_godfrey: for_correlation}
+    remedies[jarque_bera] = _SHAPE
     # With more rows, shapiro_wilk would only repeat Jarque-Bera's test.
     if inference.fit.nobs <= MAX_SHAPIRO_ROWS:
         remedies[shapiro_wilk] = _SHAPE
     return remedies
+
+
+def _serial_remedy(inference: Inference) -> str | None:
+    """None where serial correlation is not tested: clustered rows are no series, unless they are a panel's in time."""
+    timing, clusters = inference.fit.sample.timing, inference.fit.sample.side_columns.clusters
+    if inference.covariance.choice.kind in WITH_LAGS:
+        return _ALLOWED_FOR
+    if timing is None or timing.terms.panel is None:
+        if clusters:
+            return None
+        return _SERIAL_IN_ROW_ORDER if timing is None else _SERIAL
+    if not clusters:
+        return f"Use cluster={timing.panel_name!r}; or vcov='DK' if there are many periods and units share shocks."
+    if timing.terms.time is None:
+        return None
+    if any(set(term.variables) <= set(timing.terms.units) for term in clusters):
+        return _ALLOWED_FOR
+    return f"The clusters allow for this only if each unit of {timing.panel_name} is within one. If not, cluster on it."
 
 
 def _collinearity_check(value: float, limit: int) -> _Check:

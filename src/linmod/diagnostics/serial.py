@@ -1,4 +1,4 @@
-"""Tests for serial correlation, along the rows used, in the order of the data."""
+"""Tests for serial correlation, along time within each unit, or else along the rows used."""
 
 import math
 from dataclasses import replace
@@ -14,14 +14,25 @@ from linmod.arguments import Alternative
 from linmod.arrays import Floats
 from linmod.diagnostics.auxiliary import NotApplicableError, augmented, chi_squared_test, solve_augmented, testable
 from linmod.errors import check_choice
-from linmod.expression.functions.lags import shifted
 from linmod.fit.result import Fit
 from linmod.inference.distributions import from_cdf
 from linmod.inference.inference import FittedModel
 from linmod.inference.result import TestResult
+from linmod.linalg.least_squares import LeastSquares
 from linmod.linalg.matrices import multiply
-from linmod.linalg.rows import Rows, block_height, join_rows
+from linmod.linalg.rows import Rows, block_height
 from linmod.sample.batch import Batch
+from linmod.sample.serial_order import (
+    Run,
+    all_in_one_run,
+    no_neighbours,
+    order_description,
+    run_of,
+    sample_clocks,
+    serial_order,
+)
+from linmod.sample.time.clocks import Clocks
+from linmod.sample.time.periods import TimeError
 
 _EXACT_BELOW = 100
 """The exact distribution needs the eigenvalues of an n by n matrix. R's dwtest changes method at the same size."""
@@ -35,13 +46,40 @@ _IMHOF_POINTS = 1201
 
 
 def durbin_watson_statistic(fit: Fit) -> float:
-    """Σ(eₜ − eₜ₋₁)²/Σeₜ². The residuals are scaled by σ, so the denominator is the residual degrees of freedom."""
+    """The statistic for a summary; NaN if the rows have no order in time, as when a date index repeats."""
+    try:
+        return _statistic(fit, sample_clocks(fit.sample))
+    except TimeError:
+        return math.nan
+
+
+class _Differences(NamedTuple):
+    """For each of a run's own rows, the change in some values since the period before; zero if there is no row then."""
+
+    values: Floats
+    has_previous: Floats
+    """1 or 0."""
+
+    @classmethod
+    def of(cls, run: Run, values: Floats, periods_back: int = 0) -> "_Differences":
+        series, is_present = run.series(values), run.series(np.ones(len(values)))
+        has_previous = run.earlier(is_present, periods_back) * run.earlier(is_present, periods_back + 1)
+        changes = run.earlier(series, periods_back) - run.earlier(series, periods_back + 1)
+        return cls((changes.T * has_previous).T, has_previous)
+
+
+def _statistic(fit: Fit, clocks: Clocks | None) -> float:
+    """Σ(eₜ − eₜ₋₁)² over the pairs of consecutive rows, over Σeₜ². In units of σ², that is the residual df."""
     least_squares = fit.least_squares
 
-    def squared_differences(rows: Rows, _: int) -> float:
-        return float(np.square(np.diff(least_squares.scaled_residuals(rows))).sum())
+    def sum_and_count(run: Run) -> Floats:
+        differences = _Differences.of(run, least_squares.scaled_residuals(run.rows))
+        return np.array([np.square(differences.values).sum(), differences.has_previous.sum()])
 
-    return fit.sample.reduce_in_order(squared_differences, add, depth=1, height=_SLICE_HEIGHT) / fit.df_resid
+    total, pair_count = serial_order(fit.sample, clocks, 1).reduce(sum_and_count, add, _SLICE_HEIGHT)
+    if not pair_count:
+        raise TimeError(no_neighbours(1, order_description(clocks)))
+    return float(total) / fit.df_resid
 
 
 def durbin_watson(model: FittedModel, alternative: Alternative = "two-sided") -> TestResult:
@@ -58,41 +96,45 @@ def durbin_watson(model: FittedModel, alternative: Alternative = "two-sided") ->
             "The model has a lag of its response, which pulls the Durbin-Watson statistic towards 2 and hides serial "
             "correlation. Use breusch_godfrey, which allows for it."
         )
-    statistic = durbin_watson_statistic(fit)
+    if fit.sample.projection.rank:
+        raise NotApplicableError(
+            "The distribution of the Durbin-Watson statistic depends on the columns of the absorbed effects. "
+            "Fit them as factors instead, or cluster on the units."
+        )
+    clocks = sample_clocks(fit.sample)
+    statistic = _statistic(fit, clocks)
     if fit.nobs < _EXACT_BELOW:
-        cdf = partial(_ratio_cdf, _eigenvalues(fit))
+        cdf = partial(_ratio_cdf, _eigenvalues(fit, clocks))
         upper = 1 - cdf(statistic)
         method = "exact under normal errors"
     else:
-        mean, sd = _mean_and_sd(fit)
+        mean, sd = _mean_and_sd(fit, clocks)
         cdf = partial(_normal_cdf, mean, sd)
         upper = cdf(2 * mean - statistic)  # by symmetry, which keeps the digits that 1 − cdf would lose
         method = "normal approximation"
     lower = cdf(statistic)
     tail = _TAILS[alternative]
     p_value = float({"lower": lower, "upper": upper, "both": min(1, 2 * float(lower), 2 * float(upper))}[tail])
-    method = f"Alternative: {alternative}; {method}."
+    method = f"Alternative: {alternative}; {method}. Residuals are taken {order_description(clocks)}."
     null = "the errors have no first-order serial correlation"
     return TestResult("Durbin-Watson test", null, statistic, p_value, from_cdf("d", cdf, 0, 4), tail, method)
 
 
 def has_lagged_response(fit: Fit) -> bool:
-    formula = fit.design.formula
-    evaluator = fit.design.expressions.evaluator(None)
-    lagged = {name for node in formula.variables if evaluator.lookback(node) for name in evaluator.env.columns_in(node)}
-    return not lagged.isdisjoint(evaluator.env.columns_in(formula.response))
+    formula, env = fit.design.formula, fit.design.env
+    lagged = env.columns_in(*env.lag_calls(*formula.variables))
+    return not set(lagged).isdisjoint(env.columns_in(formula.response))
 
 
 def _normal_cdf(mean: float, sd: float, x: float | Floats) -> float | Floats:
     return special.ndtr((x - mean) / sd)
 
 
-def _eigenvalues(fit: Fit) -> Floats:
+def _eigenvalues(fit: Fit, clocks: Clocks | None) -> Floats:
     """The λ for which the statistic is distributed as Σλz²/Σz², where the z are independent standard normals."""
-    least_squares = fit.least_squares
-    model_basis = np.vstack(fit.sample.over_rows(lambda rows: [least_squares.q_rows(rows)], add))
-    residual_basis = qr(model_basis)[0][:, fit.qr.rank :]
-    differences = np.diff(residual_basis, axis=0)
+    run = all_in_one_run(fit.sample, clocks, 1)
+    residual_basis = qr(fit.least_squares.q_rows(run.rows))[0][:, fit.qr.rank :]
+    differences = _Differences.of(run, residual_basis).values
     return eigvalsh(differences.T @ differences)
 
 
@@ -114,29 +156,35 @@ class _DifferenceProducts(NamedTuple):
     gram: Floats
     """DᵀD."""
     adjacent: float
-    """The sum of each row's inner product with the row before it."""
+    """The sum of each row's inner product with the row a period before it."""
+    pairs: float
+    """The number of rows of D."""
+    triples: float
+    """The number of those that have one a period before."""
+
+    @classmethod
+    def of(cls, least_squares: LeastSquares, run: Run) -> "_DifferenceProducts":
+        basis = least_squares.q_rows(run.rows)
+        now, before = _Differences.of(run, basis), _Differences.of(run, basis, 1)
+        adjacent = np.einsum("ij,ij", now.values, before.values)
+        triples = (now.has_previous * before.has_previous).sum()
+        return cls(multiply(now.values.T, now.values), adjacent, now.has_previous.sum(), triples)
 
     def merge(self, other: "_DifferenceProducts") -> "_DifferenceProducts":
-        return _DifferenceProducts(self.gram + other.gram, self.adjacent + other.adjacent)
+        return _DifferenceProducts(*map(add, self, other))
 
 
-def _mean_and_sd(fit: Fit) -> tuple[float, float]:
+def _mean_and_sd(fit: Fit, clocks: Clocks | None) -> tuple[float, float]:
     """The statistic's exact mean and standard deviation under the null (Durbin and Watson, 1950).
 
     With eᵀAe the sum of squared differences and M = I − QQᵀ, they follow from the traces of MA and (MA)².
     """
-    least_squares = fit.least_squares
-
-    def products(rows: Rows, earlier: int) -> _DifferenceProducts:
-        differences = np.diff(least_squares.q_rows(rows), axis=0)
-        # A difference between two earlier rows is needed as a neighbour, but its square has been counted already.
-        new = differences[max(0, earlier - 1) :]
-        return _DifferenceProducts(multiply(new.T, new), np.einsum("ij,ij", differences[1:], differences[:-1]))
-
+    products = partial(_DifferenceProducts.of, fit.least_squares)
     height = block_height(fit.sample.layout.width)
-    gram, adjacent = fit.sample.reduce_in_order(products, _DifferenceProducts.merge, depth=2, height=height)
-    trace = 2 * (fit.nobs - 1) - gram.trace()
-    trace_of_square = 2 * (3 * fit.nobs - 4) - 4 * (gram.trace() - adjacent) + np.square(gram).sum()
+    order = serial_order(fit.sample, clocks, 2)
+    gram, adjacent, pairs, triples = order.reduce(products, _DifferenceProducts.merge, height)
+    trace = 2 * pairs - gram.trace()
+    trace_of_square = 4 * pairs + 2 * triples - 4 * (gram.trace() - adjacent) + np.square(gram).sum()
     mean = trace / fit.df_resid
     variance = 2 * (trace_of_square - trace * mean) / (fit.df_resid * (fit.df_resid + 2))
     return mean, math.sqrt(variance)
@@ -145,7 +193,8 @@ def _mean_and_sd(fit: Fit) -> tuple[float, float]:
 def breusch_godfrey(model: FittedModel, lags: int = 1) -> TestResult:
     """The Breusch-Godfrey test of serial correlation up to the order `lags`. It allows for a lagged response.
 
-    The statistic is n·R² from regressing the residuals on the model's columns and their own lags, which start at zero.
+    The statistic is n·R² from regressing the residuals on the model's columns and their own lags. A lag is zero
+    where the unit has no row, as at its start and after a gap.
     """
     fit = testable(model).fit
     if not isinstance(lags, int | np.integer) or not 0 < lags < fit.df_resid:
@@ -153,18 +202,23 @@ def breusch_godfrey(model: FittedModel, lags: int = 1) -> TestResult:
     least_squares = fit.least_squares
 
     def make_rows(batch: Batch) -> Rows:
-        rows = batch.rows
-        history = batch.earlier_rows
-        values = least_squares.scaled_residuals(rows if history is None else join_rows([history, rows]))
+        rows, run = batch.rows, run_of(batch, lags)
+        residuals = run.series(least_squares.scaled_residuals(run.rows))
         # The residuals already carry √w, and the regression will apply it again, so it is divided out here.
         roots = 1.0 if rows.weights is None else np.sqrt(rows.weights)
-        lagged = [shifted(values, lag, 0.0)[-len(rows) :] / roots for lag in range(lags + 1)]
+        lagged = [run.earlier(residuals, lag) / roots for lag in range(lags + 1)]
         return rows.with_response(lagged[0]).with_inputs(lagged[1:])
 
     sample = augmented(fit, lags, make_rows)
     # The earlier rows are the model's own, so they are collected without the added columns, from the same blocks.
-    plan = replace(sample, auxiliary=None).looking_back(lags).plan
+    clocks = sample_clocks(fit.sample)
+    plan = serial_order(replace(sample, auxiliary=None), clocks, lags).sample.plan
     auxiliary = solve_augmented(fit.qr, replace(sample, plan=plan).triangle())
+    # A lag that no row has, as when it is longer than any unit, is a column of zeros and tests nothing.
+    df = auxiliary.qr.rank - fit.qr.rank
+    if not df:
+        raise TimeError(no_neighbours(lags, order_description(clocks)))
     statistic = fit.nobs * np.square(auxiliary.effects).sum() / fit.df_resid
     null = f"the errors have no serial correlation up to lag {lags}"
-    return chi_squared_test("Breusch-Godfrey test", null, statistic, int(lags))
+    method = f"Residuals are taken {order_description(clocks)}."
+    return chi_squared_test("Breusch-Godfrey test", null, statistic, df, method)

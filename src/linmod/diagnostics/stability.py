@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from linmod.arguments import Data, Env
+from linmod.arguments import Data
 from linmod.arrays import Bools
 from linmod.data.opening import open_source
 from linmod.diagnostics.auxiliary import NotApplicableError, augmented, solve_augmented, testable
@@ -29,6 +29,7 @@ from linmod.sample.binding import RowOptions, bind_recipe, is_array_option
 from linmod.sample.learning import learn
 from linmod.sample.row_filter import RowFilter
 from linmod.sample.sample import Sample
+from linmod.sample.time.matching import match_rows
 
 _MAX_DEGREE = 10
 """Higher powers of the fitted values are so nearly collinear that they add little but rounding error."""
@@ -76,7 +77,7 @@ def chow(model: FittedModel, split: str | int) -> TestResult:
     inference = testable(model)
     fit = inference.fit
     if isinstance(split, str):
-        sample, is_second = _split_by_condition(fit, split, model._options.env)
+        sample, is_second = _split_by_condition(fit, split, model._options.for_rows())
     else:
         sample, is_second = _split_by_position(fit, split)
 
@@ -109,13 +110,15 @@ def _split_by_position(fit: Fit, position: int) -> _Regimes:
     return _Regimes(fit.sample, is_second)
 
 
-def _split_by_condition(fit: Fit, text: str, env: Env) -> _Regimes:
+def _split_by_condition(fit: Fit, text: str, fitted: RowOptions) -> _Regimes:
     # The condition is bound as the subset of a model with no terms, so that it may use all that a subset can.
     response_only = parse_formula(f"{fit.design.formula.response.text} ~ 1")
-    recipe, source = bind_recipe(response_only, fit.sample.source, RowOptions(subset=text, env=env))
-    row_filter = learn(recipe, source).row_filter
-    sample = replace(fit.sample, source=source).reading(recipe.plan.columns, recipe.plan.lookback)
-    return _Regimes(sample, partial(_meets_condition, row_filter.subset_expression))
+    options = RowOptions(subset=text, env=fitted.env, panel=fitted.panel, time=fitted.time)
+    recipe, source = bind_recipe(response_only, fit.sample.source.unmatched, options)
+    sample = replace(fit.sample, source=fit.sample.source.matched_like(source)).reading(recipe.plan.columns)
+    condition = recipe.row_filter.subset_expression
+    sample = sample.reaching(condition.reach(*condition.roots), recipe.timing)
+    return _Regimes(sample, partial(_meets_condition, learn(recipe, sample.source).row_filter.subset_expression))
 
 
 def _meets_condition(expression: Expressions, batch: Batch) -> Bools:
@@ -149,6 +152,10 @@ def forecast_test(model: FittedModel, newdata: Data) -> TestResult:
         raise LinmodError("The new rows need weights, and the fit's were an array. Fit with weights= naming a column.")
     sample = _without_subset(fit)
     source = open_source(newdata, lambda: sample.plan.columns, fit.design.env.column_types)
+    timing, reach = fit.sample.timing, sample.recipe.reach
+    if timing is not None and reach.periods:
+        sample.plan.check_columns(source)
+        source = match_rows(source, timing.for_new(source), reach, sample.plan).source
     joined = extend_fit(replace(fit, sample=sample), source, "drop")
     df = joined.df_resid - fit.df_resid
     if df < 1:
@@ -166,4 +173,4 @@ def _without_subset(fit: Fit) -> Sample:
     nothing = Expressions((), env)
     columns = tuple(env.columns_in(*fit.design.right_side, fit.design.formula.response, *weights.roots))
     plan = fit.sample.plan._replace(columns=columns)
-    return replace(fit.sample, row_filter=RowFilter(nothing, weights, nothing), plan=plan)
+    return replace(fit.sample, row_filter=RowFilter(nothing, weights, nothing), plan=plan, timing=None)

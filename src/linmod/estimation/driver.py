@@ -20,6 +20,7 @@ from linmod.sample.findings import informed_recipe
 from linmod.sample.learning import learn
 from linmod.sample.sample import Sample
 from linmod.sample.survey import check_rows, design_from, survey_source
+from linmod.sample.time.matching import match_rows
 
 
 def estimate(
@@ -42,7 +43,11 @@ def estimate(
     choice = options.choice(len(clusters))
     recipe, source = bind_recipe(formula, source, options.for_rows()._replace(cluster=clusters))
 
-    # 4. Let functions such as poly() and scale() learn from the data.
+    # 4. Match the rows by time if there are lags, and let functions such as poly() and scale() learn from the data.
+    advice = ""
+    if recipe.timing is not None and recipe.timing.has_lags:
+        source, timing = match_rows(source, recipe.timing, recipe.reach, recipe.plan)
+        recipe, advice = recipe._replace(timing=timing), timing.gap_advice
     recipe = learn(recipe, source)
 
     # Values that overflow are refused when the triangle is solved, so NumPy need not warn of them on the way.
@@ -50,7 +55,7 @@ def estimate(
         # 5. Survey the rows in one pass: drop the incomplete ones, tally the levels, and keep or condense the rest.
         survey = survey_source(recipe, source)
         recipe = informed_recipe(recipe, source, survey.findings)
-        check_rows(survey.nobs, survey.dropped, options.missing)
+        check_rows(survey.nobs, survey.dropped, options.missing, advice)
 
         # 6. Code the terms as columns, now that the levels are known.
         design = design_from(recipe, survey)

@@ -10,6 +10,7 @@ from linmod.inference.covariances.choice import choose_covariance
 from linmod.inference.covariances.covariance import Choice
 from linmod.inference.inference import Inference
 from linmod.sample.binding import RowOptions
+from linmod.sample.time.timing import NO_TIME_TERMS
 
 
 class Options(NamedTuple):
@@ -22,11 +23,13 @@ class Options(NamedTuple):
     cluster: Any
     lags: int | None
     env: Mapping[str, Any]
+    panel: Any = None
+    time: Any = None
     required: tuple[Node, ...] = ()
     """See `RowFilter.required`. Only stepwise selection sets it."""
 
     def for_rows(self) -> RowOptions:
-        return RowOptions(self.weights, self.subset, self.cluster, self.env, self.required)
+        return RowOptions(self.weights, self.subset, self.cluster, self.env, self.required, self.panel, self.time)
 
     def choice(self, cluster_count: int) -> Choice:
         check_choice("missing", self.missing, ("drop", "raise"))
@@ -45,15 +48,19 @@ class Estimate(NamedTuple):
         row_filter, clusters = inference.fit.sample.row_filter, inference.fit.sample.side_columns.clusters
         kind, lags = inference.covariance.choice
         own_env = {name: copy.copy(value) if hasattr(value, "__len__") else value for name, value in env.items()}
-        required = row_filter.required.roots
+        timing = inference.fit.sample.timing
+        stated = NO_TIME_TERMS if timing is None else timing.terms.stated
+        weights, subset, required = row_filter.weights, row_filter.subset, row_filter.required.roots
         return cls(
-            inference, Options(row_filter.weights, row_filter.subset, missing, kind, clusters, lags, own_env, required)
+            inference,
+            Options(weights, subset, missing, kind, clusters, lags, own_env, stated.panel, stated.time, required),
         )
 
     def with_used_columns(self) -> "Estimate":
         """The same model, holding only those of the data's columns that the fit read."""
         sample = self.inference.fit.sample
-        fit = self.inference.fit.with_source(sample.source.only(sample.plan.columns))
+        plan = sample.plan if sample.timing is None else sample.timing.added_to(sample.plan)
+        fit = self.inference.fit.with_source(sample.source.only(plan.columns))
         options = self.options._replace(env=fit.design.env.as_given())
         return Estimate(Inference(fit, self.inference.covariance), options)
 

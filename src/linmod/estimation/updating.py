@@ -10,9 +10,10 @@ from linmod.estimation.driver import estimate
 from linmod.estimation.options import Estimate, Options
 from linmod.fit.extending import extend_fit
 from linmod.fit.result import Fit
+from linmod.formula.groups import GroupTerm
 from linmod.formula.syntax import Node
 from linmod.formula.terms import update_formula
-from linmod.inference.covariances.choice import CLUSTERED, estimate_covariance
+from linmod.inference.covariances.choice import CLUSTERED, WITH_LAGS, estimate_covariance
 from linmod.inference.inference import Inference
 from linmod.sample.batch import Batch
 from linmod.sample.binding import bind_recipe, is_array_option
@@ -38,14 +39,16 @@ def update(old: Estimate, formula_change: str | None, changes: dict[str, Any]) -
             inference = Inference(same_rows, estimate_covariance(same_rows, choice))
             return Estimate.of(inference, options.missing, options.env)
 
-    formula, source = fit.design.formula, fit.sample.source
+    formula, source = fit.design.formula, fit.sample.source.unmatched
     text = formula.text if formula_change is None else update_formula(formula, formula_change)
     if data is not None:
         clusters = () if "cluster" in changes else fit.sample.side_columns.clusters
-        inherited = [options.weights, options.subset, *(term.variables[0] for term in clusters)]
+        terms = [*clusters, options.panel] if isinstance(options.panel, GroupTerm) else clusters
+        inherited = [options.weights, options.subset, options.time, *(term.variables[0] for term in terms)]
         if any(isinstance(node, Node) and is_array_option(node) for node in inherited):
             raise LinmodError(
-                "This fit's weights, subset or clusters were arrays for the old rows. Pass them for the new."
+                "This fit's weights, subset, clusters, panel or time were arrays for the old rows. "
+                "Pass them for the new."
             )
         return estimate(text, data, options._replace(required=()))
     if "env" in changes and isinstance(source, MemorySource):
@@ -60,7 +63,7 @@ def _completed(changes: dict[str, Any], old: Options) -> dict[str, Any]:
         kind = str(changes["vcov"]).upper()
         if kind not in CLUSTERED:
             changes.setdefault("cluster", None)
-        if kind != "HAC":
+        if kind not in WITH_LAGS or kind != old.vcov:
             changes.setdefault("lags", None)
     elif "cluster" in changes and (old.cluster if changes["cluster"] is None else old.vcov != "CR2"):
         changes.update({"vcov": "classical", "lags": None} | changes)
@@ -76,18 +79,18 @@ def _recluster(fit: Fit, options: Options) -> Fit | None:
         return fit
     if any(cluster_title(term) in fit.dropped.by_variable for term in sample.side_columns.clusters):
         return None
-    recipe, source = bind_recipe(fit.design.formula, sample.source, options.for_rows())
+    recipe, source = bind_recipe(fit.design.formula, sample.source.unmatched, options.for_rows())
     env = replace(recipe.env, column_types=fit.design.env.column_types, is_untyped=fit.design.env.is_untyped)
     learned = {**fit.design.expressions.learned, **sample.side_columns.expressions.learned}
     expressions = recipe.side_columns.expressions._replace(env=env, learned=learned)
-    if not expressions.has_learned_all or env.user_calls(*expressions.roots):
+    if not expressions.has_learned_all or env.user_calls(*expressions.roots) or env.lag_calls(*expressions.roots):
         return None
 
     def lacks_cluster(batch: Batch) -> bool:
         evaluator = expressions.evaluator(batch.observed.block)
         return any(batch.observed.used(evaluator.labels(node).codes).min() < 0 for node in expressions.roots)
 
-    rebound = replace(sample, source=source, plan=recipe.plan)
+    rebound = replace(sample, source=sample.source.matched_like(source), plan=recipe.plan)
     if expressions.roots:
         is_lacking: bool = rebound.reading(sample.plan.columns).reduce(lacks_cluster, max)
         if is_lacking:
@@ -97,7 +100,10 @@ def _recluster(fit: Fit, options: Options) -> Fit | None:
     design = replace(fit.design, expressions=renamed.variables)
     side_columns = recipe.side_columns._replace(expressions=expressions)
     return replace(
-        fit, sample=replace(rebound, design=design, row_filter=renamed.row_filter, side_columns=side_columns)
+        fit,
+        sample=replace(
+            rebound, design=design, row_filter=renamed.row_filter, side_columns=side_columns, timing=renamed.timing
+        ),
     )
 
 
@@ -110,10 +116,9 @@ def extend(old: Estimate, data: object, weights: object, subset: object) -> Esti
             "A robust covariance needs the old rows' new residuals, and extend does not read those rows. "
             f"Write model.update(vcov='classical').extend(rows), then update that to vcov={options.vcov!r}."
         )
-    if plan.lookback:
-        raise LinmodError(
-            "lag() and diff() need the old rows, which extend does not read. Fit the joined data instead."
-        )
+    timing = fit.sample.timing
+    if timing is not None and timing.has_lags:
+        raise LinmodError("Lags need the old rows, which extend does not read. Fit the joined data instead.")
     for part in fit.sample.recipe.parts.values():
         part.check_applies_to_other_values(*part.roots)
     source = open_source(data, lambda: plan.columns, fit.design.env.column_types)

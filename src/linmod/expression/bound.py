@@ -11,6 +11,17 @@ from linmod.expression.functions.record import Learner, State
 from linmod.formula.syntax import Call, Node
 
 
+class Reach(NamedTuple):
+    """What some expressions read of a unit's rows at other times."""
+
+    periods: frozenset[int] = frozenset()
+    """How many periods back those rows are, apart from 0. Leads are negative."""
+    columns: frozenset[str] = frozenset()
+
+    def merge(self, other: "Reach") -> "Reach":
+        return Reach(self.periods | other.periods, self.columns | other.columns)
+
+
 class Expressions(NamedTuple):
     """Some expressions that can be evaluated on any block: a formula's variables, say, or the option `subset`."""
 
@@ -27,6 +38,18 @@ class Expressions(NamedTuple):
 
     def learners(self) -> dict[Call, Learner]:
         return learning_calls(self.env, *self.roots)
+
+    def reach(self, *roots: Node) -> Reach:
+        fixed = self.evaluator(None)
+
+        def periods_read(node: Node) -> set[int]:
+            inner = {0}.union(*map(periods_read, self.env.operands(node)))
+            lags = fixed.lags(node)
+            return inner if lags is None else {back + further for back in lags.periods for further in inner}
+
+        calls = self.env.lag_calls(*roots)
+        periods = frozenset().union(*map(periods_read, calls)) - {0}
+        return Reach(periods, frozenset(self.env.columns_in(*calls)))
 
     @property
     def has_learned_all(self) -> bool:

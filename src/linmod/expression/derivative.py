@@ -1,6 +1,6 @@
 """Exact derivatives of expressions, by carrying a rate of change up the syntax tree beside each value."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -8,13 +8,17 @@ import numpy as np
 
 from linmod.arrays import Floats
 from linmod.expression.evaluate import Evaluator
-from linmod.expression.functions import FUNCTIONS
+from linmod.expression.functions import FUNCTIONS, named_arguments
 from linmod.expression.functions.elementary import times
+from linmod.expression.functions.lags import combined_rates
 from linmod.expression.functions.record import Arguments, Learner, Rate, Rates
 from linmod.expression.numerical_slope import user_slope
 from linmod.expression.operators import ARITHMETIC
 from linmod.expression.values import Value, decimals, floats
 from linmod.formula.syntax import Call, Chain, Group, Name, Node, Prefix
+
+ColumnRates = Mapping[str, float | Callable[[Floats], Floats]]
+"""How fast some columns change: at one rate in every row and period, or at a rate that depends on the value."""
 
 
 class _Dual(NamedTuple):
@@ -30,7 +34,7 @@ class Differentiator:
     """How fast each expression changes when some columns change at given rates."""
 
     evaluator: Evaluator
-    column_rates: Mapping[str, Rate]
+    column_rates: ColumnRates
 
     def rate(self, node: Node) -> Rate | None:
         if self.column_rates.keys().isdisjoint(self.evaluator.env.columns_in(node)):
@@ -40,7 +44,8 @@ class Differentiator:
     def _dual(self, node: Node) -> _Dual:
         match node:
             case Name() if self.evaluator.env.is_column(node):
-                return _Dual(self.evaluator.value(node), self.column_rates.get(node.name))
+                column, given = self.evaluator.value(node), self.column_rates.get(node.name)
+                return _Dual(column, given(floats(column)) if callable(given) else given)
             case Group():
                 return self._dual(node.children[0])
             case Prefix(operator="+" | "-"):
@@ -53,6 +58,11 @@ class Differentiator:
                     value = self.evaluator.combine(node, operator, left.value, right.value)
                     left = _Dual(value, _arithmetic_rate(operator, left, right))
                 return left
+            case Call() if (lags := self.evaluator.lags(node)) is not None:
+                x = named_arguments(node)["x"]
+                earlier = (Differentiator(self.evaluator.earlier(back), self.column_rates) for back in lags.periods)
+                found = [rate for own in earlier if (rate := own.rate(x)) is not None]
+                return _Dual(self.evaluator.value(node), combined_rates(lags, found) if found else None)
             case Call() if self._has_slope(node):
                 arguments, rates = {}, {}
                 for name, child in self.evaluator.argument_nodes(node).items():

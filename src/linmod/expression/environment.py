@@ -6,7 +6,7 @@ from typing import Any
 
 from linmod.data.columns.column_types import ColumnType
 from linmod.expression.functions import FUNCTIONS, named_arguments
-from linmod.expression.functions.record import Function, Learner
+from linmod.expression.functions.record import Function, Learner, Shifter
 from linmod.expression.values import Constant
 from linmod.formula.syntax import Call, Group, Name, Node
 
@@ -41,6 +41,14 @@ class Environment:
     def learner(self, node: Node) -> Learner | None:
         function = self.builtin(node)
         return function.compute if function and isinstance(function.compute, Learner) else None
+
+    def shifter(self, node: Node) -> Shifter | None:
+        function = self.builtin(node)
+        return function.compute if function and isinstance(function.compute, Shifter) else None
+
+    def lag_calls(self, *roots: Node) -> list[Call]:
+        """The calls of `lag`, `lead` and `diff` in these expressions."""
+        return [node for root in roots for node in self.walk(root) if isinstance(node, Call) and self.shifter(node)]
 
     def operands(self, node: Node) -> list[Node]:
         """The children that stand for values: all but words, such as the name of a contrast."""

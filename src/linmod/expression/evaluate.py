@@ -15,10 +15,11 @@ from linmod.errors import FormulaError, LinmodError
 from linmod.expression import untyped
 from linmod.expression.environment import Environment
 from linmod.expression.functions import FUNCTIONS, named_arguments
-from linmod.expression.functions.record import Arguments, Learner, State, Word
+from linmod.expression.functions.lags import combined, with_gaps
+from linmod.expression.functions.record import Arguments, Lags, Learner, Shifter, State, Word
 from linmod.expression.operators import binary, unary
 from linmod.expression.user_functions import call_user
-from linmod.expression.values import Value, floats, is_missing
+from linmod.expression.values import Value, floats, is_missing, needs_rows
 from linmod.formula.syntax import Call, Chain, Group, Literal, Name, Node, Prefix
 
 Variable = Floats | Labels
@@ -66,6 +67,9 @@ class Evaluator:
                 for operator, operand in zip(node.operators, node.children[1:]):
                     result = self.combine(node, operator, result, self.value(operand))
                 return result
+            case Call() if (lags := self.lags(node)) is not None:
+                x = named_arguments(node)["x"]
+                return blame(node, combined, lags, [self.lagged(x, periods, node) for periods in lags.periods])
             case Call():
                 return self.call(node, self.arguments(node))
         raise FormulaError(node.span.annotate("This cannot be computed. Use columns, numbers and function calls."))
@@ -160,20 +164,38 @@ class Evaluator:
         compute = function.compute
         if isinstance(compute, Learner):
             return blame(call, self.state(call).apply, *arguments.values())
+        assert not isinstance(compute, Shifter)
         if function.is_variadic:
             return blame(call, compute, *arguments.values())
         return blame(call, compute, **arguments)
 
-    def lookback(self, node: Node) -> int:
-        """How many earlier rows the value of a row depends on."""
-        own = 0
-        function = self.env.builtin(node)
-        if function and function.lookback and isinstance(node, Call):
-            fixed = Evaluator(None, self.env, {})
-            with np.errstate(all="ignore"):
-                options = {name: fixed.value(child) for name, child in named_arguments(node).items() if name != "x"}
-            own = blame(node, function.lookback, options)
-        return own + max(map(self.lookback, node.children), default=0)
+    def lags(self, node: Node) -> Lags | None:
+        """The times at which the node reads its argument, if it is a call of `lag`, `lead` or `diff`."""
+        shifter = self.env.shifter(node)
+        if shifter is None or not isinstance(node, Call):
+            return None
+        fixed = Evaluator(None, self.env, {})
+        with np.errstate(all="ignore"):
+            options = {name: fixed.value(child) for name, child in named_arguments(node).items() if name != "x"}
+        return blame(node, shifter.lags, **options)
+
+    def earlier(self, periods: int) -> "Evaluator":
+        """The evaluator of the same units so many periods before."""
+        return Evaluator(None if self.block is None else self.block.earlier(periods), self.env, self.learned)
+
+    def lagged(self, x: Node, periods: int, call: Node) -> Column:
+        """The value of `x` so many periods before, and missing where the unit has no row then."""
+        earlier = self.earlier(periods)
+        block = earlier.block
+        positions = None if block is None else block.lagged_positions()
+        if block is None or positions is None:
+            return blame(call, needs_rows, earlier.value(x))
+        if block.is_whole and self.env.user_calls(x):
+            # A user's function may look at its whole column, so it must see the rows as they are in the data.
+            column = blame(call, needs_rows, earlier.earlier(-block.lag).value(x))[positions]
+        else:
+            column = blame(call, needs_rows, earlier.value(x))
+        return with_gaps(column, positions < 0)
 
     def missing_input(self, node: Node) -> Bools:
         """The rows where a NaN in the node's value comes from a missing value, and not from `log(-1)` or the like."""
@@ -182,6 +204,13 @@ class Evaluator:
         missing = np.zeros(1, bool)
         learner = self.env.learner(node)
         if learner and learner.is_statistic:
+            return missing
+        if isinstance(node, Call) and (lags := self.lags(node)) is not None:
+            for earlier in map(self.earlier, lags.periods):
+                positions = earlier.rows(node).lagged_positions()
+                missing = missing | earlier.missing_input(named_arguments(node)["x"])
+                if positions is not None:
+                    missing = missing | (positions < 0)
             return missing
         function = self.env.builtin(node)
         for child in self.env.operands(node):

@@ -20,7 +20,9 @@ from linmod.expression.values import Constant
 from linmod.formula.syntax import Call, Chain, Dot, Name, Node, Subscript, quote_name
 
 _CONSTANTS = {"pi": math.pi, "Inf": math.inf, "NA": math.nan, "T": True, "F": False}
-_STATA_PREFIXES = {"i": "C({})", "c": "{}", "l": "lag({})", "l2": "lag({}, 2)", "d": "diff({})"}
+_STATA_PREFIXES = {"i": "C({})", "c": "{}"}
+_STATA_LAG = re.compile(r"([lfds])(\d{0,3})", re.IGNORECASE)
+_STATA_LAG_FUNCTIONS = {"l": "lag", "f": "lead", "s": "diff"}
 _KNOWN_ELSEWHERE = {"ln": "log", "minimum": "pmin", "maximum": "pmax", "where": "ifelse", "L": "lag", "shift": "lag",
                     "relevel": "C", "standardize": "scale", "cr": "ns", "arcsinh": "asinh", "wday": "weekday",
                     "dayofweek": "weekday", "float": "as.numeric"}  # fmt: skip
@@ -145,9 +147,20 @@ def _column_hint(name: str, columns: list[str], given: Iterable[str]) -> str:
     prefix, _, rest = name.partition(".")
     if rest in columns and prefix.lower() in _STATA_PREFIXES:
         return f"Write {_STATA_PREFIXES[prefix.lower()].format(rest)}."
+    if rest in columns and (operator := _STATA_LAG.fullmatch(prefix)):
+        call = _stata_lag(operator[1].lower(), int(operator[2] or 1), rest)
+        return f"Write {call}, and name the time with time= and any units with panel=."
     if longer := [column for column in columns if column != name and name in column.replace("-", " ").split()]:
         return f"Did you mean {quote_name(longer[0])}?"
     return suggestion(name, [*columns, *given])
+
+
+def _stata_lag(letter: str, number: int, column: str) -> str:
+    """Stata's D2.x is the difference of a difference, where L2.x, F2.x and S2.x reach over two periods."""
+    if letter == "d":
+        return "diff(" * number + column + ")" * number
+    function = _STATA_LAG_FUNCTIONS[letter]
+    return f"{function}({column})" if number == 1 else f"{function}({column}, {number})"
 
 
 def _given_constant(node: Name, value: Any) -> Constant | tuple[Constant, ...]:

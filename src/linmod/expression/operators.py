@@ -26,6 +26,8 @@ ARITHMETIC = {"+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide, "
 _KEEP_WHOLE_NUMBERS = ("+", "-", "*", "%%")
 _INT64_LIMIT = 2**63
 """int64 holds every whole number that is smaller in size than this."""
+_LONGEST_SEQUENCE = 10_000
+"""No design has more columns than this."""
 _MAX_DAYS = 1e7
 """A larger number beside a date stays a plain number, since a duration in microseconds overflows at about 1e8 days."""
 
@@ -50,13 +52,25 @@ def binary(operator: str, left: Value, right: Value) -> Value:
     if operator == "%in%":
         return membership(left, right)
     if operator == ":":
-        raise FormulaError("':' joins terms and has no meaning inside a call. To multiply, write '*'.")
+        return _sequence(left, right)
     # One true operand decides an "or", and one false operand an "and", even if the other is missing.
     first, second = truth(left), truth(right)
     deciding = 1 if operator == "|" else 0
     is_decided = (first == deciding) | (second == deciding)
     missing = ~is_decided & ((first < 0) | (second < 0))
     return like_operands(truth_values(is_decided == deciding, missing), left, right)
+
+
+def _sequence(first: Value, last: Value) -> Value:
+    """R's 0:2, which is c(0, 1, 2)."""
+    if not (isinstance(first, float) and isinstance(last, float) and first.is_integer() and last.is_integer()):
+        raise FormulaError(
+            "':' joins terms, and inside a call only makes a list of whole numbers, as in 0:2. To multiply, write '*'."
+        )
+    if abs(last - first) >= _LONGEST_SEQUENCE:
+        raise FormulaError(f"This list has over {_LONGEST_SEQUENCE:,} numbers. Choose a shorter one.")
+    step = 1 if last >= first else -1
+    return tuple(map(float, range(int(first), int(last) + step, step)))
 
 
 def _arithmetic(operator: str, left: Value, right: Value) -> Value:

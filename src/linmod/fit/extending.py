@@ -17,6 +17,7 @@ from linmod.linalg.rows import CondensedRows
 from linmod.linalg.solution import solve
 from linmod.linalg.triangle import householder
 from linmod.sample.survey import check_rows
+from linmod.sample.time.timing import Timing
 
 
 class _NewRows(NamedTuple):
@@ -74,6 +75,10 @@ def extend_fit(fit: Fit, source: Source, missing: str) -> Fit:
         triangle = fit.qr.triangle.merge(reduction.finish(new.condensed))
         solution = solve(factorise_design(design, triangle, rounding))
     joined = JoinedSource(fit.sample.source, source)
-    sample = replace(fit.sample, source=joined, nobs=fit.nobs + new.nobs, function_totals=None)
+    timing = fit.sample.timing
+    if timing is not None and timing.terms.time_is_index and joined.dated_index is None:
+        # The new rows have no such index, so the joined rows have only their order.
+        timing = Timing.of(timing.terms.stated, design.env, has_lags=False)
+    sample = replace(fit.sample, source=joined, nobs=fit.nobs + new.nobs, function_totals=None, timing=timing)
     occupied = merge_occupied(fit.occupied, new.occupied)
     return Fit(sample, solution, fit.dropped.merge(new.dropped).anonymous(), fit.log_weight + new.log_weight, occupied)

@@ -11,7 +11,6 @@ import numpy as np
 
 from linmod.arrays import Floats
 from linmod.design.design import Design
-from linmod.formula.syntax import name_node
 from linmod.linalg.factorisation import Factorisation
 from linmod.linalg.rank import uncentred_norms
 from linmod.linalg.reduction import Reduction, plan_reduction
@@ -55,9 +54,7 @@ def rounding_triangle(sample: Sample) -> Floats:
 def _condense_errors(design: Design, reduction: Reduction, batch: Batch) -> CondensedRows:
     """How far each input column moves when the float32 variables move by their errors, as condensed rows."""
     rows = batch.rows
-    evaluator = design.expressions.evaluator(batch.observed.block)
-    errors = {name: _errors(evaluator.numbers(name_node(name))) for name in float32_columns(design)}
-    rates = design.rates(batch.observed, errors)
+    rates = design.rates(batch.observed, dict.fromkeys(float32_columns(design), _errors))
     moved = [np.zeros(len(rows))] * len(rows.columns) if rates is None else rates.rows.columns
     columns = [np.nan_to_num(column, nan=0.0, posinf=0.0, neginf=0.0) for column in moved]
     # The constant has no error, so its column here is zero and could not take up a shift.

@@ -39,12 +39,6 @@ class Batch:
         """The part of each row's leverage that is due to effects which were projected out, if any were."""
         return self.reader.projection.leverage(self.observed)
 
-    @property
-    def earlier_rows(self) -> Rows | None:
-        """The used rows just before this block's, in a pass over `Sample.looking_back`; None for the first block."""
-        parcel = self.observed.block.parcel
-        return parcel if isinstance(parcel, Rows) else None
-
 
 class Auxiliary(NamedTuple):
     """An auxiliary regression, as the diagnostics run: how its rows are made from the model's, and their layout."""

@@ -8,9 +8,8 @@ import pandas as pd
 
 from linmod.data.source import ReadPlan, Source
 from linmod.design.design import block_height_for
-from linmod.errors import LinmodError
+from linmod.errors import FormulaError, LinmodError
 from linmod.expression.bound import Expressions
-from linmod.expression.evaluate import Evaluator
 from linmod.expression.names import bind
 from linmod.formula.groups import GroupTerm, parse_groups
 from linmod.formula.parser import parse_expression
@@ -19,6 +18,9 @@ from linmod.formula.terms import Formula
 from linmod.sample.recipe import Recipe
 from linmod.sample.row_filter import RowFilter
 from linmod.sample.side_columns import SideColumns
+from linmod.sample.time.timing import NO_TIME_TERMS, TimeTerms, Timing, needs_time
+
+_ARRAY_OPTIONS = ("(weights)", "(subset)", "(cluster)", "(second cluster)", "(panel)", "(time)")
 
 
 class RowOptions(NamedTuple):
@@ -29,6 +31,8 @@ class RowOptions(NamedTuple):
     cluster: Any = None
     env: Mapping[str, Any] = {}
     required: tuple[Node, ...] = ()
+    panel: Any = None
+    time: Any = None
 
 
 def cluster_terms(cluster: Any, source: Source) -> tuple[tuple[GroupTerm, ...], Source]:
@@ -62,6 +66,30 @@ def _cluster_items(cluster: Any) -> Sequence[Any]:
     return (cluster,) if has_repeats else cluster
 
 
+def _time_terms(options: RowOptions, source: Source) -> tuple[TimeTerms, Source]:
+    if options.panel is None and options.time is None and source.dated_index is None:
+        return NO_TIME_TERMS, source
+    panel, source = _panel_term(options.panel, source)
+    time, source = option_node("time", options.time, source)
+    return TimeTerms.of(time, panel, source), source
+
+
+def _panel_term(panel: Any, source: Source) -> tuple[GroupTerm | None, Source]:
+    if panel is None or isinstance(panel, GroupTerm):
+        return panel, source
+    if not isinstance(panel, str) or panel in source.names:
+        node, source = option_node("panel", panel, source)
+        assert node is not None
+        return GroupTerm((node,)), source
+    terms = parse_groups(panel)
+    if len(terms) > 1:
+        raise LinmodError(
+            "panel takes one term, which names the units. Write 'a:b' for the cells of two columns, "
+            "and give the time as time=."
+        )
+    return terms[0], source
+
+
 def option_node(name: str, value: Any, source: Source) -> tuple[Node | None, Source]:
     """An option as an expression over the source, to which an array is attached as a hidden column."""
     if value is None or isinstance(value, Node):
@@ -74,7 +102,7 @@ def option_node(name: str, value: Any, source: Source) -> tuple[Node | None, Sou
 
 def is_array_option(node: Node | None) -> bool:
     """Whether the option was given as an array, which fits the rows of that data and no others."""
-    return isinstance(node, Name) and node.name in ("(weights)", "(subset)", "(cluster)", "(second cluster)")
+    return isinstance(node, Name) and node.name in _ARRAY_OPTIONS
 
 
 class BoundRecipe(NamedTuple):
@@ -90,6 +118,7 @@ def bind_recipe(formula: Formula, source: Source, options: RowOptions) -> BoundR
     weights_node, source = option_node("weights", options.weights, source)
     subset_node, source = option_node("subset", options.subset, source)
     clusters, source = cluster_terms(options.cluster, source)
+    time_terms, source = _time_terms(options, source)
     if not isinstance(options.env, Mapping):
         raise LinmodError("env must be a mapping of names to values, such as {'k': 3}.")
     variables = (formula.response, *formula.variables, *formula.offsets)
@@ -97,15 +126,20 @@ def bind_recipe(formula: Formula, source: Source, options: RowOptions) -> BoundR
     weights = () if weights_node is None else (weights_node,)
     subset = () if subset_node is None else (subset_node,)
     roots = [*variables, *options.required, *side_variables, *weights, *subset]
-    source, columns, env, has_calls = bind(roots, source, options.env)
+    time_roots = time_terms.stated_roots
+    source, columns, env, has_calls = bind([*roots, *time_roots], source, options.env)
 
-    lookback, labelled = 0, [node for node in side_variables if env.is_column(node)]
+    labelled = [node for node in (*side_variables, *time_terms.units) if env.is_column(node)]
+    lag_calls = []
     if has_calls:
-        lookback = max(map(Evaluator(None, env, {}).lookback, roots))
-        labelled += env.read_as_labels(*roots)
-    plan = ReadPlan(
-        columns, lookback, block_height_for(formula), bool(env.functions), frozenset(env.columns_in(*labelled))
-    )
+        lag_calls = env.lag_calls(*roots)
+        labelled += env.read_as_labels(*roots, *time_roots)
+    timing = Timing.of(time_terms, env, has_lags=bool(lag_calls))
+    if lag_calls:
+        if timing is None or timing.terms.time is None:
+            raise FormulaError(lag_calls[0].span.annotate(needs_time(f"{lag_calls[0].function}()")))
+        columns = tuple(dict.fromkeys([*columns, *timing.columns]))
+    plan = ReadPlan(columns, block_height_for(formula), bool(env.functions), frozenset(env.columns_in(*labelled)))
     row_filter = RowFilter(Expressions(subset, env), Expressions(weights, env), Expressions(options.required, env))
     side_columns = SideColumns(Expressions(side_variables, env), clusters)
-    return BoundRecipe(Recipe(formula, Expressions(variables, env), row_filter, side_columns, plan), source)
+    return BoundRecipe(Recipe(formula, Expressions(variables, env), row_filter, side_columns, plan, timing), source)

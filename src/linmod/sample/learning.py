@@ -31,9 +31,13 @@ def learn(recipe: Recipe, source: Source) -> Recipe:
     """
     if recipe.is_plain:
         return recipe
-    recipe = _learn_parts(recipe, source, ("subset",), Block.own_rows)
+    recipe = _learn_parts(recipe, source, ("subset",), _every_row)
     recipe = _learn_parts(recipe, source, ("weights",), recipe.row_filter.selected)
     return _learn_parts(recipe, source, ("model", "required", "side"), recipe.row_filter.candidates)
+
+
+def _every_row(block: Block) -> None:
+    return None
 
 
 def _learn_parts(recipe: Recipe, source: Source, names: tuple[str, ...], choose_rows: _RowChooser) -> Recipe:

@@ -8,12 +8,13 @@ import numpy as np
 from linmod.data.source import Block, ReadPlan
 from linmod.design.screening import Screen
 from linmod.design.variables import Observed, evaluate_response, evaluate_right_side
-from linmod.expression.bound import Expressions
+from linmod.expression.bound import Expressions, Reach
 from linmod.expression.environment import Environment
 from linmod.formula.syntax import Name
 from linmod.formula.terms import Formula
 from linmod.sample.row_filter import RowFilter
 from linmod.sample.side_columns import SideColumns
+from linmod.sample.time.timing import Timing
 
 
 class Recipe(NamedTuple):
@@ -25,6 +26,7 @@ class Recipe(NamedTuple):
     row_filter: RowFilter
     side_columns: SideColumns
     plan: ReadPlan
+    timing: Timing | None = None
 
     @property
     def env(self) -> Environment:
@@ -40,6 +42,8 @@ class Recipe(NamedTuple):
             "required": self.row_filter.required,
             "side": self.side_columns.expressions,
         }
+        if self.timing is not None and self.timing.is_read:
+            parts["time"] = self.timing.expressions
         return {name: part for name, part in parts.items() if part.roots}
 
     def with_parts(self, change: Callable[[str, Expressions], Expressions]) -> "Recipe":
@@ -50,7 +54,15 @@ class Recipe(NamedTuple):
             change("required", self.row_filter.required),
         )
         side_columns = SideColumns(change("side", self.side_columns.expressions), self.side_columns.clusters)
-        return Recipe(self.formula, change("model", self.variables), row_filter, side_columns, self.plan)
+        timing = self.timing
+        if timing is not None:
+            timing = timing._replace(expressions=change("time", timing.expressions))
+        return Recipe(self.formula, change("model", self.variables), row_filter, side_columns, self.plan, timing)
+
+    @property
+    def reach(self) -> Reach:
+        """What the recipe's lags read, wherever they are."""
+        return self.variables.reach(*(root for part in self.parts.values() for root in part.roots))
 
     @property
     def is_plain(self) -> bool:
@@ -72,6 +84,8 @@ class Recipe(NamedTuple):
             response = evaluate_response(self.formula, evaluator, screen)
             variables, offset = evaluate_right_side(self.formula, evaluator, screen, is_factor)
             side_labels = self.side_columns.screened_labels(block, screen)
+            if self.timing is not None:
+                self.timing.screen(block, screen)
             self.row_filter.screen_required(block, screen)
             every_row = Observed(block, None, len(block), variables, response, offset, weights, side_labels)
             return every_row.screened(screen)

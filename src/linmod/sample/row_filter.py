@@ -30,16 +30,15 @@ class RowFilter(NamedTuple):
         return next(iter(self.weights_expression.roots), None)
 
     def selected(self, block: Block) -> Bools | None:
-        """The block's own rows that `subset` keeps; None for all."""
-        own_rows, subset = block.own_rows(), self.subset
+        """The block's rows that `subset` keeps; None for all."""
+        subset = self.subset
         if subset is None:
-            return own_rows
+            return None
         chosen = self.subset_expression.evaluator(block).value(subset)
         if not is_logical(chosen):
             message = "subset must be true or false for each row, as 'age > 30' is. To pick by position, use data.iloc."
             raise DataError(subset.span.annotate(message))
-        is_chosen = truth(chosen) > 0
-        return is_chosen if own_rows is None else own_rows & is_chosen
+        return truth(chosen) > 0
 
     def candidates(self, block: Block) -> Bools:
         """The rows that `subset` keeps and that have weight, whether or not they turn out to be complete."""

@@ -1,10 +1,8 @@
 """The rows that a model is fitted to, and the ways of going over them again."""
 
-import functools
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import partial
-from operator import or_
 from typing import Any, Generic
 
 import numpy as np
@@ -14,9 +12,10 @@ from linmod.arrays import Floats
 from linmod.data.source import Block, Merge, ReadPlan, Source, T
 from linmod.design.design import Design
 from linmod.errors import DataError, listing
+from linmod.expression.bound import Reach
 from linmod.linalg.layout import Layout
 from linmod.linalg.reduction import plan_reduction
-from linmod.linalg.rows import Rows, join_rows
+from linmod.linalg.rows import Rows
 from linmod.linalg.triangle import Triangle
 from linmod.sample.batch import Auxiliary, Batch, BatchReader
 from linmod.sample.findings import function_totals
@@ -24,6 +23,8 @@ from linmod.sample.projection import NO_PROJECTION, Projection
 from linmod.sample.recipe import Recipe
 from linmod.sample.row_filter import RowFilter
 from linmod.sample.side_columns import SideColumns
+from linmod.sample.time.matching import match_rows
+from linmod.sample.time.timing import Timing
 
 _SAME_TOTALS = 1e-9
 """The order of summation, and the processor, may change a total by this much."""
@@ -56,13 +57,6 @@ def _on_rows(function: Callable[[Rows], T], batch: Batch) -> T:
     return function(batch.rows)
 
 
-def _reduce_runs(function: Callable[[Rows, int], T], merge: Merge[T], depth: int, height: int, batch: Batch) -> T:
-    rows = batch.rows if batch.earlier_rows is None else join_rows([batch.earlier_rows, batch.rows])
-    starts = range(len(rows) - len(batch.rows), len(rows), height)
-    runs = (function(rows[max(0, start - depth) : start + height], min(start, depth)) for start in starts)
-    return functools.reduce(merge, runs)
-
-
 @dataclass(frozen=True, eq=False)
 class Sample:
     """The rows that a model is fitted to, which can be gone over again.
@@ -81,16 +75,28 @@ class Sample:
     """What the user's functions gave in the fit, in sum. Every later pass must get the same from them."""
     projection: Projection = NO_PROJECTION
     auxiliary: Auxiliary | None = None
+    timing: Timing | None = None
 
     @classmethod
     def of(
         cls, source: Source, recipe: Recipe, design: Design, nobs: int, function_totals: Floats | None = None
     ) -> "Sample":
-        return cls(source, recipe.plan, recipe.row_filter, recipe.side_columns, design, nobs, function_totals)
+        return cls(
+            source,
+            recipe.plan,
+            recipe.row_filter,
+            recipe.side_columns,
+            design,
+            nobs,
+            function_totals,
+            timing=recipe.timing,
+        )
 
     @property
     def recipe(self) -> Recipe:
-        return Recipe(self.design.formula, self.design.expressions, self.row_filter, self.side_columns, self.plan)
+        return Recipe(
+            self.design.formula, self.design.expressions, self.row_filter, self.side_columns, self.plan, self.timing
+        )
 
     @property
     def reader(self) -> BatchReader:
@@ -103,30 +109,26 @@ class Sample:
         """The layout of the rows that a pass gives."""
         return self.design.coding.layout if self.auxiliary is None else self.auxiliary.layout
 
-    def reading(self, columns: Iterable[str], lookback: int = 0) -> "Sample":
-        """The same rows, with more of the source's columns at hand, and as many earlier rows as lags of those need."""
-        all_columns = tuple(dict.fromkeys([*self.plan.columns, *columns]))
-        return replace(self, plan=self.plan._replace(columns=all_columns, lookback=max(self.plan.lookback, lookback)))
+    @property
+    def time_description(self) -> str:
+        """A line for the summary, such as "Panel of firm, by year"; empty if the model makes no use of time."""
+        return self.timing.description if self.timing is not None and self.timing.is_read else ""
+
+    def reading(self, columns: Iterable[str]) -> "Sample":
+        """The same rows, with more of the source's columns at hand."""
+        return replace(self, plan=self.plan._replace(columns=tuple(dict.fromkeys([*self.plan.columns, *columns]))))
+
+    def reaching(self, reach: Reach, timing: Timing | None) -> "Sample":
+        """The same rows, matched for more lags than the model's own. `timing` serves if the model has no lags."""
+        if self.timing is not None and self.timing.has_lags:
+            timing = self.timing
+        if timing is None or not reach.periods:
+            return self
+        return replace(self, source=match_rows(self.source, timing, self.recipe.reach.merge(reach), self.plan).source)
 
     def in_blocks_of(self, height: int) -> "Sample":
         """The same rows in blocks of at most this height, for a pass that makes many columns."""
         return replace(self, plan=self.plan._replace(height=min(self.plan.height, height)))
-
-    def looking_back(self, depth: int) -> "Sample":
-        """The same rows, each batch knowing up to `depth` used rows before it as `earlier_rows`. It takes a pass."""
-
-        def last_rows(batch: Batch) -> dict[tuple[int, ...], Rows]:
-            # Indexing by an array copies the rows, so that the rest of the block can be freed.
-            return {batch.observed.block.key: batch.rows[np.arange(len(batch.rows))[-depth:]]}
-
-        if not depth:
-            return self
-        parcels, earlier = {}, None
-        for key, rows in self.reduce(last_rows, or_).items():
-            if earlier is not None:
-                parcels[key] = earlier
-            earlier = (rows if earlier is None else join_rows([earlier, rows]))[-depth:]
-        return replace(self, plan=self.plan._replace(parcels=parcels))
 
     def reduce(self, function: Callable[[Batch], T], merge: Merge[T]) -> T:
         """One pass: map a function over the batches that have rows, and merge the results in order."""
@@ -145,15 +147,6 @@ class Sample:
     def over_rows(self, function: Callable[[Rows], T], merge: Merge[T]) -> T:
         """A pass that needs only the rows of the design."""
         return self.reduce(partial(_on_rows, function), merge)
-
-    def reduce_in_order(self, function: Callable[[Rows, int], T], merge: Merge[T], depth: int, height: int) -> T:
-        """A pass for statistics that relate each row to the `depth` rows before it.
-
-        `function` gets at most `height` new rows at a time, preceded by up to `depth` earlier rows, and is told how
-        many of its rows are such earlier ones.
-        """
-        over_runs = partial(_reduce_runs, function, merge, depth, height)
-        return self.looking_back(depth).reduce(over_runs, merge)
 
     def triangle(self) -> Triangle:
         """The R factor of the weighted rows, in one pass."""

@@ -154,7 +154,7 @@ def _within_limit(recipe: Recipe, survey: Survey) -> Survey:
     return survey
 
 
-def check_rows(nobs: int, dropped: Dropped, missing: str) -> None:
+def check_rows(nobs: int, dropped: Dropped, missing: str, advice: str = "") -> None:
     """Refuse to fit no rows, or to drop incomplete ones against the option `missing`."""
     if dropped.incomplete and missing == "raise":
         raise DataError(
@@ -168,4 +168,4 @@ def check_rows(nobs: int, dropped: Dropped, missing: str) -> None:
             cause = "every weight is zero"
         else:
             cause = "the data is empty, or subset keeps none of it"
-        raise DataError(f"There are no rows left to fit: {cause}. Check the data and the options.")
+        raise DataError(f"There are no rows left to fit: {cause}. {advice or 'Check the data and the options.'}")

@@ -14,7 +14,14 @@ from linmod.linalg.triangle import norms
 
 FORMAT = "linmod model"
 VERSION = 2
-LEARNED_SECTIONS = {"subset": "subset", "weights": "weights", "model": "model", "required": "model", "side": "model"}
+LEARNED_SECTIONS = {
+    "subset": "subset",
+    "weights": "weights",
+    "model": "model",
+    "required": "model",
+    "side": "model",
+    "time": "model",
+}
 """Where each part of a recipe keeps what it learned. Parts that learn from the same rows share a section."""
 _IMPOSSIBLE = 1e30
 """A ratio far beyond any that the rank rule lets through, and yet small enough that its square cannot overflow."""

@@ -16,7 +16,7 @@ def from_version_1(old: dict[str, Any]) -> dict[str, Any]:
         return {key: old[key] for key in keys}
 
     covariance = dict(old["covariance"])
-    return {
+    model = {
         "expressions": picked("formula", "dot", "weights", "subset", "required", "columns", "constants", "functions")
         | {"clusters": [[text] for text in old["clusters"]], "learned": _learned(old)}
         | {"types": [], "untyped": True, "whole_column_calls": []},
@@ -28,13 +28,22 @@ def from_version_1(old: dict[str, Any]) -> dict[str, Any]:
         | {"residual_norm": old["residual_norm"], "rounding": None},
         "covariance": covariance | {"leverage_one": covariance["blind"], "one_way_meats": []},
     }
+    if any(call.function in ("lag", "diff") and call.function not in old["functions"] for call in _calls(old)):
+        # Lags went by the order of the rows.
+        no_panel = {"panel": [], "time_is_index": False, "panel_is_index": False}
+        model["time"] = {"time": "row()", "period": ["number", 1], **no_panel}
+    return model
+
+
+def _calls(old: dict[str, Any]) -> list[Call]:
+    texts = [old["weights"], old["subset"], *old["required"], *old["clusters"]]
+    roots = [*parse_sides(old["formula"]), *(parse_expression(text) for text in texts if text is not None)]
+    return [node for root in roots if root is not None for node in root.walk() if isinstance(node, Call)]
 
 
 def _learned(old: dict[str, Any]) -> dict[str, dict[str, Any]]:
     """The states under today's keys, which spell a long whole number in full where version 1 rounded it."""
-    texts = [old["weights"], old["subset"], *old["required"], *old["clusters"]]
-    roots = [*parse_sides(old["formula"]), *(parse_expression(text) for text in texts if text is not None)]
-    calls = [node for root in roots if root is not None for node in root.walk() if isinstance(node, Call)]
+    calls = _calls(old)
     learned: dict[str, dict[str, Any]] = {}
     for scope, states in old["learned"].items():
         learned[scope] = {}

@@ -13,6 +13,7 @@ import pandas as pd
 from linmod.arrays import Floats
 from linmod.data.columns.column_types import ColumnType, Kind
 from linmod.data.columns.contrasts import CONTRASTS
+from linmod.data.frames.frames import DatedIndex
 from linmod.data.source import AbsentSource
 from linmod.design.design import Design
 from linmod.design.levels import Factor
@@ -24,8 +25,8 @@ from linmod.fit.nesting import Occupied
 from linmod.fit.result import Fit
 from linmod.formula.groups import GroupTerm
 from linmod.formula.parser import parse_expression
-from linmod.formula.syntax import Call, Node
-from linmod.formula.terms import parse_formula
+from linmod.formula.syntax import Call, Name, Node
+from linmod.formula.terms import Formula, parse_formula
 from linmod.inference.covariances.choice import CLUSTERED, choose_covariance
 from linmod.inference.covariances.covariance import Covariance
 from linmod.inference.inference import Inference
@@ -35,6 +36,7 @@ from linmod.linalg.triangle import Triangle, norms
 from linmod.sample.binding import RowOptions, bind_recipe
 from linmod.sample.recipe import Recipe
 from linmod.sample.sample import Sample
+from linmod.sample.time.periods import Period, Tick
 from linmod.storage import fields
 from linmod.storage.format import FORMAT, LEARNED_SECTIONS, VERSION, decode, digest, is_sound, starts_like_a_model
 from linmod.storage.migration import from_version_1
@@ -87,14 +89,14 @@ class _UnusableError(LinmodError):
 
 
 def _restore(model: dict[str, _Section], env: Mapping[str, object]) -> Loaded:
-    recipe = _recipe(model["expressions"], env)
+    recipe = _recipe(model["expressions"], model.get("time"), env)
     design = _design(model["design"], recipe)
     fit = _fit(model["sample"], recipe, design, _solution(model["solution"], design))
     check_choice("missing", model["sample"]["on_missing"], ("drop", "raise"))
     return Loaded(Inference(fit, _covariance(model["covariance"], fit)), model["sample"]["on_missing"])
 
 
-def _recipe(saved: _Section, env: Mapping[str, object]) -> Recipe:
+def _recipe(saved: _Section, time: _Section | None, env: Mapping[str, object]) -> Recipe:
     if absent := [name for name in fields.list_of(saved["functions"], str) if not callable(env.get(name))]:
         raise _UnusableError(
             f"The model calls your function {listing(absent)}, and code is never saved. "
@@ -108,7 +110,10 @@ def _recipe(saved: _Section, env: Mapping[str, object]) -> Recipe:
     values = dict(saved["constants"]) | {name: env[name] for name in saved["functions"]}
     formula = parse_formula(saved["formula"], fields.list_of(saved["dot"], str))
     options = RowOptions(weights, subset, clusters, values, required)
-    recipe = bind_recipe(formula, AbsentSource(fields.list_of(saved["columns"], str)), options).recipe
+    source = AbsentSource(fields.list_of(saved["columns"], str))
+    recipe = (
+        bind_recipe(formula, source, options).recipe if time is None else _with_time(time, formula, source, options)
+    )
     types = {fields.one(name, str): _column_type(*rest) for name, *rest in saved["types"]}
     typed = replace(recipe.env, column_types=types, is_untyped=fields.one(saved["untyped"], bool))
     whole_column_calls = frozenset(fields.list_of(saved["whole_column_calls"], str))
@@ -119,6 +124,28 @@ def _recipe(saved: _Section, env: Mapping[str, object]) -> Recipe:
         return Expressions(part.roots, typed, learned, whole_column_calls)
 
     return recipe.with_parts(restored)
+
+
+def _with_time(saved: _Section, formula: Formula, source: AbsentSource, options: RowOptions) -> Recipe:
+    time = None if saved["time"] is None else parse_expression(fields.one(saved["time"], str))
+    units = tuple(map(parse_expression, fields.list_of(saved["panel"], str)))
+    if fields.one(saved["time_is_index"], bool):
+        levels = units if fields.one(saved["panel_is_index"], bool) else ()
+        source.dated_index = DatedIndex(fields.one(time, Name).name, tuple(fields.one(n, Name).name for n in levels))
+    else:
+        options = options._replace(time=time)
+    if units and not saved["panel_is_index"]:
+        options = options._replace(panel=GroupTerm(units))
+    recipe = bind_recipe(formula, source, options).recipe
+    if recipe.timing is None or recipe.timing.has_lags != (saved["period"] is not None):
+        raise ValueError("its time does not fit its formula")
+    if saved["period"] is None:
+        return recipe
+    tick, length = saved["period"]
+    check_choice("a period's unit", tick, get_args(Tick))
+    if fields.one(length, int) < 1:
+        raise ValueError("its period has no length")
+    return recipe._replace(timing=recipe.timing._replace(period=Period(tick, length)))
 
 
 def _column_type(kind: Kind, zone: str | None, period: str | None, scale: object, value_labels: Any) -> ColumnType:
@@ -169,6 +196,9 @@ def _can_have_width(node: Node, width: int, recipe: Recipe) -> bool:
     node = recipe.env.unwrapped(node)
     if isinstance(node, Call) and node.function in recipe.env.functions:
         return FACTOR <= width <= MAX_COLUMNS
+    lags = recipe.variables.evaluator(None).lags(node)
+    if lags is not None and lags.is_matrix:
+        return width == len(lags.periods)
     state = recipe.variables.learned.get(node.key)
     if state is not None and state.width:
         return width == state.width

@@ -16,6 +16,7 @@ from linmod.fit.result import Fit
 from linmod.inference.inference import Inference
 from linmod.linalg.solution import Solution
 from linmod.sample.recipe import Recipe
+from linmod.sample.time.timing import Timing
 from linmod.storage.format import FORMAT, LEARNED_SECTIONS, VERSION, digest, encode, is_sound, starts_like_a_model
 
 
@@ -53,12 +54,27 @@ def _holds_data(target: Path, fit: Fit) -> bool:
 
 def _sections(inference: Inference, missing: str) -> dict[str, object]:
     fit = inference.fit
-    return {
+    sections: dict[str, object] = {
         "expressions": _expressions(fit.sample.recipe),
         "design": _design(fit.design),
         "sample": _sample(fit, missing),
         "solution": _solution(fit.solution),
         "covariance": _covariance(inference),
+    }
+    timing = fit.sample.timing
+    if timing is not None and timing.is_read:
+        sections["time"] = _time(timing)
+    return sections
+
+
+def _time(timing: Timing) -> dict[str, object]:
+    terms = timing.terms
+    return {
+        "time": None if terms.time is None else terms.time.text,
+        "panel": [node.text for node in terms.units],
+        "time_is_index": terms.time_is_index,
+        "panel_is_index": terms.panel_is_index,
+        "period": timing.period,
     }
 
 

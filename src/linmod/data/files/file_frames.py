@@ -70,7 +70,7 @@ class WholeFileFrame(Frame):
         self._places = [place for place, name in enumerate(schema.spellings[0]) if name]
         length = contents.length if isinstance(contents, Frame) else contents.num_rows
         super().__init__([schema.spellings[0][place] for place in self._places], length)
-        self.index_names = schema.index_names
+        self.index_names, self.dated_index = schema.index_names, schema.dated_index
         self._schema, self._contents = schema, contents
         self._doubts: dict[str, str | None] = {}
 

@@ -10,7 +10,7 @@ from linmod.data.columns.column_types import ColumnType, type_of
 from linmod.data.files.file import TypedFile
 from linmod.data.files.finding import FoundFile
 from linmod.data.files.scan import Scan
-from linmod.data.frames.frames import ArrowFrame, Frame, column_names, pandas_index_names
+from linmod.data.frames.frames import ArrowFrame, Frame, arrow_dated_index, column_names, pandas_index_names
 from linmod.data.frames.unpacking import is_arrow_text
 
 _BUFFER_BYTES = 2**20
@@ -35,7 +35,10 @@ class ParquetFile(TypedFile):
             # Arrow cannot make a dictionary of text that is stored as differences.
             if name in text and any("DELTA" in encoding for chunk in chunks for encoding in chunk.encodings):
                 text.remove(name)
-        names = ["" if name.startswith("__index_level_") else name for name in column_names(schema.names)]
+        names = column_names(schema.names)
+        # An index without a name is of no use, unless it has dates, which are the default time.
+        if arrow_dated_index(schema) is None:
+            names = ["" if name.startswith("__index_level_") else name for name in names]
         return cls(found, scan, names, metadata.num_rows, schema, frozenset(text))
 
     @property

@@ -9,6 +9,7 @@ from linmod.data.files.cell_types import TextColumn
 from linmod.data.files.file import File, NumberStyle, TextFile, TypedFile
 from linmod.data.files.header import respelled
 from linmod.data.files.scan import Scan
+from linmod.data.frames.frames import DatedIndex, dated_levels
 from linmod.errors import DataError, listing
 
 
@@ -32,6 +33,12 @@ class Schema:
     def index_names(self) -> list[str]:
         file, names = self.files[0], self.spellings[0]
         return [name for name, own in zip(names, file.names) if name and own in file.index_names]
+
+    @property
+    def dated_index(self) -> DatedIndex | None:
+        """The index of the pandas frame that the files were written from, if it had dates."""
+        types = map(self.stored_type, self.index_names)
+        return dated_levels(self.index_names, [own is not None and own.kind == "date" for own in types])
 
     def matching(self, wanted: Sequence[str]) -> "Schema":
         """The schema with each column that a wanted name matches in all but letter case spelled that way."""

@@ -20,7 +20,6 @@ from linmod.data.files.read_ahead import read_ahead
 from linmod.data.files.readings import TEXT
 from linmod.data.files.schema import Schema, folder_columns
 from linmod.data.files.spool import Spool
-from linmod.data.frames.conversion import join_columns
 from linmod.data.frames.frames import Frame
 from linmod.data.progress import progress_bar
 from linmod.data.source import Block, Merge, ReadPlan, Source, T, fold, split_frame
@@ -39,11 +38,10 @@ class _Batch(NamedTuple):
 
 
 class _Part(NamedTuple):
-    """One batch, after the last `skip` rows of the batch before."""
+    """One batch, and the position of its first row among all."""
 
     frame: Frame
     origin: int
-    skip: int
 
 
 class _Held(NamedTuple):
@@ -53,8 +51,7 @@ class _Held(NamedTuple):
     parts: list[_Part]
 
     def serves(self, plan: ReadPlan) -> bool:
-        has_all = set(plan.columns) <= set(self.plan.columns) and plan.labelled <= self.plan.labelled
-        return has_all and plan.lookback == self.plan.lookback
+        return set(plan.columns) <= set(self.plan.columns) and plan.labelled <= self.plan.labelled
 
 
 class FileSource(Source):
@@ -62,6 +59,7 @@ class FileSource(Source):
 
     def __init__(self, schema: Schema) -> None:
         self.schema, self.names, self.index_names = schema, schema.names, schema.index_names
+        self.dated_index = schema.dated_index
         self.paths = [file.found.path for file in schema.files]
         self._allowance = HELD_BYTES if schema.scan.batch_rows is None else 0
         self._spool, self._parsed = Spool(self._allowance), Parsed({}, {})
@@ -89,7 +87,7 @@ class FileSource(Source):
                 return fold(_blocks(parts, plan), function, merge)
             kept: list[_Part] = []
             result = fold(_blocks(_noting(parts, kept), plan), function, merge)
-        self._held = _Held(plan, kept)
+        self._held = _Held(plan._replace(parcels={}, neighbours={}), kept)
         return result
 
     def _parsed_for(self, plan: ReadPlan) -> Parsed:
@@ -111,7 +109,7 @@ class FileSource(Source):
             return self._parsed
 
     def _parts(self, plan: ReadPlan, parsed: Parsed, length: int) -> Generator[_Part, None, None]:
-        position, before = 0, dict[str, Column]()
+        position = 0
         from_folders = {name: self._folder_column(name, name in plan.labelled) for name in plan.columns}
         types = {name: own.cell_type for name, own in parsed.columns.items()}
         types |= {name: found[1] for name, found in from_folders.items() if found is not None}
@@ -119,15 +117,10 @@ class FileSource(Source):
         batches = read_ahead(self._batches(plan.columns, parsed, constants))
         with progress_bar(length, "row", "files") as bar, closing(batches):
             for columns, count, totals in batches:
-                skip = min(position, plan.lookback)
-                if skip:
-                    columns = {name: _joined(before[name], column, name) for name, column in columns.items()}
-                frame = BatchFrame(columns, skip + count, self.schema, types)
-                frame.totals = {skip + row: reason for row, reason in totals.items()}
-                yield _Part(frame, position - skip, skip)
+                frame = BatchFrame(columns, count, self.schema, types)
+                frame.totals = totals
+                yield _Part(frame, position)
                 position += count
-                if plan.lookback:
-                    before = {name: column[-plan.lookback :] for name, column in columns.items()}
                 bar.update(count)
         if not position:
             raise DataError(f"{self.paths[0]} has a header but no rows of data. Check the export.")
@@ -191,15 +184,6 @@ def _text_batches(file: int, names: Sequence[str], parsed: Parsed) -> Iterator[_
         start += length
 
 
-def _joined(before: Column, column: Column, name: str) -> Column:
-    try:
-        return join_columns(before, column)
-    except TypeError:
-        raise DataError(
-            f"{name} has different types in different files, so lags cannot cross them. Give it one."
-        ) from None
-
-
 def _noting(parts: Iterable[_Part], kept: list[_Part]) -> Iterator[_Part]:
     for part in parts:
         kept.append(part)
@@ -208,4 +192,4 @@ def _noting(parts: Iterable[_Part], kept: list[_Part]) -> Iterator[_Part]:
 
 def _blocks(parts: Iterable[_Part], plan: ReadPlan) -> Iterator[Block]:
     for number, part in enumerate(parts):
-        yield from split_frame(part.frame, plan, (number,), part.origin, part.skip)
+        yield from split_frame(part.frame, plan, (number,), part.origin)

@@ -39,6 +39,7 @@ class GuardedFrame(Frame):
     def __init__(self, frame: Frame) -> None:
         super().__init__(frame.names, frame.length)
         self.index_names, self.has_index = frame.index_names, frame.has_index
+        self.dated_index = frame.dated_index
         self._frame = frame
         self._checksums: dict[str, int] = {}
 

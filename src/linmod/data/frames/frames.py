@@ -4,7 +4,7 @@ import unicodedata
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from functools import cached_property, lru_cache
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import pandas as pd
 
@@ -18,11 +18,20 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 
+class DatedIndex(NamedTuple):
+    """An index that has one level of dates or periods. The names are those of its levels as columns."""
+
+    time: str
+    units: tuple[str, ...]
+    """The other levels."""
+
+
 class Frame(ABC):
     """A table that converts each of its columns once, when it is first asked for."""
 
     index_names: Sequence[str] = ()
     """The names that are levels of the index. A formula can name them, but `.` does not stand for them."""
+    dated_index: DatedIndex | None = None
     has_index = False
     """Whether the rows have labels of their own. Otherwise they are numbered from 0."""
     totals: Mapping[int, str] = {}
@@ -77,6 +86,9 @@ class Frame(ABC):
         frame = ColumnFrame({name: self.stored(name) for name in names}, self.length)
         frame._labels = {name: self._labels[name] for name in names if name in self._labels}
         frame.index, frame.has_index = self.index, self.has_index
+        frame.index_names = [name for name in self.index_names if name in names]
+        if self.dated_index is not None and {self.dated_index.time, *self.dated_index.units} <= set(names):
+            frame.dated_index = self.dated_index
         return frame
 
 
@@ -107,11 +119,47 @@ def pandas_index_names(schema: "pa.Schema") -> list[str]:
     return column_names([name for name in stored if isinstance(name, str)])
 
 
-def index_level_names(level_names: Sequence[object], columns: list[str]) -> list[str]:
-    """The named levels of an index that no column hides."""
-    return [name for name in column_names([key for key in level_names if key is not None]) if name not in columns]
+def dated_levels(levels: Sequence[str], is_date: Sequence[bool]) -> DatedIndex | None:
+    if sum(is_date) != 1:
+        return None
+    time = levels[list(is_date).index(True)]
+    return DatedIndex(time, tuple(level for level in levels if level != time))
 
 
+def arrow_dated_index(schema: "pa.Schema") -> DatedIndex | None:
+    """The index of the pandas frame that an Arrow table was made from, if it had dates."""
+    described = (schema.pandas_metadata or {}).get("columns", [])
+    is_date = [str(column.get("numpy_type")).startswith(("datetime64", "period")) for column in described]
+    dates = column_names([column.get("field_name") for column, own in zip(described, is_date) if own])
+    levels = [name for name in pandas_index_names(schema) if name in column_names(schema.names)]
+    return dated_levels(levels, [level in dates for level in levels])
+
+
+class IndexLevels(NamedTuple):
+    """The levels of a pandas index, as columns."""
+
+    positions: Mapping[str, int]
+    """For each level that has a name which no column hides, its place in the index."""
+    dated: DatedIndex | None
+
+    @classmethod
+    def of(cls, index: "pd.Index[Any]", columns: list[str]) -> "IndexLevels":
+        if isinstance(index, pd.RangeIndex) and index.name is None:
+            return _NO_LEVELS
+        levels = index.levels if isinstance(index, pd.MultiIndex) else [index]
+        is_date = [isinstance(level, pd.DatetimeIndex | pd.PeriodIndex) for level in levels]
+        has_time = sum(is_date) == 1
+        positions: dict[str, int] = {}
+        for position, key in enumerate(index.names):
+            if key is not None and _column_name(key) not in [*columns, *positions]:
+                positions[_column_name(key)] = position
+            elif has_time:
+                # The levels stand in for `time` and `panel`, so each needs a name, and one that no column has.
+                positions["(index)" if is_date[position] else f"(index level {position})"] = position
+        return cls(positions, dated_levels(list(positions), is_date) if has_time else None)
+
+
+_NO_LEVELS = IndexLevels({}, None)
 _numbered = lru_cache(maxsize=16)(pd.RangeIndex)
 
 
@@ -123,7 +171,8 @@ class PandasFrame(Frame):
     def __init__(self, frame: pd.DataFrame) -> None:
         """The frame becomes this object's own."""
         names = column_names(frame.columns.tolist() if frame.columns.nlevels > 1 else listed(frame.columns.array))
-        self.index_names = index_level_names(frame.index.names, names)
+        self._levels, self.dated_index = IndexLevels.of(frame.index, names)
+        self.index_names = list(self._levels)
         super().__init__([*names, *self.index_names], len(frame))
         # pandas finds a column much faster by number than by text.
         frame.columns = _numbered(len(names))
@@ -136,8 +185,7 @@ class PandasFrame(Frame):
     def convert(self, position: int) -> Column:
         if position < self._column_count:
             return from_pandas(self._frame[position])
-        level = column_names(self.index.names).index(self.names[position])
-        return from_pandas(self.index.get_level_values(level))
+        return from_pandas(self.index.get_level_values(self._levels[self.names[position]]))
 
 
 class ArrowFrame(Frame):

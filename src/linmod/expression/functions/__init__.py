@@ -25,6 +25,8 @@ The function is called on one block of rows at a time. If it depends on the whol
    `expression/statistics.py`), and returns the state.
 3. Enter `Function(Learner(generator, state_class))` in the table.
 
+A function that reads its `x` at other times is a `Shifter`, as in `lags.py`.
+
 A new file must be added to `_FAMILIES` below. List the function in `docs/formulas.md`, and test it in
 `tests/expression/`.
 """

@@ -1,66 +1,72 @@
-"""Functions that read earlier rows."""
+"""Functions that read a unit's rows at other times. `sample/time/` finds those rows."""
+
+from collections.abc import Sequence
 
 import numpy as np
 
 from linmod.arrays import Bools
-from linmod.data.columns.columns import Dates, Durations, Integers, Numbers
+from linmod.data.columns.columns import Column, Dates, Durations, Integers, Numbers
 from linmod.data.columns.labels import Labels
+from linmod.errors import FormulaError
 from linmod.expression.arguments import whole_number
-from linmod.expression.functions.record import Arguments, Function, Rate, Rates
+from linmod.expression.functions.record import Function, Lags, Rate, Shifter
 from linmod.expression.operators import binary
-from linmod.expression.values import Value, needs_rows
+from linmod.expression.values import Value, floats
 
 MAX_LAG = 100_000
-"""Each block is read with this many earlier rows at most, so the limit keeps a block's size bounded."""
+"""A longer lag is far more likely to be a date or a slip than a number of periods."""
 
 
-def shifted(values: np.ndarray, steps: int, fill: float | str) -> np.ndarray:
-    """The values moved down by so many rows, with `fill` in the rows that this leaves empty."""
-    moved = np.full_like(values, fill)
-    moved[steps:] = values[: max(0, len(values) - steps)]
-    return moved
+def _lag(k: Value = 1) -> Lags:
+    periods = tuple(whole_number(own, "k", 0, MAX_LAG) for own in (k if isinstance(k, tuple) else [k]))
+    if not periods or len(set(periods)) < len(periods):
+        raise FormulaError("k must list each number of periods once, as 0:2 and c(1, 4) do.")
+    return Lags(periods, is_matrix=isinstance(k, tuple))
 
 
-def _steps(arguments: Arguments) -> int:
-    return whole_number(arguments.get("k", 1), "k", 0, MAX_LAG)
+def _lead(k: Value = 1) -> Lags:
+    lags = _lag(k)
+    return lags._replace(periods=tuple(-periods for periods in lags.periods))
 
 
-def _lag(x: Value, k: Value = 1) -> Value:
-    column, steps = needs_rows(x), _steps({"k": k})
+def _diff(k: Value = 1) -> Lags:
+    return Lags((0, whole_number(k, "k", 0, MAX_LAG)), is_difference=True)
+
+
+def with_gaps(column: Column, is_absent: Bools) -> Column:
+    """The column, missing in the rows that have no row at the time that is wanted."""
     match column:
         case Labels():
-            return Labels(shifted(column.codes, steps, -1), column.levels, column.rules)
+            return Labels(np.where(is_absent, np.int8(-1), column.codes), column.levels, column.rules)
         case Integers():
-            return Integers(shifted(column.values, steps, 0), shifted(column.is_missing(), steps, True))
+            return Integers(column.values, column.is_missing() | is_absent)
         case Numbers():
-            return Numbers(shifted(column.values, steps, np.nan), column.is_single)
-        case Dates():
-            return Dates(shifted(column.values, steps, "NaT"), column.zone, column.period)
-    return Durations(shifted(column.values, steps, "NaT"))
+            return Numbers(np.where(is_absent, np.nan, column.values), column.is_single)
+    times: np.ndarray = column.values.copy()
+    times[is_absent] = "NaT"
+    return Dates(times, column.zone, column.period) if isinstance(column, Dates) else Durations(times)
 
 
-def _lag_derivative(arguments: Arguments, rates: Rates) -> Rate:
-    rate = rates["x"]
-    return shifted(np.broadcast_to(rate, len(arguments["x"])), _steps(arguments), 0.0)
+def combined(lags: Lags, columns: Sequence[Column]) -> Value:
+    """The call's value, from its `x` at each of the periods."""
+    if lags.is_difference:
+        return binary("-", *columns)
+    if not lags.is_matrix:
+        return columns[0]
+    if any(isinstance(column, Labels) and not column.is_logical for column in columns):
+        raise FormulaError("Several lags in one term need numbers. Give each lag of a factor a term of its own.")
+    return np.array([floats(column) for column in columns]).T
 
 
-def _lag_missing(arguments: Arguments, result: Value, missing: Bools) -> Bools:
-    return shifted(np.broadcast_to(missing, len(arguments["x"])), _steps(arguments), True)
-
-
-def _diff(x: Value, k: Value = 1) -> Value:
-    return binary("-", x, _lag(x, k))
-
-
-def _diff_derivative(arguments: Arguments, rates: Rates) -> Rate:
-    return rates["x"] - _lag_derivative(arguments, rates)
-
-
-def _diff_missing(arguments: Arguments, result: Value, missing: Bools) -> Bools:
-    return missing | _lag_missing(arguments, result, missing)
+def combined_rates(lags: Lags, rates: Sequence[Rate]) -> Rate:
+    """The call's derivative, from that of its `x` at each of the periods."""
+    if lags.is_difference:
+        return rates[0] - rates[1]
+    return np.column_stack(np.broadcast_arrays(*rates)) if lags.is_matrix else rates[0]
 
 
 FUNCTIONS = {
-    "lag": Function(_lag, _lag_derivative, lookback=_steps, missing=_lag_missing),
-    "diff": Function(_diff, _diff_derivative, lookback=_steps, missing=_diff_missing),
+    "lag": Function(Shifter(_lag), lists=("k",)),
+    "lead": Function(Shifter(_lead), lists=("k",)),
+    "diff": Function(Shifter(_diff)),
 }

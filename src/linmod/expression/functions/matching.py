@@ -1,7 +1,7 @@
 """Matching a call's arguments to a function's parameters as R does: those with names first, then the rest in order."""
 
 from linmod.errors import FormulaError, listing, suggestion
-from linmod.expression.functions.record import Function, Learner
+from linmod.expression.functions.record import Function, Learner, Shifter
 
 
 def match_arguments(name: str, function: Function, keywords: tuple[str | None, ...]) -> tuple[str, ...]:
@@ -12,7 +12,7 @@ def match_arguments(name: str, function: Function, keywords: tuple[str | None, .
         return tuple(str(position) for position in range(len(keywords)))
 
     required = [key for key, parameter in function.parameters.items() if parameter.default is parameter.empty]
-    if isinstance(function.compute, Learner):
+    if isinstance(function.compute, Learner | Shifter):
         required.insert(0, "x")
     known = list(dict.fromkeys([*required, *function.parameters]))
 

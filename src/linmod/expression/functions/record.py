@@ -8,7 +8,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from linmod.arrays import Bools, Floats
 from linmod.data.columns.column_types import ColumnType
@@ -72,6 +72,25 @@ class Learner:
     """The result is one fixed value, like a mean, so a bad value in any row spoils it."""
 
 
+class Lags(NamedTuple):
+    """What a call such as `lag(x, 0:2)` or `diff(x)` does with its `x`."""
+
+    periods: tuple[int, ...]
+    """How many periods back `x` is read. Leads are negative."""
+    is_matrix: bool = False
+    """The result has a column for each of the periods."""
+    is_difference: bool = False
+    """The result is `x` at the first of two periods less `x` at the second."""
+
+
+@dataclass(frozen=True)
+class Shifter:
+    """A function that reads its first argument, `x`, at other times."""
+
+    lags: Callable[..., Lags]
+    """Takes the call's other arguments, which must be fixed values."""
+
+
 @dataclass(frozen=True)
 class Logarithm:
     """The function is log(x + added)/rate."""
@@ -87,8 +106,8 @@ class Function:
     The parameter named `x` is special: it is the column that the function is applied to.
     """
 
-    compute: Callable[..., Value] | Learner
-    """The signature of `compute`, or of the learner's `learn`, is the function's own."""
+    compute: Callable[..., Value] | Learner | Shifter
+    """The signature of `compute`, or of a learner's `learn` or a shifter's `lags`, is the function's own."""
     derivative: Callable[[Arguments, Rates], Rate | None] | None = None
     """How fast the result changes, given the rates of the arguments that vary. Marginal effects use it.
 
@@ -104,8 +123,6 @@ class Function:
     """A bare column as `x`, or as any argument if the function takes any number, is read as labels."""
     keeps_argument: bool = False
     """The result is `x` itself, at most with a coding attached."""
-    lookback: Callable[[Arguments], int] | None = None
-    """How many earlier rows the function reads, given its fixed arguments."""
     missing: Callable[[Arguments, Value, Bools], Bools] | None = None
     """Where the result is rightly missing, given the arguments, the result, and the rows where an argument is."""
     logarithm: Logarithm | None = None
@@ -115,9 +132,10 @@ class Function:
 
     @cached_property
     def parameters(self) -> Mapping[str, inspect.Parameter]:
-        """Those of the Python function, which for a learner do not include `x`."""
-        function = self.compute.learn if isinstance(self.compute, Learner) else self.compute
-        return inspect.signature(function).parameters
+        """Those of the Python function, which for a learner or a shifter do not include `x`."""
+        if isinstance(self.compute, Learner):
+            return inspect.signature(self.compute.learn).parameters
+        return inspect.signature(self.compute.lags if isinstance(self.compute, Shifter) else self.compute).parameters
 
     @cached_property
     def is_variadic(self) -> bool:

@@ -14,7 +14,7 @@ from linmod.inference.covariances.clusters import cr1
 from linmod.inference.covariances.covariance import Choice, Covariance
 from linmod.inference.covariances.cr2 import cr2
 from linmod.inference.covariances.heteroskedastic import heteroskedastic
-from linmod.inference.covariances.newey_west import newey_west
+from linmod.inference.covariances.newey_west import driscoll_kraay, newey_west
 
 
 def _classical(fit: Fit, choice: Choice) -> Covariance:
@@ -28,10 +28,12 @@ COVARIANCES: dict[str, Callable[[Fit, Choice], Covariance]] = {
     "HC2": heteroskedastic,
     "HC3": heteroskedastic,
     "HAC": newey_west,
+    "DK": driscoll_kraay,
     "CR1": cr1,
     "CR2": cr2,
 }
 CLUSTERED = ("CR1", "CR2")
+WITH_LAGS = ("HAC", "DK")
 _KINDS = {kind.lower(): kind for kind in COVARIANCES}
 
 
@@ -45,8 +47,8 @@ def choose_covariance(vcov: str, cluster_count: int, lags: int | None) -> Choice
         raise LinmodError(f"vcov={vcov!r} does not use clusters. Drop vcov= or cluster=, or choose vcov='CR2'.")
     if kind in CLUSTERED and (not cluster_count or (kind == "CR2" and cluster_count > 1)):
         raise LinmodError(f"vcov={vcov!r} needs one cluster variable, as in cluster='firm'.")
-    if lags is not None and (kind != "HAC" or not isinstance(lags, int | np.integer) or lags < 0):
-        raise LinmodError("lags= is a whole number from 0, and goes with vcov='HAC'.")
+    if lags is not None and (kind not in WITH_LAGS or not isinstance(lags, int | np.integer) or lags < 0):
+        raise LinmodError("lags= is a whole number from 0, and goes with vcov='HAC' or 'DK'.")
     return Choice(kind, None if lags is None else int(lags))
 
 

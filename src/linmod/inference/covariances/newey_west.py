@@ -1,42 +1,131 @@
-"""Newey and West's covariance, which is robust to serial correlation along the rows."""
+"""Covariances that are robust to serial correlation: Newey and West's, and Driscoll and Kraay's for panels."""
 
 import math
-from operator import add
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 import scipy
 
-from linmod.arrays import Floats
-from linmod.errors import LinmodError
+from linmod.arrays import Floats, Ints
+from linmod.errors import LinmodError, counted
 from linmod.fit.result import Fit
 from linmod.inference.covariances.covariance import Choice, Covariance
+from linmod.linalg.least_squares import LeastSquares
 from linmod.linalg.matrices import multiply
-from linmod.linalg.rows import Rows, block_height
+from linmod.linalg.rows import block_height
+from linmod.sample.batch import Batch
+from linmod.sample.serial_order import (
+    Run,
+    in_whole_frames,
+    no_neighbours,
+    order_description,
+    sample_clocks,
+    serial_order,
+    used_stamps,
+)
+from linmod.sample.time.clocks import Clocks
+from linmod.sample.time.periods import TimeError
+from linmod.sample.time.timing import needs_time
 
 _BLOCK_PER_LAG = 4
 """Each block goes over the `lags` rows before it again, so a block this many times as long wastes little."""
 
 
+class _OneSide(NamedTuple):
+    """Σ k(t − u)·sᵤsₜᵀ over u ≤ t, with lag 0 at half its weight, so that this plus its transpose is the whole sum."""
+
+    total: Floats
+    has_pairs: bool
+    """Whether any two rows are within the kernel's reach of each other."""
+
+    def merge(self, other: "_OneSide") -> "_OneSide":
+        return _OneSide(self.total + other.total, self.has_pairs or other.has_pairs)
+
+
 def newey_west(fit: Fit, choice: Choice) -> Covariance:
-    """The meat is Σᵢⱼ k(i − j)·sᵢsⱼᵀ over the scores s, with Bartlett's kernel k, times n/(n − p)."""
-    least_squares = fit.least_squares
-    lags = _default_lags(fit.nobs) if choice.lags is None else choice.lags
+    """The meat is Σₜᵤ k(t − u)·sₜsᵤᵀ over each unit's scores s, with Bartlett's kernel k, times n/(n − p)."""
+    clocks = sample_clocks(fit.sample)
+    lags = _default_lags(fit, clocks) if choice.lags is None else choice.lags
     if lags >= fit.nobs:
         raise LinmodError(f"lags={lags} is not less than the {fit.nobs:,} rows. Use fewer lags.")
-    # The meat is the sum over j ≤ i plus its transpose, so lag 0 gets half its weight. The longest lag comes first.
-    kernel = np.append(np.arange(1, lags + 1) / (lags + 1), 0.5)
-
-    def one_side(rows: Rows, earlier: int) -> Floats:
-        scores = least_squares.scores(rows)
-        trailing = scipy.ndimage.correlate1d(scores.T, kernel, axis=1, mode="constant", origin=lags // 2)
-        return multiply(trailing[:, earlier:], scores[earlier:])
-
     height = max(block_height(fit.sample.layout.width), _BLOCK_PER_LAG * lags)
-    half = fit.sample.reduce_in_order(one_side, add, lags, height)
-    description = f"Newey-West (HAC), {lags} {'lag' if lags == 1 else 'lags'}"
+    order = serial_order(fit.sample, clocks, lags)
+    half, has_pairs = order.reduce(partial(_one_side, fit.least_squares, lags), _OneSide.merge, height)
+    described = order_description(clocks)
+    if lags and not has_pairs:
+        raise TimeError(no_neighbours(lags, described))
+    description = f"Newey-West (HAC), {counted(lags, 'lag')} {described}"
     return Covariance(choice, description, fit.df_resid, (half + half.T) * fit.nobs / fit.df_resid)
 
 
-def _default_lags(nobs: int) -> int:
-    """Newey and West's rule of thumb for Bartlett's kernel, ⌊4·(n/100)^(2/9)⌋."""
-    return min(nobs - 1, math.floor(4 * (nobs / 100) ** (2 / 9)))
+def _one_side(least_squares: LeastSquares, lags: int, run: Run) -> _OneSide:
+    scores = run.series(least_squares.scores(run.rows))
+    # The longest lag comes first.
+    kernel = np.append(np.arange(1, lags + 1) / (lags + 1), 0.5)
+    trailing = scipy.ndimage.correlate1d(scores.T, kernel, axis=1, mode="constant", origin=lags // 2)
+    has_pairs = len(run.rows) > 1 if run.slots is None else bool((np.diff(run.slots) <= lags).any())
+    return _OneSide(multiply(trailing[:, run.own], scores[run.own]), has_pairs)
+
+
+def _default_lags(fit: Fit, clocks: Clocks | None) -> int:
+    """Newey and West's rule of thumb for Bartlett's kernel, ⌊4·(T/100)^(2/9)⌋, for T periods."""
+    count = fit.nobs
+    if clocks is not None and clocks.timing.terms.panel is not None:
+        count = len(_sum_by_period(fit, clocks).ticks)
+    return min(count - 1, math.floor(4 * (count / 100) ** (2 / 9)))
+
+
+class _PeriodSums(NamedTuple):
+    """For each period that has rows, in order, the sum of their scores."""
+
+    ticks: Ints
+    totals: Floats
+
+    def merge(self, other: "_PeriodSums") -> "_PeriodSums":
+        ticks = np.union1d(self.ticks, other.ticks)
+        totals = np.zeros((len(ticks), self.totals.shape[1]))
+        for part in (self, other):
+            totals[ticks.searchsorted(part.ticks)] += part.totals
+        return _PeriodSums(ticks, totals)
+
+
+def _sum_by_period(fit: Fit, clocks: Clocks) -> _PeriodSums:
+    summed = partial(_sum_batch, fit.least_squares, clocks.without_lookups())
+    return in_whole_frames(fit.sample, clocks, clocks.parcels()).reduce(summed, _PeriodSums.merge)
+
+
+def _sum_batch(least_squares: LeastSquares, clocks: Clocks, batch: Batch) -> _PeriodSums:
+    rows, qr = batch.rows, least_squares.qr
+    periods, ticks = pd.factorize(used_stamps(clocks.stamps(batch.observed.block), batch).ticks, sort=True)
+    residuals = rows.weigh(least_squares.scaled_residuals(rows))
+    sums = least_squares.layout.group_sums(rows, residuals, periods, len(ticks), qr.shift)
+    return _PeriodSums(ticks, multiply(sums, qr.to_directions))
+
+
+def driscoll_kraay(fit: Fit, choice: Choice) -> Covariance:
+    """Newey and West's meat of the scores summed by period, times T/(T − 1)·(n − 1)/(n − p), as in fixest."""
+    clocks = sample_clocks(fit.sample)
+    if clocks is None or clocks.timing.terms.time is None:
+        raise LinmodError(needs_time("vcov='DK'"))
+    ticks, totals = _sum_by_period(fit, clocks)
+    count = len(ticks)
+    if count < 2:
+        raise TimeError("All rows are in one period, and vcov='DK' needs many. Use cluster= or vcov='HC1'.")
+    lags = math.isqrt(math.isqrt(count)) if choice.lags is None else choice.lags
+    if lags >= count:
+        raise LinmodError(f"lags={lags} is not less than the {count:,} periods. Use fewer lags.")
+    periods = (ticks - ticks[0]) // clocks.period.length
+    described = order_description(clocks, within_units=False)
+    if lags and np.diff(periods).min() > lags:
+        raise TimeError(no_neighbours(lags, described))
+    meat = multiply(totals.T, totals)
+    for lag in range(1, lags + 1):
+        # Each period is paired with the one `lag` places before it, which is more periods away if there is a gap.
+        weights = (1 - (periods[lag:] - periods[:-lag]) / (lags + 1)).clip(0)
+        one_side = multiply(totals[lag:].T * weights, totals[:-lag])
+        meat += one_side + one_side.T
+    df = count - 1
+    description = f"Driscoll-Kraay, {counted(lags, 'lag')} {described} ({count:,} periods; t with {df:,} df)"
+    return Covariance(choice, description, df, meat * count / df * (fit.nobs - 1) / fit.df_resid)

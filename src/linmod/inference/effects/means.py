@@ -12,6 +12,7 @@ from linmod.display.table import Table, titled
 from linmod.errors import LinmodError
 from linmod.fit.result import Fit
 from linmod.formula.syntax import Node
+from linmod.inference.effects.feedback import lagged_responses
 from linmod.inference.effects.reference_grid import ReferenceGrid, reference_grid
 from linmod.inference.effects.settings import (
     At,
@@ -46,6 +47,12 @@ class Means(NamedTuple):
 def marginal_means(inference: Inference, variables: Names, by: Names, at: At) -> Means:
     """A mean for each combination of `variables` and `by` that can occur, in the order of the `by` groups."""
     design = inference.fit.design
+    for node in lagged_responses(design):
+        message = (
+            f"Marginal means would hold {node.text} fixed, although it follows the other variables. "
+            "Use effect() for a long-run difference, or predict() at chosen values."
+        )
+        raise LinmodError(node.span.annotate(message))
     groups = variable_names(design, by)
     compared = [name for name in variable_names(design, variables) if name not in groups][::-1]
     if not compared:

@@ -12,7 +12,7 @@ from linmod.data.opening import open_source
 from linmod.data.source import Block, Source
 from linmod.design.design import Design
 from linmod.design.variables import Observed
-from linmod.errors import DataError, LinmodError, counted, warn
+from linmod.errors import DataError, LinmodError, warn
 from linmod.expression.bound import Expressions
 from linmod.expression.names import bind
 from linmod.fit.result import Fit
@@ -20,6 +20,8 @@ from linmod.linalg.rows import Rows
 from linmod.sample.binding import is_array_option, option_node
 from linmod.sample.row_filter import RowFilter
 from linmod.sample.sample import labelled
+from linmod.sample.time.matching import match_rows
+from linmod.sample.time.timing import needs_time
 
 
 def open_new(design: Design, newdata: object) -> Source:
@@ -72,14 +74,24 @@ def tabulate_new(
     design.expressions.check_applies_to_other_values(*design.right_side)
     plan = fit.sample.plan._replace(columns=tuple(dict.fromkeys(needed)))
     plan.check_columns(source)
+    reach = design.expressions.reach(*design.right_side)
+    if weights is not None:
+        reach = reach.merge(weights.reach(*weights.roots))
+    timing = fit.sample.timing
+    if reach.periods:
+        if timing is None or timing.terms.time is None:
+            raise LinmodError(needs_time("A lag in weights="))
+        source = match_rows(source, timing.for_new(source), reach, plan).source
     shape = () if isinstance(columns, str) else (len(columns),)
 
     def table(block: Block) -> pd.Series | pd.DataFrame:
         observed = design.observe_new(block, weights)
-        lookback = plan.lookback
-        if block.is_whole and 0 < len(block) <= lookback:
-            warn(f"Lags are taken within the new data, so it must start with the {counted(lookback, 'row')} before.")
+        if reach.periods and block.is_whole and len(block) and not observed.size:
+            warn(
+                "Lags are taken within the new data, so it must include the periods before those to predict. "
+                "To continue the fitted series, use forecast()."
+            )
         values = compute(design.rows(observed), observed) if observed.size else np.zeros((0, *shape))
-        return labelled(observed.among_all_rows(values)[block.lead_in :], block.index[block.lead_in :], columns)
+        return labelled(observed.among_all_rows(values), block.index, columns)
 
     return source.tabulate(table, plan, lambda: labelled(None, None, columns))

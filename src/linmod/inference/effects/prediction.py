@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import pandas as pd
@@ -22,7 +22,7 @@ from linmod.inference.inference import Inference
 from linmod.inference.tidy import Estimates, join_df
 from linmod.linalg.rows import Rows
 
-_INTERVAL_COLUMNS = ["fit", "stderr", "lower", "upper"]
+INTERVAL_COLUMNS = ["fit", "stderr", "lower", "upper"]
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ class Predictor:
         means = self._assess(rows, values)
         stderr = means.stderr
         if self.interval == "prediction":
-            stderr = np.hypot(stderr, self.inference.residual_variance.sigma / np.sqrt(self._weights(rows)))
+            stderr = np.hypot(stderr, self.inference.residual_variance.sigma / np.sqrt(self.weights_of(rows)))
         stderr[np.isnan(values)] = np.nan
         margin = t_critical(means.df, self.level) * stderr
         # Smearing corrects a mean. The ends of a prediction interval are quantiles, which need no correction.
@@ -71,7 +71,7 @@ class Predictor:
             stderr = stderr * self.logarithm.rate * (fitted + self.logarithm.added)  # by the delta method
         return np.array([fitted, stderr, lower, upper]).T
 
-    def _weights(self, rows: Rows) -> float | Floats:
+    def weights_of(self, rows: Rows) -> float | Floats:
         if self.weight is not None:
             return self.weight
         return 1.0 if rows.weights is None else rows.weights
@@ -105,27 +105,39 @@ class Predictor:
         return np.exp(self.logarithm.rate * values) * smearing - self.logarithm.added
 
 
-def predict(
-    inference: Inference, newdata: object, interval: str | None, level: float, weights: Any, scale: str
-) -> pd.Series | Table:
-    """Predict for new data, or for the fitted rows: a Series, or with an interval a table."""
+class Prepared(NamedTuple):
+    predictor: Predictor
+    weights: Any
+    """The user's weights for the new rows, unless they were one number, which the predictor then has."""
+
+
+def prepare_prediction(inference: Inference, interval: str | None, level: float, weights: Any) -> Prepared:
+    """Check the options that `predict` and `forecast` share."""
     check_choice("interval", interval, (None, "confidence", "prediction"))
-    check_choice("scale", scale, ("model", "response"))
     check_level(level)
     fit = inference.fit
     # Without an interval the covariance is not needed, and CR2's grows with the number of clusters.
     covariance = inference.covariance if interval else Covariance(Choice(), "classical", fit.df_resid)
     predictor = Predictor(Inference(fit.without_rows(), covariance), interval, level)
-    if scale == "response" and (logarithm := response_logarithm(fit.design)):
-        predictor = replace(predictor, logarithm=logarithm, smearing=smearing_factor(fit, logarithm))
     if weights is not None and interval != "prediction":
         raise LinmodError("weights= sets the variance of new observations, so it goes with interval='prediction'.")
-    if isinstance(weights, int | float | np.number):
-        if not 0 < weights < math.inf:
-            raise DataError(f"weights={weights} is not a positive number. Give the new rows' weight.")
-        predictor = replace(predictor, weight=float(weights))
-        weights = None
-    columns = "fit" if interval is None else _INTERVAL_COLUMNS
+    if not isinstance(weights, int | float | np.number):
+        return Prepared(predictor, weights)
+    if not 0 < weights < math.inf:
+        raise DataError(f"weights={weights} is not a positive number. Give the new rows' weight.")
+    return Prepared(replace(predictor, weight=float(weights)), None)
+
+
+def predict(
+    inference: Inference, newdata: object, interval: str | None, level: float, weights: Any, scale: str
+) -> pd.Series | Table:
+    """Predict for new data, or for the fitted rows: a Series, or with an interval a table."""
+    check_choice("scale", scale, ("model", "response"))
+    predictor, weights = prepare_prediction(inference, interval, level, weights)
+    fit = inference.fit
+    if scale == "response" and (logarithm := response_logarithm(fit.design)):
+        predictor = replace(predictor, logarithm=logarithm, smearing=smearing_factor(fit, logarithm))
+    columns = "fit" if interval is None else INTERVAL_COLUMNS
     if newdata is not None:
         result = _predict_new(predictor, newdata, weights, columns)
     elif weights is None:

@@ -177,17 +177,11 @@ def check_grid_size(count: int, names: Sequence[str]) -> None:
 
 
 def observe_grid(design: Design, settings: Settings, positions: Mapping[str, Ints]) -> Observed:
-    """The design's variables on a grid. A name without positions is at its first setting."""
+    """The design's variables on a grid. A name without positions is at its first setting. Settings hold at all lags."""
     count = max(map(len, positions.values()), default=1)
-    # Each point is repeated and only its last copy is used, so that a variable's lags equal the variable itself.
-    repeats = design.lookback + 1
-    columns = {
-        name: values[positions.get(name, np.zeros(count, int)).repeat(repeats)] for name, values in settings.items()
-    }
-    block = Block(ColumnFrame({}, count * repeats), 0, count * repeats, is_whole=True)
-    rows = np.arange(repeats - 1, count * repeats, repeats)
-    blank = Observed(block, rows, count, [None] * len(design.widths))
-    return design.reevaluate(blank, columns)
+    columns = {name: values[positions.get(name, np.zeros(count, int))] for name, values in settings.items()}
+    block = Block(ColumnFrame({}, count), 0, count, is_whole=True)
+    return design.reevaluate(Observed(block, None, count, [None] * len(design.widths)), columns)
 
 
 def setting_values(column: Column) -> list[Any]:

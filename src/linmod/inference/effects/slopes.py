@@ -1,7 +1,7 @@
 """Slopes, elasticities and changes in a raw variable, averaged over the fitted rows."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -10,11 +10,13 @@ import pandas as pd
 
 from linmod.arrays import Floats, Ints
 from linmod.data.columns.labels import Labels
+from linmod.design.design import Design
 from linmod.design.levels import Factor
 from linmod.design.variables import Observed
 from linmod.display.table import Table, titled
 from linmod.errors import LinmodError
 from linmod.inference.effects.changes import Changes, NoSlopeError, at_settings, finite_change, slope_of
+from linmod.inference.effects.feedback import LongRun, find_long_run
 from linmod.inference.effects.log_response import response_logarithm
 from linmod.inference.effects.settings import (
     At,
@@ -50,13 +52,16 @@ def slopes_table(inference: Inference, variables: Names, by: Names, at: At, elas
     """Average slopes or elasticities. If no variable is named, those of every variable that has one."""
     design = inference.fit.design
     settings = read_settings(design, at)
-    names = variable_names(design, variables) or design.predictors
+    long_run = find_long_run(inference.fit)
+    names = variable_names(design, variables)
+    _check_not_response(design, long_run, [*names, *settings])
+    names = names or [name for name in design.predictors if name not in _fed_back(design, long_run)]
     logarithm = response_logarithm(design) if elasticity else None
     tables = {}
     for name in names:
         try:
             changes = slope_of(inference.fit, name, elasticity, logarithm)
-            tables[name] = _average(inference, changes, name, by, settings, level)
+            tables[name] = _average(inference, changes, name, by, settings, level, long_run)
         except NoSlopeError:
             if variables is not None:
                 raise
@@ -64,9 +69,26 @@ def slopes_table(inference: Inference, variables: Names, by: Names, at: At, elas
         raise LinmodError("The model has no numeric variable, so it has no slope. Use effect() or pairwise().")
     is_labelled = isinstance(variables, str) or not (by or settings)
     table = pd.concat(tables.values()) if is_labelled else pd.concat(tables, names=["variable"])
-    response = "the untransformed response" if logarithm else design.formula.response.text
-    title = f"Average {'elasticity' if elasticity else 'slope'} of {response} with respect to {', '.join(tables)}"
-    return titled(table, title, inference.interval_note(level))
+    response = "the untransformed response" if logarithm else _subject(design, long_run)
+    quantity = f"{'long-run ' if long_run else ''}{'elasticity' if elasticity else 'slope'}"
+    title = f"Average {quantity} of {response} with respect to {', '.join(tables)}"
+    return titled(table, title, long_run.note if long_run else "", inference.interval_note(level))
+
+
+def _subject(design: Design, long_run: LongRun | None) -> str:
+    return (design.formula.response if long_run is None else long_run.series).text
+
+
+def _fed_back(design: Design, long_run: LongRun | None) -> list[str]:
+    return [] if long_run is None else design.env.columns_in(long_run.series)
+
+
+def _check_not_response(design: Design, long_run: LongRun | None, names: Iterable[str]) -> None:
+    for name in set(names).intersection(_fed_back(design, long_run)):
+        raise LinmodError(
+            f"{name} is in the response, whose lags follow the other variables in the long run, so it cannot be "
+            "moved on its own. Use estimate() on the coefficients."
+        )
 
 
 def effect_table(inference: Inference, change: Mapping[str, Any], by: Names, at: At, level: float) -> Table:
@@ -78,14 +100,23 @@ def effect_table(inference: Inference, change: Mapping[str, Any], by: Names, at:
     settings = read_settings(design, at)
     if both := ends.keys() & settings.keys():
         raise LinmodError(f"{both.pop()} cannot both change and be fixed by at=. Remove one.")
+    long_run = find_long_run(inference.fit)
+    _check_not_response(design, long_run, [*ends, *settings])
     changes = partial(finite_change, design, ends)
     label = ", ".join(f"{name}: {' to '.join(setting_texts(values))}" for name, values in ends.items())
-    title = f"Average change in {design.formula.response.text}, for {label}"
-    return titled(_average(inference, changes, label, by, settings, level), title, inference.interval_note(level))
+    title = f"Average {'long-run ' if long_run else ''}change in {_subject(design, long_run)}, for {label}"
+    table = _average(inference, changes, label, by, settings, level, long_run)
+    return titled(table, title, long_run.note if long_run else "", inference.interval_note(level))
 
 
 def _average(
-    inference: Inference, changes: Changes, label: str, by: Names, settings: Settings, level: float
+    inference: Inference,
+    changes: Changes,
+    label: str,
+    by: Names,
+    settings: Settings,
+    level: float,
+    long_run: LongRun | None,
 ) -> pd.DataFrame:
     """Average over each `by` group's own rows, with all rows moved to each combination of the settings in turn."""
     fit, design = inference.fit, inference.fit.design
@@ -118,6 +149,8 @@ def _average(
     # `linear` takes weights on the shifted columns. Only a model with an intercept, its first column, has shifts.
     weights = averages - np.outer(averages[:, 0], solution.qr.shift)
     functions = linear(solution, weights, totals.constant[present] / nobs)
+    if long_run is not None:
+        functions = long_run.of(functions)
     index = settings_index(everything, positions)[present] if positions else pd.Index([label])
     return pd.DataFrame(tidy_columns(inference.assess(functions), level), index)
 

@@ -210,11 +210,14 @@ def _joint_triangle(small: Fit, large: Fit, width: int) -> Triangle:
 
 def _sample_for_both(small: Fit, large: Fit, width: int) -> Sample:
     """The larger model's sample, reading the smaller model's variables too."""
-    source, attached = large.sample.source, small.sample.source.attached
+    source, attached = large.sample.source.unmatched, small.sample.source.attached
     if isinstance(source, MemorySource) and all(len(values) == source.frame.length for values in attached.values()):
         source = source.with_attached({**attached, **source.attached})
     if not set(small.design.predictors) <= {*source.names, *source.attached}:
         raise _not_nested(small, large)
-    sample = replace(large.sample, source=source).reading(small.design.predictors, small.sample.plan.lookback)
+    sample = replace(large.sample, source=large.sample.source.matched_like(source)).reading(small.design.predictors)
+    reach = small.design.expressions.reach(*small.design.right_side)
+    if reach.periods and small.sample.timing is not None:
+        sample = sample.reaching(reach, small.sample.timing.for_new(source))
     whole = sample.plan.whole or small.sample.plan.whole
     return replace(sample, plan=sample.plan._replace(whole=whole, height=_BLOCKS_AT_ONCE * block_height(width)))
