@@ -8,18 +8,14 @@ import argparse
 import shutil
 import subprocess
 import sys
-import tempfile
 import warnings
 from dataclasses import dataclass
-from pathlib import Path
 
-import numpy as np
-import pandas as pd
 import polars as pl
 import polars_ols  # noqa: F401
 import pyfixest
 import statsmodels.formula.api as smf
-from harness import best_time, check_agreement, duration, make_frame, print_header, print_row
+from harness import best_time, check_agreement, duration, make_frame, print_header, print_row, time_in_r
 
 from linmod import lm
 
@@ -124,16 +120,8 @@ def time_r(workload, frame, is_dense_feasible):
     runs = {"R lm": ("lm", workload.formula), "fixest": ("fixest", workload.formula)} if is_dense_feasible else {}
     if workload.absorbed:
         runs["fixest, absorbed"] = "fixest", workload.absorbed
-    with tempfile.TemporaryDirectory() as folder:
-        for name, column in frame.items():
-            kind = "number" if column.dtype.kind == "f" else "factor" if column.dtype == "category" else "text"
-            values = column if kind == "number" else pd.factorize(column, sort=True)[0]
-            np.asarray(values, float).tofile(Path(folder, f"{name}.{kind}"))
-        for name, run in runs.items():
-            script = Path(__file__).with_name("peers.R")
-            command = ["Rscript", script, *run, folder, workload.weights or "", workload.checked]
-            seconds, *answer = map(float, subprocess.run(command, capture_output=True, check=True).stdout.split())
-            yield name, (seconds, answer)
+    for name, run in runs.items():
+        yield name, time_in_r(*run, frame, workload.weights, workload.checked)
 
 
 def measure(workload, alone):

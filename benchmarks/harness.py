@@ -3,8 +3,11 @@
 import gc
 import os
 import platform
+import subprocess
+import tempfile
 import time
 from importlib.metadata import version
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -35,6 +38,21 @@ def best_time(function, budget=1.5):
         function()
         times.append(time.perf_counter() - start)
     return min(times), result
+
+
+def time_in_r(fitter, formula, frame, weights, checked, cluster=None):
+    """The best time of R's lm or fixest, and the estimate and standard error of the `checked` coefficient."""
+    with tempfile.TemporaryDirectory() as folder:
+        for name, column in frame.items():
+            kind = {"f": "number", "i": "whole"}.get(
+                column.dtype.kind, "factor" if column.dtype == "category" else "text"
+            )
+            values = column if kind in ("number", "whole") else pd.factorize(column, sort=True)[0]
+            np.asarray(values, float).tofile(Path(folder, f"{name}.{kind}"))
+        script = Path(__file__).with_name("peers.R")
+        command = ["Rscript", script, fitter, formula, folder, weights or "", checked, cluster or ""]
+        seconds, *answer = map(float, subprocess.run(command, capture_output=True, check=True).stdout.split())
+    return seconds, answer
 
 
 def check_agreement(name, ours, theirs, tolerance=1e-6):

@@ -121,7 +121,7 @@ def test_a_missing_extra_says_how_to_install_it(frame, monkeypatch):
 
 def test_datasets():
     assert {name: len(datasets.load(name)) for name in datasets.names()} == {
-        "wages": 526, "longley": 16, "phillips": 56, "teeth": 60, "penguins": 344}  # fmt: skip
+        "wages": 526, "castle": 550, "longley": 16, "phillips": 56, "teeth": 60, "penguins": 344}  # fmt: skip
     assert "Wooldridge" in datasets.describe("wages")
     with pytest.raises(DataError, match="Did you mean 'wages'"):
         datasets.load("wage")

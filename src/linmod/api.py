@@ -1,6 +1,6 @@
 """The functions that make models and test them against each other: `lm`, `load` and `anova`."""
 
-from linmod.arguments import Cluster, Data, Env, Missing, Panel, Path, Subset, Time, Vcov, Weights
+from linmod.arguments import Cluster, Data, Env, Missing, Panel, Path, Subset, Time, Vcov, Weights, WeightType
 from linmod.display.table import Table
 from linmod.estimation.driver import estimate
 from linmod.estimation.options import Estimate, Options
@@ -15,9 +15,10 @@ def lm(
     data: Data,
     *,
     weights: Weights | None = None,
+    weight_type: WeightType = "precision",
     subset: Subset | None = None,
     missing: Missing = "drop",
-    vcov: Vcov = "classical",
+    vcov: Vcov | None = None,
     cluster: Cluster | None = None,
     lags: int | None = None,
     panel: Panel | None = None,
@@ -26,14 +27,16 @@ def lm(
 ) -> Model:
     """Fit a linear model by least squares: `lm("wage ~ educ + C(sex)*educ", wages)`.
 
-    formula: the response, a tilde and the terms, as in R.
+    formula: the response, a tilde and the terms, as in R. Factors after a `|` are absorbed: "y ~ x | firm + year".
     data: a pandas, Polars or Dask frame, an Arrow table, a mapping of arrays, a path or glob, or `linmod.scan(...)`.
-    weights: inverse variances, as an expression over the data ("1/income"), an array, or a Series aligned by index.
+    weights: an expression over the data ("1/income"), an array, or a Series aligned by index.
         A row of weight zero is left out.
+    weight_type: "precision" for inverse variances, "frequency" for counts of identical observations, or "sampling"
+        for one over each row's chance of selection.
     subset: the rows to use, as a condition ("age > 30") in any of the same forms.
     missing: "drop" leaves out incomplete rows and reports them; "raise" refuses them.
-    vcov: "classical", "HC0" to "HC3", "HAC" (Newey-West), "DK" (Driscoll-Kraay) or "CR2" (with `cluster`). Every
-        result uses it.
+    vcov: "classical", "HC0" to "HC3", "HAC" (Newey-West), "DK" (Driscoll-Kraay) or, with `cluster`, "CR1" to "CR3".
+        Every result uses it. The default is "classical", or "HC1" with sampling weights.
     cluster: the terms to cluster on: "firm", "firm + year" for two ways, or "state:year" for their cells. It may also
         be an array or a Series, or a list of two. Without `vcov` it gives the CR1 covariance.
     lags: the last lag to allow for. With T periods the default is ⌊4(T/100)^(2/9)⌋ for "HAC" and ⌊T^(1/4)⌋ for "DK".
@@ -45,7 +48,9 @@ def lm(
     With files and Dask, `weights`, `subset`, `cluster`, `panel` and `time` must be expressions.
     Bad input raises a `LinmodError`.
     """
-    options = Options(weights, subset, missing, vcov, cluster, lags, {} if env is None else env, panel, time)
+    options = Options(
+        weights, subset, missing, vcov, cluster, lags, {} if env is None else env, panel, time, weight_type
+    )
     return Model(estimate(formula, data, options))
 
 

@@ -23,7 +23,7 @@ Data: TypeAlias = Frame | Mapping[str, Any] | pd.Series | ArrayLike | Path | Seq
 RowValues: TypeAlias = ArrayLike | Sequence[object] | pd.Series
 """A value for each row: an array in the data's order, or a Series, which is aligned by index."""
 Weights: TypeAlias = str | RowValues
-"""Inverse variances: an expression over the data, such as "1/income", or a number for each row."""
+"""An expression over the data, such as "1/income", or a number for each row."""
 Subset: TypeAlias = str | RowValues
 """The rows to use: a condition on the data, such as "age > 30", or true or false for each row."""
 Cluster: TypeAlias = str | RowValues | Sequence[str | RowValues] | pd.DataFrame
@@ -36,7 +36,8 @@ Env: TypeAlias = Mapping[str, Any]
 """Values and functions that a formula may name, besides the data's columns."""
 
 Missing: TypeAlias = Literal["drop", "raise"]
-Vcov: TypeAlias = Literal["classical", "HC0", "HC1", "HC2", "HC3", "HAC", "DK", "CR1", "CR2"]
+Vcov: TypeAlias = Literal["classical", "HC0", "HC1", "HC2", "HC3", "HAC", "DK", "CR1", "CR2", "CR3"]
+WeightType: TypeAlias = Literal["precision", "frequency", "sampling"]
 Interval: TypeAlias = Literal["confidence", "prediction"]
 Scale: TypeAlias = Literal["model", "response"]
 Alternative: TypeAlias = Literal["two-sided", "greater", "less"]
@@ -47,9 +48,10 @@ class Changes(TypedDict, total=False):
 
     data: Data
     weights: Weights | None
+    weight_type: WeightType
     subset: Subset | None
     missing: Missing
-    vcov: Vcov
+    vcov: Vcov | None
     cluster: Cluster | None
     lags: int | None
     panel: Panel | None

@@ -19,9 +19,10 @@ from linmod.data.files.scan import TYPE_NAMES, Scan
 from linmod.display.table import Table
 from linmod.errors import LinmodError, LinmodWarning, require, suggestion
 from linmod.model import Model
+from linmod.sample.row_filter import WEIGHT_TYPES
 
 _SCAN_OPTIONS = ("separator", "decimal", "thousands", "encoding", "date_format", "sheet", "quote", "totals")
-_FIT_OPTIONS = ("weights", "subset", "missing", "vcov", "cluster", "lags", "panel", "time")
+_FIT_OPTIONS = ("weights", "weight_type", "subset", "missing", "vcov", "cluster", "lags", "panel", "time")
 _ANOVA_TYPES: dict[str, Literal[1, 2, 3, "overall"]] = {"1": 1, "2": 2, "3": 3, "overall": "overall"}
 _INTERRUPTED = 130
 """The status that shells give a command stopped by Ctrl-C: 128 plus the number of SIGINT."""
@@ -37,9 +38,10 @@ def _parser() -> argparse.ArgumentParser:
     )
     fitting = parser.add_argument_group("fitting").add_argument
     fitting("--weights", metavar="EXPR", help='such as "1/income"')
+    fitting("--weight-type", choices=WEIGHT_TYPES, default="precision", help="what the weights are")
     fitting("--subset", metavar="EXPR", help='such as "age > 30"')
     fitting("--missing", choices=["drop", "raise"], default="drop", help="what to do with incomplete rows")
-    fitting("--vcov", default="classical", help="classical, HC0 to HC3, HAC, DK or CR2")
+    fitting("--vcov", help="classical, HC0 to HC3, HAC, DK, or CR1 to CR3")
     fitting("--cluster", action="append", metavar="TERMS", help='such as "firm" or "firm + year"')
     fitting("--lags", type=int, help="for --vcov HAC or DK")
     fitting("--panel", metavar="TERM", help='the units within which time runs, such as "firm"')

@@ -15,12 +15,14 @@ from linmod.display.text import to_text
 from linmod.estimation import selection, updating
 from linmod.estimation.options import Estimate, Options
 from linmod.inference.effects import forecast, means, pairwise, prediction, slopes
+from linmod.inference.effects.fixed_effects import FixedEffects, fixed_effects
 from linmod.inference.effects.settings import At, Names
 from linmod.inference.inference import Inference
 from linmod.inference.result import TestResult
 from linmod.inference.rowwise import dropped_table, fitted_series, residual_series
 from linmod.inference.tests import hypotheses
 from linmod.inference.tests.anova import anova_table, overall_test
+from linmod.inference.tests.bootstrap import Draws
 from linmod.report import coefficients, diagnostic_plots, fit_plots, maketables, statistics
 from linmod.report.coefficient_plot import plot_coefficients
 from linmod.report.equation import equation
@@ -98,22 +100,22 @@ class Model:
 
     @property
     def dropped(self) -> pd.DataFrame:
-        """The rows left out for missing values, under the data's index, and for each variable whether it is missing."""
+        """The rows left out for missing values or as singletons, under the data's index, with a flag for each cause."""
         return dropped_table(self._inference.fit)
 
     @property
     def nobs(self) -> int:
-        """The number of rows used."""
+        """The number of rows used; with frequency weights, the number of observations that they stand for."""
         return self._inference.fit.nobs
 
     @property
     def df_model(self) -> int:
-        """The number of estimated coefficients, less one if the columns span a constant."""
+        """The number of estimated coefficients and absorbed effects, less one if they span a constant."""
         return self._inference.fit.df_model
 
     @property
     def df_resid(self) -> int:
-        """The number of rows less the number of estimated coefficients."""
+        """`nobs` less the number of estimated coefficients and absorbed effects."""
         return self._inference.fit.df_resid
 
     @property
@@ -130,6 +132,11 @@ class Model:
     def r_squared(self) -> float:
         """ss_model/ss_total: centred if the columns span a constant, and otherwise uncentred."""
         return self._inference.fit.r_squared
+
+    @property
+    def r_squared_within(self) -> float:
+        """The share that the terms explain of what the absorbed effects leave. Without any it is `r_squared`."""
+        return self._inference.fit.r_squared_within
 
     @property
     def adj_r_squared(self) -> float:
@@ -168,7 +175,7 @@ class Model:
 
     @property
     def f_test(self) -> TestResult:
-        """The F test of the whole model against a constant, or against nothing if it spans none."""
+        """The F test of the whole model against a constant or its absorbed effects, or else against zero."""
         return overall_test(self._inference)
 
     def summary(
@@ -192,15 +199,22 @@ class Model:
         """
         return coefficients.tidy(self._inference, level, keep, drop)
 
-    def confint(self, level: float = 0.95) -> Table:
-        """A row for each coefficient, with the limits of its confidence interval: lower, upper."""
-        return coefficients.confidence_intervals(self._inference, level)
+    def confint(self, level: float = 0.95, *, bootstrap: int | None = None, seed: int = 0) -> Table:
+        """A row for each coefficient, with the limits of its confidence interval: lower, upper.
+
+        bootstrap, seed: invert the wild cluster bootstrap, as `test` runs it.
+        """
+        return coefficients.confidence_intervals(self._inference, level, Draws.of(bootstrap, seed))
+
+    def fixed_effects(self) -> FixedEffects:
+        """For each term after the formula's `|`, a Series of its effects by level. Print it for their normalisation."""
+        return fixed_effects(self._inference.fit)
 
     def glance(self) -> Table:
         """One row of fit statistics.
 
         They are nobs, df_model, df_resid, r_squared, adj_r_squared, sigma, the statistic and p_value of `f_test`,
-        loglik, aic and bic.
+        loglik, aic and bic. With absorbed effects there is also r_squared_within.
         """
         return statistics.glance(self._inference)
 
@@ -291,15 +305,23 @@ class Model:
         """
         return forecast.forecast(self._inference, newdata, interval, level, weights)
 
-    def test(self, *restrictions: str | Sequence[str], alternative: Alternative = "two-sided") -> TestResult:
+    def test(
+        self,
+        *restrictions: str | Sequence[str],
+        alternative: Alternative = "two-sided",
+        bootstrap: int | None = None,
+        seed: int = 0,
+    ) -> TestResult:
         """Test linear restrictions jointly, as in `test("a = b", "c = 0.1")`.
 
         restrictions: equations in the coefficients, named as the summary prints them. One without "=" is compared
             with zero, and a term's or a variable's name stands for all its coefficients. "rel[-5:-2]" stands for
             those at a range of the variable's levels, and "rel < 0" for those at the levels where that holds.
         alternative: "greater" or "less" gives a one-sided t test of a single restriction.
+        bootstrap: the number of draws, such as 9999, for a wild cluster bootstrap. It needs one cluster variable.
+        seed: fixes those draws.
         """
-        return hypotheses.restriction_test(self._inference, restrictions, alternative)
+        return hypotheses.restriction_test(self._inference, restrictions, alternative, Draws.of(bootstrap, seed))
 
     def estimate(self, *functions: str, level: float = 0.95) -> Table:
         """Functions of the coefficients, as in `estimate("-exper / (2*I(exper^2))")`.
@@ -505,6 +527,9 @@ class Model:
     def __maketables_vcov_info__(self) -> dict[str, str | None]:
         return maketables.covariance_info(self._inference)
 
-    __maketables_fixef_string__ = None
+    @property
+    def __maketables_fixef_string__(self) -> str | None:
+        return "+".join(term.label for term in self._inference.fit.design.formula.absorbed) or None
+
     __maketables_var_labels__ = None
     __maketables_default_stat_keys__ = ["N", "r2"]

@@ -34,7 +34,7 @@ def test_names(frame, name, spelling):
         ("y ~ x ＋ z", "＋", "Type '+'"),
         ("y ~ (x + z", "", "never closed"),
         ("y ~ 'x'", "'x'", "backticks"),
-        ("y ~ x | g", "x | g", "C(group)"),
+        ("y ~ z + (x | g)", "x | g", "outside any parentheses"),
         ("y ~ x:offset(z)", "offset(z)", "on its own"),
     ],
 )

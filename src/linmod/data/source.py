@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, NoReturn, Protocol, TypeVar
 import pandas as pd
 
 from linmod.arrays import Ints
-from linmod.data.columns.columns import Column
+from linmod.data.columns.columns import Column, Identifiers, Integers
 from linmod.data.columns.labels import Labels
 from linmod.data.frames.frames import DatedIndex, Frame
 from linmod.errors import DataError, nearest
@@ -126,6 +126,13 @@ class Block:
         if name in self.overrides or name in self.attached:
             return self.column(name).as_labels()
         return self._rows_of(name, self.frame.labels(name)).as_labels()
+
+    def identifiers(self, name: str) -> Identifiers:
+        if name in self.overrides or name in self.attached or self.lag:
+            column = self.stored(name)
+            return column if isinstance(column, Integers) and not self.lag else self.labels(name)
+        column = self.frame.identifiers(name)
+        return column if len(self) == self.frame.length else column[self.first : self.stop]
 
     def _rows_of(self, name: str, column: Column) -> Column:
         if self.lag and self.neighbours is not None:

@@ -165,7 +165,7 @@ def _split_into_parts(terms: tuple[Term, ...], variables: _Variables, in_full: t
     check_width(fewest_columns, formula)
 
     # The compiler's result is cached, so it is copied before it is changed.
-    parts_by_term = list(compile_terms(terms, formula.intercept, variables.is_factor))
+    parts_by_term = list(compile_terms(terms, formula.has_baseline, variables.is_factor))
     for position, term in enumerate(terms):
         if len(term) == 1 and term[0] in in_full:
             parts_by_term[position] = [(PartVariable(term[0], by_contrasts=False),)]

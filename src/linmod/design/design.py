@@ -1,6 +1,6 @@
 """A design: everything frozen at the fit that turns a block of data into rows of the model."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -9,7 +9,7 @@ import numpy as np
 from scipy.linalg import lstsq
 
 from linmod.arrays import Floats, Ints
-from linmod.data.columns.columns import Column
+from linmod.data.columns.columns import Column, Identifiers
 from linmod.data.columns.labels import Labels
 from linmod.data.source import BLOCK_HEIGHT, Block
 from linmod.design.coding import Coding, FactorKey, MatrixNames, code_design
@@ -39,7 +39,11 @@ _ROUNDING_ERROR = 1e-11
 
 def block_height_for(formula: Formula) -> int:
     """Each term may need a column of its own, so a long formula gets short blocks."""
-    return max(_SHORTEST_BLOCK, min(BLOCK_HEIGHT, _BLOCK_VALUES // (len(formula.terms) + 1)))
+    return dense_block_height(len(formula.terms) + 1)
+
+
+def dense_block_height(width: int) -> int:
+    return max(_SHORTEST_BLOCK, min(BLOCK_HEIGHT, _BLOCK_VALUES // width))
 
 
 class RowRates(NamedTuple):
@@ -102,17 +106,24 @@ class Design:
         return *self.formula.variables, *self.formula.offsets
 
     def observe_new(
-        self, block: Block, weights: Expressions | None = None, given: Mapping[int, Variable] | None = None
+        self,
+        block: Block,
+        weights: Expressions | None = None,
+        given: Mapping[int, Variable] | None = None,
+        side_labels: Callable[[Block, Screen], list[list[Identifiers]]] | None = None,
     ) -> Observed:
         """The right-hand side, and any weights, on every complete row of new data.
 
         given: by their positions, variables that are not to be computed from the block.
+        side_labels: reads the levels of any absorbed terms.
         """
         with np.errstate(all="ignore"):
             screen = Screen(block, None)
             evaluator = self.expressions.evaluator(block)
             variables, offset = evaluate_right_side(self.formula, evaluator, screen, self.is_factor, given)
             observed = Observed(block, None, len(block), variables, offset=offset)
+            if side_labels is not None:
+                observed.side_labels = side_labels(block, screen)
             if weights is not None:
                 (node,) = weights.roots
                 observed.weights = weights.evaluator(block).numbers(node)
@@ -183,10 +194,16 @@ class Design:
         names = _lag_names(self.formula, self.expressions, self.widths)
         coding = code_design(self.formula, self.widths, _factor_keys(self.factors), terms, matrix_names=names)
         probes = self.coding.layout.probes()
-        full_matrix = self.coding.layout.matrix(probes)[:, : len(self.coding.names)]
         submodel_matrix = coding.layout.matrix(probes)[:, : len(coding.names)]
-        weights = lstsq(full_matrix, submodel_matrix, lapack_driver="gelsy")[0]
-        return Submodel(np.where(np.abs(weights) < _ROUNDING_ERROR, 0.0, weights), coding)
+        weights = self.combinations_for(submodel_matrix, probes)
+        return Submodel(weights, coding)
+
+    def combinations_for(self, columns: Floats, probes: Rows) -> Floats:
+        """The weights on the design's columns that give these ones on the probes, but for any absorbed constant."""
+        width = len(self.coding.names)
+        own = self.coding.layout.matrix(probes)[:, : width + 1 if self.formula.absorbed else width]
+        weights = lstsq(own, columns, lapack_driver="gelsy")[0][:width]
+        return np.where(np.abs(weights) < _ROUNDING_ERROR, 0.0, weights)
 
 
 def _lag_names(formula: Formula, expressions: Expressions, widths: Widths) -> tuple[MatrixNames, ...]:

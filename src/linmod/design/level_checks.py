@@ -31,6 +31,8 @@ def check_not_mostly_numbers(node: Node, weights: Mapping[Level, float]) -> None
 
 def check_spellings(node: Node, levels: list[Level], is_declared: bool) -> None:
     """Refuse levels that are probably one, typed in two ways. Declared ones need only look different."""
+    if _cannot_clash(levels):
+        return
     spelling_of = visible_text if is_declared else normalised_spelling
     by_spelling = defaultdict(list)
     for level in levels:
@@ -49,3 +51,12 @@ def check_spellings(node: Node, levels: list[Level], is_declared: bool) -> None:
         difference = "case, spacing, full-width letters or a final full stop"
     message = f"{node.text} has levels that differ only in {difference}: {listing(clash)}. {remedy}"
     raise DataError(node.span.annotate(message))
+
+
+def _cannot_clash(levels: list[Level]) -> bool:
+    """A quick proof for plain identifiers, of which there can be millions."""
+    joined = ",".join(map(str, levels))
+    if not joined.isascii() or not joined.isprintable() or " " in joined or ".," in joined or joined.endswith("."):
+        return False
+    folded = joined.lower()
+    return joined in (folded, joined.upper()) or len(set(folded.split(","))) == len(levels) == joined.count(",") + 1

@@ -139,5 +139,6 @@ def check_width(count: int, formula: Formula, culprit: str = "") -> None:
         blamed = culprit or formula.text[:QUOTED_LENGTH]
         raise DataError(
             f"{blamed} needs at least {count:,} columns, and the limit is {MAX_COLUMNS:,}. "
-            "Merge rare levels, drop high-order interactions, or use a numeric column as a number."
+            "If its coefficients are of no interest, absorb it after a '|', as in 'y ~ x | firm', which has no limit. "
+            "Otherwise drop high-order interactions, or use a numeric column as a number."
         )

@@ -41,7 +41,7 @@ class RowList(NamedTuple):
 
 
 class Dropped(NamedTuple):
-    """The rows left out because of missing values or zero weights."""
+    """The rows left out because of missing values, zero weights, or being alone in an absorbed level."""
 
     incomplete: int = 0
     """How many rows have a missing value."""
@@ -49,6 +49,8 @@ class Dropped(NamedTuple):
     """The rows where each variable is missing. One row can be listed under several."""
     zero_weight: int = 0
     """How many rows have a weight of zero."""
+    singletons: int = 0
+    """How many rows are alone in an absorbed level. That is known only of the whole sample, so it is never merged."""
 
     def merge(self, other: "Dropped") -> "Dropped":
         merged = dict(self.by_variable)

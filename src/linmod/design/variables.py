@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from linmod.arrays import Bools, Floats, Ints
+from linmod.data.columns.columns import Identifiers
 from linmod.data.columns.labels import Labels
 from linmod.data.source import Block
 from linmod.design.screening import Dropped, Screen
@@ -32,7 +33,7 @@ class Observed:
     response: Floats | None = None
     offset: Floats | None = None
     weights: Floats | None = None
-    side_labels: Sequence[Sequence[Labels]] = ()
+    side_labels: Sequence[Sequence[Identifiers]] = ()
     """For each side term, such as a way of clustering, the labels of its variables."""
     dropped: Dropped = Dropped()
     missing: Mapping[str, Bools] = field(default_factory=dict)

@@ -21,6 +21,7 @@ def measurer(fit: Fit, dfbetas: bool = False) -> Callable[[Batch], Floats]:
     """A function from a batch of rows to their MEASURES, followed on request by DFBETAS for each kept column."""
     least_squares = replace(fit.least_squares, sigma=fit.sigma if fit.is_testable else np.nan)
     qr = fit.qr
+    effects = None if fit.sample.absorbed is None else fit.sample.absorbed.inverse_for("Influence")
     df_resid = fit.df_resid
     df_without_row = df_resid - 1 if df_resid > 1 else np.nan
     parameters = fit.nobs - df_resid
@@ -31,7 +32,7 @@ def measurer(fit: Fit, dfbetas: bool = False) -> Callable[[Batch], Floats]:
         # Each measure is written straight into its row of the result, to save a copy of the whole.
         out = np.empty((width, len(rows)))
         leverage, standardized, studentized, cooks_d, dffits = out[: len(MEASURES)]
-        hat = least_squares.leverage(rows, batch.projected_leverage)
+        hat = least_squares.leverage(rows, None if effects is None else effects.variances(batch.effect_codes))
         # A row of leverage 1 is fitted exactly whatever its response, so its other measures are NaN.
         complement = np.where(hat > 1 - LEVERAGE_ONE, np.nan, 1 - hat)
         with np.errstate(all="ignore"):

@@ -96,7 +96,7 @@ def durbin_watson(model: FittedModel, alternative: Alternative = "two-sided") ->
             "The model has a lag of its response, which pulls the Durbin-Watson statistic towards 2 and hides serial "
             "correlation. Use breusch_godfrey, which allows for it."
         )
-    if fit.sample.projection.rank:
+    if fit.sample.absorbed is not None:
         raise NotApplicableError(
             "The distribution of the Durbin-Watson statistic depends on the columns of the absorbed effects. "
             "Fit them as factors instead, or cluster on the units."

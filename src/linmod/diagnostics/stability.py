@@ -173,4 +173,9 @@ def _without_subset(fit: Fit) -> Sample:
     nothing = Expressions((), env)
     columns = tuple(env.columns_in(*fit.design.right_side, fit.design.formula.response, *weights.roots))
     plan = fit.sample.plan._replace(columns=columns)
-    return replace(fit.sample, row_filter=RowFilter(nothing, weights, nothing), plan=plan, timing=None)
+    return replace(
+        fit.sample,
+        row_filter=RowFilter(nothing, weights, nothing, fit.sample.row_filter.weight_type),
+        plan=plan,
+        timing=None,
+    )

@@ -8,7 +8,8 @@ from linmod.data.opening import open_source
 from linmod.errors import warn
 from linmod.estimation.options import Estimate, Options
 from linmod.expression.names import column_candidates
-from linmod.fit.fitting import fit_sample
+from linmod.fit.absorbing import absorb
+from linmod.fit.fitting import fit_projected, fit_sample
 from linmod.formula.parser import parse_sides
 from linmod.formula.terms import parse_formula
 from linmod.inference.covariances.choice import estimate_covariance
@@ -19,6 +20,7 @@ from linmod.sample.binding import bind_recipe, cluster_terms
 from linmod.sample.findings import informed_recipe
 from linmod.sample.learning import learn
 from linmod.sample.sample import Sample
+from linmod.sample.singletons import without_singletons
 from linmod.sample.survey import check_rows, design_from, survey_source
 from linmod.sample.time.matching import match_rows
 
@@ -56,20 +58,24 @@ def estimate(
         survey = survey_source(recipe, source)
         recipe = informed_recipe(recipe, source, survey.findings)
         check_rows(survey.nobs, survey.dropped, options.missing, advice)
+        if formula.absorbed:
+            recipe, survey = without_singletons(recipe, source, survey)
 
         # 6. Code the terms as columns, now that the levels are known.
         design = design_from(recipe, survey)
         sample = Sample.of(source, recipe, design, survey.nobs, survey.function_totals)
 
-        # 7. Reduce the rows to a triangle. That takes a second pass only if the survey could not keep them.
-        rows = survey.coded_rows(design.factors)
-        triangle = sample.triangle() if rows is None else reduce_rows(sample.layout, rows)
-
+        # 7. Reduce the rows to a triangle. That takes a second pass only if the survey could not keep them, or if
+        #    absorbed effects must be taken out first.
         # 8. Find the aliased columns, and solve.
-        fit = fit_sample(sample, triangle, survey.dropped, survey.log_weight)
+        if formula.absorbed:
+            fit = fit_projected(absorb(sample, survey.absorbed, survey.whole), survey)
+        else:
+            rows = survey.coded_rows(design.factors)
+            fit = fit_sample(sample, sample.triangle() if rows is None else reduce_rows(sample.layout, rows), survey)
 
     # 9. Estimate the covariance.
     if infer and not fit.is_testable:
         warn(fit.untestable_reason)
     covariance = estimate_covariance(fit, choice if infer else Choice("classical"))
-    return Estimate.of(Inference(fit, covariance), options.missing, options.env)
+    return Estimate.of(Inference(fit.without_held_rows(), covariance), options.missing, options.env)

@@ -19,21 +19,29 @@ class Options(NamedTuple):
     weights: Any
     subset: Any
     missing: str
-    vcov: str
+    vcov: str | None
     cluster: Any
     lags: int | None
     env: Mapping[str, Any]
     panel: Any = None
     time: Any = None
+    weight_type: str = "precision"
     required: tuple[Node, ...] = ()
     """See `RowFilter.required`. Only stepwise selection sets it."""
 
     def for_rows(self) -> RowOptions:
-        return RowOptions(self.weights, self.subset, self.cluster, self.env, self.required, self.panel, self.time)
+        return RowOptions(
+            self.weights, self.subset, self.cluster, self.env, self.required, self.panel, self.time, self.weight_type
+        )
 
     def choice(self, cluster_count: int) -> Choice:
         check_choice("missing", self.missing, ("drop", "raise"))
-        return choose_covariance(self.vcov, cluster_count, self.lags)
+        return choose_covariance(self.default_vcov if self.vcov is None else self.vcov, cluster_count, self.lags)
+
+    @property
+    def default_vcov(self) -> str:
+        """The classical covariance takes weights for inverse variances, which sampling weights are not."""
+        return "HC1" if self.weight_type == "sampling" else "classical"
 
 
 class Estimate(NamedTuple):
@@ -50,11 +58,20 @@ class Estimate(NamedTuple):
         own_env = {name: copy.copy(value) if hasattr(value, "__len__") else value for name, value in env.items()}
         timing = inference.fit.sample.timing
         stated = NO_TIME_TERMS if timing is None else timing.terms.stated
-        weights, subset, required = row_filter.weights, row_filter.subset, row_filter.required.roots
-        return cls(
-            inference,
-            Options(weights, subset, missing, kind, clusters, lags, own_env, stated.panel, stated.time, required),
+        options = Options(
+            row_filter.weights,
+            row_filter.subset,
+            missing,
+            kind,
+            clusters,
+            lags,
+            own_env,
+            stated.panel,
+            stated.time,
+            row_filter.weight_type,
+            row_filter.required.roots,
         )
+        return cls(inference, options)
 
     def with_used_columns(self) -> "Estimate":
         """The same model, holding only those of the data's columns that the fit read."""

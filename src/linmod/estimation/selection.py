@@ -149,7 +149,9 @@ def _scope_text(fit: Fit, scope: Names) -> str:
     text, formula = _terms_text(scope), fit.design.formula
     if not text or (formula.terms and text.strip() != "."):
         return text
-    expanded = parse_formula(f"{formula.response.text} ~ {text}", fit.sample.source.dot_names)
+    absorbed = fit.sample.side_columns.absorbed_columns
+    others = [name for name in fit.sample.source.dot_names if name not in absorbed]
+    expanded = parse_formula(f"{formula.response.text} ~ {text}", others)
     return expanded.right_side() if expanded.terms or expanded.offsets else ""
 
 
@@ -209,7 +211,7 @@ def _neighbours(submodels: Submodels, current: Positions, locked: Positions, dir
         neighbours += [current - {position} for position in _may_leave(submodels, current) if position not in locked]
     if direction != "backward":
         neighbours += [current | {position} for position in _may_enter(submodels, current)]
-    return [terms for terms in neighbours if terms or submodels.formula.intercept]
+    return [terms for terms in neighbours if terms or submodels.formula.has_baseline]
 
 
 def _refit(submodels: Submodels, positions: Positions, options: Options) -> Estimate:

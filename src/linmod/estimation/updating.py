@@ -8,12 +8,12 @@ from linmod.data.opening import open_source
 from linmod.errors import LinmodError, suggestion
 from linmod.estimation.driver import estimate
 from linmod.estimation.options import Estimate, Options
-from linmod.fit.extending import extend_fit
+from linmod.fit.extending import NO_EXTENDING, extend_fit
 from linmod.fit.result import Fit
 from linmod.formula.groups import GroupTerm
 from linmod.formula.syntax import Node
 from linmod.formula.terms import update_formula
-from linmod.inference.covariances.choice import CLUSTERED, WITH_LAGS, estimate_covariance
+from linmod.inference.covariances.choice import CLUSTERED, ONE_WAY_ONLY, WITH_LAGS, estimate_covariance
 from linmod.inference.inference import Inference
 from linmod.sample.batch import Batch
 from linmod.sample.binding import bind_recipe, is_array_option
@@ -61,12 +61,16 @@ def _completed(changes: dict[str, Any], old: Options) -> dict[str, Any]:
     """Choosing one covariance lets go of the options that belonged to another."""
     if "vcov" in changes:
         kind = str(changes["vcov"]).upper()
-        if kind not in CLUSTERED:
+        if kind not in CLUSTERED and changes["vcov"] is not None:
             changes.setdefault("cluster", None)
         if kind not in WITH_LAGS or kind != old.vcov:
             changes.setdefault("lags", None)
-    elif "cluster" in changes and (old.cluster if changes["cluster"] is None else old.vcov != "CR2"):
-        changes.update({"vcov": "classical", "lags": None} | changes)
+    elif "cluster" in changes and (old.cluster if changes["cluster"] is None else old.vcov not in ONE_WAY_ONLY):
+        changes.update({"vcov": None, "lags": None} | changes)
+    if "weights" in changes and changes["weights"] is None:
+        changes.setdefault("weight_type", "precision")
+    if "weight_type" in changes and old.vcov == old.default_vcov:
+        changes.setdefault("vcov", None)
     if "env" in changes:
         changes["env"] = {**old.env, **(changes["env"] or {})}
     return changes
@@ -88,7 +92,7 @@ def _recluster(fit: Fit, options: Options) -> Fit | None:
 
     def lacks_cluster(batch: Batch) -> bool:
         evaluator = expressions.evaluator(batch.observed.block)
-        return any(batch.observed.used(evaluator.labels(node).codes).min() < 0 for node in expressions.roots)
+        return any(batch.observed.used(evaluator.identifiers(node).is_missing()).any() for node in expressions.roots)
 
     rebound = replace(sample, source=sample.source.matched_like(source), plan=recipe.plan)
     if expressions.roots:
@@ -98,7 +102,7 @@ def _recluster(fit: Fit, options: Options) -> Fit | None:
     # All of a sample's expressions share one environment, which no longer holds names that only the old clusters used.
     renamed = sample.recipe.with_parts(lambda _, part: part._replace(env=env))
     design = replace(fit.design, expressions=renamed.variables)
-    side_columns = recipe.side_columns._replace(expressions=expressions)
+    side_columns = sample.side_columns._replace(expressions=expressions, clusters=recipe.side_columns.clusters)
     return replace(
         fit,
         sample=replace(
@@ -111,6 +115,8 @@ def extend(old: Estimate, data: object, weights: object, subset: object) -> Esti
     """The model with more rows. `weights` and `subset` are arrays for those rows, if the fit's were arrays."""
     fit, choice, options = old.inference.fit, old.inference.covariance.choice, old.options
     row_filter, plan = fit.sample.row_filter, fit.sample.plan
+    if fit.sample.absorbed is not None:
+        raise LinmodError(NO_EXTENDING)
     if choice.kind != "classical":
         raise LinmodError(
             "A robust covariance needs the old rows' new residuals, and extend does not read those rows. "

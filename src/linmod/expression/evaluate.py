@@ -8,7 +8,7 @@ import numpy as np
 
 from linmod.arrays import Bools, Floats
 from linmod.data.columns.column_types import conform
-from linmod.data.columns.columns import Column, Numbers
+from linmod.data.columns.columns import Column, Identifiers, Numbers
 from linmod.data.columns.labels import Labels
 from linmod.data.source import Block
 from linmod.errors import FormulaError, LinmodError
@@ -102,6 +102,14 @@ class Evaluator:
         if not isinstance(values, Labels):
             raise FormulaError(node.span.annotate(f"{node.text} has several columns, where one is needed."))
         return values
+
+    def identifiers(self, node: Node) -> Identifiers:
+        """Like `labels`, but a column of whole numbers makes no object for each distinct one."""
+        if isinstance(node, Name) and self.env.is_column(node):
+            fitted = self.env.column_types.get(node.name)
+            if fitted is None or not fitted.shapes_labels:
+                return self.rows(node).identifiers(node.name)
+        return self.labels(node)
 
     def rows(self, node: Node) -> Block:
         """The block, for a node that needs one."""

@@ -51,7 +51,7 @@ def with_finer_factor_in_full(design: Design, qr: Factorisation) -> Design | Non
     In `0 + sex + C(person)`, sex has a column for every level and person has one too few to replace them. A column of
     sex would have to stay, with the first person's mean for its coefficient.
     """
-    if design.formula.intercept or qr.rank == qr.roles.design_width or not design.factors:
+    if design.formula.has_baseline or qr.rank == qr.roles.design_width or not design.factors:
         return None
     finer = Aliasing(design, qr).finer_than_the_first_factor()
     if finer is None:

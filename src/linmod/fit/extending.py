@@ -8,6 +8,7 @@ import numpy as np
 
 from linmod.data.source import Block, JoinedSource, Source
 from linmod.design.screening import Dropped
+from linmod.errors import LinmodError
 from linmod.fit.aliasing import factorise_design
 from linmod.fit.float32 import rounding_triangle
 from linmod.fit.nesting import Occupied, merge_occupied, occupied_by
@@ -16,8 +17,11 @@ from linmod.linalg.reduction import Reduction, plan_reduction
 from linmod.linalg.rows import CondensedRows
 from linmod.linalg.solution import solve
 from linmod.linalg.triangle import householder
+from linmod.sample.row_filter import WeightTotals
 from linmod.sample.survey import check_rows
 from linmod.sample.time.timing import Timing
+
+NO_EXTENDING = "New rows change the absorbed effects of the old ones, which this does not read. Fit the joined data."
 
 
 class _NewRows(NamedTuple):
@@ -25,7 +29,7 @@ class _NewRows(NamedTuple):
 
     nobs: int
     dropped: Dropped
-    log_weight: float
+    weights: WeightTotals
     occupied: tuple[Occupied, ...]
     condensed: CondensedRows | None
     """None if no row is used."""
@@ -40,7 +44,7 @@ class _NewRows(NamedTuple):
         return _NewRows(
             self.nobs + other.nobs,
             self.dropped.merge(other.dropped),
-            self.log_weight + other.log_weight,
+            self.weights.merge(other.weights),
             merge_occupied(self.occupied, other.occupied),
             condensed,
         )
@@ -48,6 +52,8 @@ class _NewRows(NamedTuple):
 
 def extend_fit(fit: Fit, source: Source, missing: str) -> Fit:
     """The fit to the old rows and the source's, from the old triangle alone."""
+    if fit.sample.absorbed is not None:
+        raise LinmodError(NO_EXTENDING)
     design = fit.design
     plan = fit.sample.plan
     reader = fit.sample.reader
@@ -59,10 +65,10 @@ def extend_fit(fit: Fit, source: Source, missing: str) -> Fit:
     def summarise(block: Block) -> _NewRows:
         batch = reader.read(block)
         rows = batch.rows
-        log_weight = 0.0 if rows.weights is None else float(np.log(rows.weights).sum())
+        weights = WeightTotals.of(reader.recipe.row_filter, batch.observed)
         condensed = reduction.condense(rows) if len(rows) else None
         occupied = occupied_by(factor_sets, rows.codes)
-        return _NewRows(len(rows), batch.observed.dropped, log_weight, occupied, condensed)
+        return _NewRows(len(rows), batch.observed.dropped, weights, occupied, condensed)
 
     new = source.reduce(summarise, partial(_NewRows.merge, reduction=reduction), plan)
     check_rows(fit.nobs, new.dropped, missing)
@@ -79,6 +85,6 @@ def extend_fit(fit: Fit, source: Source, missing: str) -> Fit:
     if timing is not None and timing.terms.time_is_index and joined.dated_index is None:
         # The new rows have no such index, so the joined rows have only their order.
         timing = Timing.of(timing.terms.stated, design.env, has_lags=False)
-    sample = replace(fit.sample, source=joined, nobs=fit.nobs + new.nobs, function_totals=None, timing=timing)
+    sample = replace(fit.sample, source=joined, nobs=fit.sample.nobs + new.nobs, function_totals=None, timing=timing)
     occupied = merge_occupied(fit.occupied, new.occupied)
-    return Fit(sample, solution, fit.dropped.merge(new.dropped).anonymous(), fit.log_weight + new.log_weight, occupied)
+    return Fit(sample, solution, fit.dropped.merge(new.dropped).anonymous(), fit.weights.merge(new.weights), occupied)

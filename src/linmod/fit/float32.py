@@ -16,6 +16,7 @@ from linmod.linalg.rank import uncentred_norms
 from linmod.linalg.reduction import Reduction, plan_reduction
 from linmod.linalg.rows import CondensedRows, Rows
 from linmod.linalg.triangle import norms
+from linmod.sample.absorbed import Absorbed
 from linmod.sample.batch import Batch
 from linmod.sample.sample import Sample
 
@@ -38,9 +39,9 @@ def float32_columns(design: Design) -> list[str]:
     return [name for name in design.predictors if name in types and types[name].kind == "float32"]
 
 
-def rounding_may_matter(qr: Factorisation) -> bool:
+def rounding_may_matter(qr: Factorisation, absorbed: Absorbed | None) -> bool:
     """Whether any column is so nearly a combination of the others that rounding could be all the difference."""
-    sizes = uncentred_norms(*qr.triangle)[qr.kept]
+    sizes = (uncentred_norms(*qr.triangle) if absorbed is None else absorbed.spread.lengths)[qr.kept]
     return bool(norms(qr.inverse * sizes[:, None]).max(initial=0) > _SAFE_INFLATION)
 
 

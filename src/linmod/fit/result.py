@@ -16,6 +16,7 @@ from linmod.linalg.factorisation import Factorisation
 from linmod.linalg.least_squares import LeastSquares
 from linmod.linalg.solution import Solution
 from linmod.linalg.triangle import norms
+from linmod.sample.row_filter import WeightTotals
 from linmod.sample.sample import Sample
 
 _CONSTANT_RESPONSE = 1e-14
@@ -38,8 +39,7 @@ class Fit:
     sample: Sample
     solution: Solution
     dropped: Dropped
-    log_weight: float
-    """The sum of the weights' logarithms, for the likelihood."""
+    weights: WeightTotals
     occupied: tuple[Occupied, ...] = ()
     """The cells that show how the design's factors nest. Only a fit with aliased columns needs them."""
 
@@ -54,19 +54,27 @@ class Fit:
     @property
     def least_squares(self) -> LeastSquares:
         """The fit without its rows: what a function may refer to if it is mapped over the sample."""
-        return LeastSquares(self.sample.layout, self.solution, self.sigma)
+        return LeastSquares(self.sample.layout, self.solution, self.sigma, self.sample.row_filter.has_frequencies)
 
     @property
     def nobs(self) -> int:
-        return self.sample.nobs
+        return self.sample.nobs + self.weights.repeats
+
+    @property
+    def total_weight(self) -> float:
+        return self.qr.column_norms.item(self.qr.roles.constant) ** 2
 
     @property
     def df_resid(self) -> int:
-        return self.sample.nobs - self.sample.projection.rank - self.qr.rank
+        return self.nobs - self.sample.absorbed_rank - self.qr.rank
 
     @property
     def df_model(self) -> int:
-        return self.qr.rank - self.qr.spans_constant
+        return self.sample.absorbed_rank + self.qr.rank - self.spans_constant
+
+    @property
+    def spans_constant(self) -> bool:
+        return self.qr.spans_constant or self.sample.absorbed is not None
 
     @cached_property
     def ss_resid(self) -> float:
@@ -90,12 +98,36 @@ class Fit:
         """
         qr = self.qr
         effects = self.solution.shifted_effects
-        if qr.roles.has_intercept:
+        if self.sample.absorbed is not None:
+            effects = np.append(effects, self.absorbed_norm)
+        elif qr.roles.has_intercept:
             effects = effects[1:]
         elif qr.spans_constant:
             constant = qr.coordinates[:, qr.roles.constant]
             effects = effects - constant * (constant @ effects / (constant @ constant))
         return math.hypot(*effects.tolist())
+
+    @property
+    def absorbed_norm(self) -> float:
+        """The length of what the absorbed effects alone explain, about its mean."""
+        if self.sample.absorbed is None or self.sample.absorbed_rank == 1:
+            return 0.0
+        total, within = self.sample.absorbed.spread.centred_lengths.item(-1), self.solution.shifted_response_norm
+        return math.sqrt(max(0.0, total - within)) * math.sqrt(total + within)
+
+    @property
+    def r_squared_within(self) -> float:
+        """The share that the design explains of what the absorbed effects leave; R² itself if there are none."""
+        if self.sample.absorbed is None:
+            return self.r_squared
+        explained = math.hypot(*self.solution.shifted_effects.tolist())
+        within = math.hypot(explained, self.solution.residual_norm)
+        return (explained / within) ** 2 if within else math.nan
+
+    @property
+    def _response_norm(self) -> float:
+        absorbed = self.sample.absorbed
+        return self.solution.response_norm if absorbed is None else absorbed.spread.lengths.item(-1)
 
     @property
     def _total_norm(self) -> float:
@@ -131,27 +163,32 @@ class Fit:
 
     def column_moments(self) -> ColumnMoments:
         """Each column's mean is its regression on the constant, and its deviation comes from what that leaves."""
+        bessel_correction = math.sqrt(self.nobs / max(1, self.nobs - 1))
+        if self.sample.absorbed is not None:
+            weight, means, lengths = self.sample.absorbed.spread
+            deviations = lengths * (bessel_correction / math.sqrt(weight))
+            return ColumnMoments(np.insert(means, -1, 1), np.insert(deviations, -1, 0))
         factor = self.qr.triangle.factor
         constant = factor[:, self.qr.roles.constant]
         total_weight = constant @ constant
         shifted_means = constant @ factor / total_weight
         deviations = norms(factor - np.outer(constant, shifted_means)) / math.sqrt(total_weight)
-        bessel_correction = math.sqrt(self.nobs / max(1, self.nobs - 1))
         return ColumnMoments(shifted_means + self.qr.shift, deviations * bessel_correction)
 
     @cached_property
     def is_constant(self) -> bool:
         """Whether the response leaves nothing to explain but rounding error."""
-        return self._total_norm <= _CONSTANT_RESPONSE * self.solution.response_norm
+        return self._total_norm <= _CONSTANT_RESPONSE * self._response_norm
 
     @property
     def is_perfect(self) -> bool:
         """Whether the residuals are no more than the rounding error in the response."""
-        return self.solution.residual_norm <= _PERFECT_FIT * self.solution.response_norm
+        return self.solution.residual_norm <= _PERFECT_FIT * self._response_norm
 
     @property
     def is_testable(self) -> bool:
-        return self.df_resid > 0 and not self.is_constant
+        is_all_absorbed = self.sample.absorbed is not None and not self.solution.shifted_response_norm
+        return self.df_resid > 0 and not self.is_constant and not is_all_absorbed
 
     @property
     def untestable_reason(self) -> str:
@@ -159,13 +196,25 @@ class Fit:
             return (
                 "There are no residual degrees of freedom, so errors and tests are NaN. Use more rows or fewer terms."
             )
+        if not self.is_constant:
+            return "The absorbed effects explain the response exactly, so errors and tests are NaN. Absorb fewer."
         return "The response is constant, so errors and tests are NaN. Check the response and the subset."
 
     def with_source(self, source: Source) -> "Fit":
         return replace(self, sample=replace(self.sample, source=source))
 
+    def without_held_rows(self) -> "Fit":
+        return self if self.sample.held is None else replace(self, sample=replace(self.sample, held=None))
+
     def without_rows(self) -> "Fit":
         return self.with_source(AbsentSource(list(self.sample.plan.columns)))
+
+    def for_workers(self) -> "Fit":
+        """Without the rows, and without the pairs of absorbed levels, which can be as many."""
+        fit, absorbed = self.without_rows(), self.sample.absorbed
+        return (
+            fit if absorbed is None else replace(fit, sample=replace(fit.sample, absorbed=absorbed.without_crossings()))
+        )
 
     def loglik(self, ss_resid: float | None = None) -> float:
         """The normal log-likelihood at its maximum, of this fit or of a submodel with this residual sum of squares."""
@@ -174,11 +223,11 @@ class Fit:
         variance = ss_resid / self.nobs
         if not variance > 0:
             return math.inf
-        return 0.5 * (self.log_weight - self.nobs * (math.log(2 * math.pi * variance) + 1))
+        return 0.5 * (self.weights.log_sum - self.nobs * (math.log(2 * math.pi * variance) + 1))
 
     def criterion(self, penalty: float, rank: int | None = None, ss_resid: float | None = None) -> float:
         """AIC or BIC, of this fit or of a submodel. As in R, the error variance counts as a parameter."""
         if rank is None:
             rank = self.qr.rank
-        parameters = 1 + self.sample.projection.rank + rank
+        parameters = 1 + self.sample.absorbed_rank + rank
         return -2 * self.loglik(ss_resid) + penalty * parameters

@@ -139,7 +139,7 @@ def _not_a_term(node: Node) -> str:
     if isinstance(node, Literal):
         return "The only numbers that are terms are 1 (an intercept) and 0 (none). Put arithmetic inside I()."
     if isinstance(node, Chain) and "|" in node.operators:
-        return "'|' is not an operator on terms. For fixed effects, add the factor: + C(group). For 'or', use I(a | b)."
+        return "Fixed effects follow one '|' at the end, outside any parentheses: y ~ x | firm. For 'or', use I(a | b)."
     if isinstance(node, Chain) and any(isinstance(child, Chain) for child in node.children):
         return "A comparison takes in everything around it. Put it in I() on its own, as in x + I(x > 12)."
     return f"This is not a term. To compute it, write I({node.text})."

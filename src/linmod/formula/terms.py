@@ -1,13 +1,15 @@
 """A formula as a response, variables and terms."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
+from typing import NamedTuple
 
 from linmod.errors import FormulaError
 from linmod.formula.algebra import Expansion, Term
+from linmod.formula.groups import GroupTerm, absorbed_terms
 from linmod.formula.parser import parse_sides
-from linmod.formula.syntax import Call, Dot, Group, Name, Node, label_of, name_node
+from linmod.formula.syntax import Call, Chain, Dot, Group, Name, Node, label_of, name_node
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,7 +24,15 @@ class Formula:
     terms: tuple[Term, ...]
     """By degree and then as written, which is R's order."""
     intercept: bool
+    """Whether the design has a column for it. Absorbed effects take its place."""
     offsets: tuple[Node, ...]
+    absorbed: tuple[GroupTerm, ...] = ()
+    """The terms after `|`, whose effects are taken out of the other columns and get none of their own."""
+
+    @property
+    def has_baseline(self) -> bool:
+        """Whether a constant is fitted apart from the terms, so that a factor's own term is coded by contrasts."""
+        return self.intercept or bool(self.absorbed)
 
     @cached_property
     def term_labels(self) -> tuple[str, ...]:
@@ -31,11 +41,23 @@ class Formula:
     def term_text(self, term: Term) -> str:
         return ":".join(self.variables[position].text for position in term)
 
-    def right_side(self, terms: Iterable[Term] | None = None) -> str:
-        """Text for the expanded right-hand side, or for one with only these terms."""
+    def terms_text(self, terms: Iterable[Term] | None = None) -> str:
+        """Text for the expanded terms and the offsets, or for only these terms and the offsets."""
         parts = [self.term_text(term) for term in (self.terms if terms is None else terms)]
         parts += [offset.text for offset in self.offsets]
-        return " + ".join(parts if self.intercept else ["0", *parts]) or "1"
+        return " + ".join(parts if self.has_baseline else ["0", *parts]) or "1"
+
+    @property
+    def absorbed_text(self) -> str:
+        return " + ".join(term.text for term in self.absorbed)
+
+    def right_side(self, terms: Iterable[Term] | None = None) -> str:
+        """`terms_text`, followed by any absorbed terms."""
+        return f"{self.terms_text(terms)} | {self.absorbed_text}" if self.absorbed else self.terms_text(terms)
+
+    def with_intercept(self) -> "Formula":
+        """The same terms, with an intercept in place of the absorbed effects."""
+        return replace(self, intercept=True, absorbed=())
 
     def __str__(self) -> str:
         return f"{self.response.text} ~ {self.right_side()}"
@@ -48,19 +70,44 @@ def parse_formula(text: str, columns: Iterable[str] = ()) -> Formula:
         raise FormulaError(right.span.annotate("The formula has no response. Name one before the '~'."))
     if not has_dot:
         return _expand(text, ())
-    explained = {node.name for node in response.walk() if isinstance(node, Name)}
+    effects = _split_at_bar(right).effects
+    others = [*response.walk(), *(() if effects is None else effects.walk())]
+    explained = {node.name for node in others if isinstance(node, Name)}
     return _expand(text, tuple(name for name in columns if name and name not in explained))
 
 
 def update_formula(old: Formula, change: str) -> str:
-    """The text of `change`, expanded, with each `.` standing for that side of the old formula."""
+    """The text of `change`, expanded, with each `.` standing for that part of the old formula.
+
+    The absorbed terms stay as they are unless `change` has a `|` of its own.
+    """
     if isinstance(change, str) and "~" not in change:
         change = f". ~ {change}"
     left, right = parse_sides(change)
     response = old.response.text
     if left is not None and not isinstance(left, Dot):
         response = _replace_dots(left, response if isinstance(old.response, Name | Call) else f"({response})")
-    return str(parse_formula(f"{response} ~ {_replace_dots(right, f'({old.right_side()})')}"))
+    terms, effects = _split_at_bar(right)
+    absorbed = old.absorbed_text or "0"
+    if effects is not None:
+        absorbed = _replace_dots(effects, f"({absorbed})")
+    text = f"{response} ~ {_replace_dots(terms, f'({old.terms_text()})')}"
+    return str(parse_formula(text if absorbed == "0" else f"{text} | {absorbed}"))
+
+
+class _RightSide(NamedTuple):
+    terms: Node
+    effects: Node | None
+    """What follows a `|`."""
+
+
+def _split_at_bar(right: Node) -> _RightSide:
+    if not isinstance(right, Chain) or right.operators[0] != "|":
+        return _RightSide(right, None)
+    if len(right.children) > 2:
+        message = "A formula has one '|'. Join the absorbed terms with '+'. Instruments are not supported."
+        raise FormulaError(right.children[2].span.annotate(message))
+    return _RightSide(*right.children)
 
 
 def _replace_dots(side: Node, replacement: str) -> str:
@@ -81,8 +128,10 @@ def _sides(text: str) -> tuple[Node | None, Node, bool]:
 
 @lru_cache(maxsize=256)
 def _expand(text: str, dot: tuple[str, ...]) -> Formula:
-    response, right, _ = _sides(text)
+    response, whole_right, _ = _sides(text)
     assert response is not None
+    right, effects = _split_at_bar(whole_right)
+    absorbed = () if effects is None else absorbed_terms(effects)
     expansion = Expansion([name_node(name) for name in dot])
     expanded = sorted(expansion.expand(right).values(), key=len)
     mentioned = list(expansion.variables)
@@ -93,14 +142,14 @@ def _expand(text: str, dot: tuple[str, ...]) -> Formula:
     bare = response
     while isinstance(bare, Group):
         bare = bare.children[0]
-    for variable in variables:
+    for variable in (*variables, *(node for term in absorbed for node in term.variables)):
         if variable == bare:
             message = f"{variable.text} is the response, so it cannot also explain itself. Remove it from the right."
             raise FormulaError(variable.span.annotate(message))
-    if not terms and not expansion.intercept:
+    if not terms and not expansion.intercept and not absorbed:
         raise FormulaError(right.span.annotate("The model has nothing to estimate. Add a term or the intercept, 1."))
     renumbered = tuple(tuple(used[position] for position in term) for term in terms)
-    return Formula(text, dot, response, variables, renumbered, expansion.intercept, offsets)
+    return Formula(text, dot, response, variables, renumbered, expansion.intercept and not absorbed, offsets, absorbed)
 
 
 def _is_offset(term: Term, variables: Sequence[Node]) -> bool:

@@ -12,7 +12,7 @@ from linmod.arrays import Floats
 from linmod.display.numbers import percent
 from linmod.errors import LinmodError, listing
 from linmod.fit.result import Fit
-from linmod.inference.covariances.covariance import Covariance
+from linmod.inference.covariances.covariance import Choice, Covariance
 from linmod.inference.covariances.sandwich import is_positive_definite, lacks_variance, robust_f, stderr_ratios
 from linmod.inference.distributions import f_distribution
 from linmod.inference.linear import Linear
@@ -68,6 +68,9 @@ class Inference:
     def residual_variance(self) -> ErrorVariance:
         """The residual mean square. Its sigma is NaN if the fit leaves nothing to test against."""
         return ErrorVariance(self.fit.sigma if self.fit.is_testable else math.nan, self.fit.df_resid)
+
+    def classical(self) -> "Inference":
+        return Inference(self.fit, Covariance(Choice(), "classical", self.fit.df_resid))
 
     def stderr(self, directions: Floats, error: ErrorVariance | None = None) -> Floats:
         """The standard error of the estimate along each direction."""

@@ -7,12 +7,15 @@ from linmod.arrays import Floats
 from linmod.data.source import Block
 from linmod.fit.result import Fit
 from linmod.sample.batch import Batch
+from linmod.sample.side_columns import SINGLETON
 
 
 def fitted_series(fit: Fit) -> pd.Series:
     least_squares = fit.least_squares
 
     def fitted(batch: Batch) -> Floats:
+        if batch.effect_codes:
+            return np.asarray(batch.observed.response) - least_squares.residuals(batch.rows)
         values, offset = least_squares.fitted(batch.rows), batch.observed.offset
         return values if offset is None else values + offset
 
@@ -25,8 +28,10 @@ def residual_series(fit: Fit) -> pd.Series:
 
 
 def dropped_table(fit: Fit) -> pd.DataFrame:
-    """The rows that were left out for missing values, and for each variable whether it is missing."""
+    """The rows that were left out for missing values or as singletons, and for each variable whether it is missing."""
     reader, names = fit.sample.reader, list(fit.dropped.by_variable)
+    if fit.dropped.singletons:
+        names.append(SINGLETON)
 
     def table(block: Block) -> pd.DataFrame:
         missing = reader.observe(block).missing

@@ -149,8 +149,8 @@ class Factorisation:
         """The matrix that takes shifted rows of the triangle's columns to their directions."""
         return self.padded(self.inverse)
 
-    def is_estimable(self, directions: Floats, aliased_values: Floats) -> Bools:
-        """Whether rows hold, in the aliased columns, just what their kept columns imply."""
+    def is_estimable(self, directions: Floats, aliased_values: Floats, slack: float | Floats = 0.0) -> Bools:
+        """Whether rows hold, in the aliased columns, just what their kept columns imply, or are within `slack`."""
         gap = np.abs(aliased_values - directions @ self.coordinates[:, self.aliased])
         sizes = self.column_norms + _SHIFT_SHARE * uncentred_norms(*self.triangle)
         lengths = norms(directions, 1)
@@ -158,7 +158,7 @@ class Factorisation:
         allowed = max(_ESTIMABLE_WITHIN, ERROR_PER_ROOT_VIF * self.max_root_vif) * scale
         if self.rounding is not None:
             allowed += _ROW_ROUNDING * np.outer(lengths, self.alias_rounding)
-        return np.all(gap <= allowed, axis=1)
+        return np.all(gap <= allowed + slack, axis=1)
 
 
 def shift_product(shift: Floats, inverse: Floats) -> Floats:

@@ -247,18 +247,23 @@ class Layout:
                 total += 2 * values * earlier_values * gram[columns, earlier_columns]
         return total
 
-    def group_sums(self, rows: Rows, scale: Floats, groups: Ints, count: int, shift: Floats | None = None) -> Matrix:
-        """For each of `count` groups, the sum of scale·x over its rows. It is sparse if it would be mostly zeros."""
+    def group_sums(
+        self, rows: Rows, scale: Floats, groups: Ints, count: int, shift: Floats | None = None, spare: int = 0
+    ) -> Matrix:
+        """For each of `count` groups, the sum of scale·x over its rows. It is sparse if it would be mostly zeros.
+
+        spare: how many of the last columns, which must be plain, the caller does not need. They may be left as zeros.
+        """
         is_mostly_zeros = count * self.indicator_width > len(rows) * self.entries_per_row + _SMALL_TABLE
         if self.is_sparse or is_mostly_zeros:
             members = sparse.csc_array((scale, groups, np.arange(len(rows) + 1)), shape=(count, len(rows)))
             return sparse.csr_array(members) @ self.sparse_matrix(rows, shift)
         transposed = np.zeros((self.indicator_width + 1, count))
         for values, columns in self.entries(rows, shift):
-            if isinstance(columns, int):
-                transposed[columns] = np.bincount(groups, values * scale, count)
-            else:
+            if not isinstance(columns, int):
                 np.add.at(transposed.reshape(-1), columns * count + groups, values * scale)
+            elif columns < self.indicator_width - spare:
+                np.add.at(transposed[columns], groups, values * scale)
         sums = transposed[:-1].T
         return sums if self.recode is None else sums @ self.recode
 

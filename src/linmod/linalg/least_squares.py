@@ -19,6 +19,8 @@ class LeastSquares:
     layout: Layout
     solution: Solution
     sigma: float
+    has_frequencies: bool = False
+    """The weights count identical observations, each of which has a weight of 1."""
 
     @property
     def qr(self) -> Factorisation:
@@ -58,9 +60,11 @@ class LeastSquares:
         """x·(XᵀWX)⁻¹·xᵀ for each row: the classical variance of its fitted value, over σ²."""
         return self.layout.squared_lengths(rows, self.qr.to_directions, self.qr.shift, self.qr.max_root_vif)
 
-    def leverage(self, rows: Rows, projected: Floats | None = None) -> Floats:
-        """The diagonal of the hat matrix. `projected` is the part due to effects that were taken out of the rows."""
+    def leverage(self, rows: Rows, of_effects: Floats | None = None) -> Floats:
+        """The diagonal of the hat matrix. `of_effects` is what absorbed effects add to `unscaled_variances`."""
         leverage = self.unscaled_variances(rows)
-        if rows.weights is not None:
+        if of_effects is not None:
+            leverage += of_effects
+        if rows.weights is not None and not self.has_frequencies:
             leverage *= rows.weights
-        return leverage if projected is None else leverage + projected
+        return leverage

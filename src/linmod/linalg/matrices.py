@@ -25,3 +25,12 @@ def multiply(left: Matrix, right: Floats) -> Floats:
     first = left.T if transpose_left else left
     second = right.T if transpose_right else right
     return blas.dgemm(1.0, first, second, trans_a=transpose_left, trans_b=transpose_right)
+
+
+def cross_product(left: Matrix, right: Matrix) -> Floats:
+    """leftᵀ·right."""
+    if isinstance(left, np.ndarray):
+        return multiply(left.T, right) if isinstance(right, np.ndarray) else (right.T @ left).T
+    if isinstance(right, np.ndarray):
+        return left.T @ right
+    return (sparse.csr_array(left.T) @ right).toarray()

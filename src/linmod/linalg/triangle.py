@@ -16,6 +16,7 @@ import numpy as np
 from scipy.linalg import blas, lapack
 
 from linmod.arrays import Bools, Floats, Ints
+from linmod.errors import DataError
 from linmod.linalg.layout import Layout
 from linmod.linalg.matrices import multiply
 from linmod.linalg.rows import Rows
@@ -205,3 +206,7 @@ def _preconditioned_cholesky(layout: Layout, rows: Rows, input_shift: Floats | N
     if eigenvalues[-1] <= _MAX_GRAM_CONDITION * eigenvalues[0]:
         return multiply(upper, preconditioner)
     return None
+
+
+def too_large() -> DataError:
+    return DataError("The design's values are too large for float64. Rescale the largest variables.")

@@ -5,11 +5,13 @@ from collections.abc import Sequence
 import pandas as pd
 
 from linmod.arrays import Floats
+from linmod.display.numbers import percent
 from linmod.display.table import Table, titled
 from linmod.fit.aliasing import reference_columns
 from linmod.fit.result import Fit
 from linmod.inference.effects.settings import Names
 from linmod.inference.inference import Inference
+from linmod.inference.tests.bootstrap import Draws, bootstrap_intervals
 from linmod.report.selection import select_columns
 
 ANY_LEVEL = 0.95
@@ -76,7 +78,13 @@ def tidy(inference: Inference, level: float, keep: Names = None, drop: Names = N
     return titled(columns, "Coefficients", *notes, index=names)
 
 
-def confidence_intervals(inference: Inference, level: float) -> Table:
+def confidence_intervals(inference: Inference, level: float, draws: Draws | None) -> Table:
+    if draws is not None:
+        lower, upper, note = bootstrap_intervals(inference, level, draws)
+        meaning = (
+            f"lower and upper bound a {percent(level)} confidence interval: the values that a test does not reject."
+        )
+        return titled({"lower": lower, "upper": upper}, "Confidence intervals", meaning, note, index=_names(inference))
     columns = inference.coef_columns(level)
     limits = {"lower": columns["lower"], "upper": columns["upper"]}
     return titled(limits, "Confidence intervals", inference.interval_note(level), index=_names(inference))

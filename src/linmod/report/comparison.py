@@ -12,6 +12,7 @@ from linmod.display import numbers
 from linmod.display.document import Document, Grid
 from linmod.display.markup import Shown
 from linmod.errors import LinmodError, check_choice, counted, suggestion
+from linmod.formula.groups import GroupTerm
 from linmod.inference.effects.settings import Names
 from linmod.inference.inference import FittedModel, Inference, inference_of
 from linmod.report.coefficients import ANY_LEVEL, MOST_DIGITS, unestimated
@@ -55,7 +56,7 @@ def compare(
 
     models: the models one by one, a list of them, or a mapping whose keys head the columns.
     names: a heading for each model.
-    labels: new names for coefficients and responses.
+    labels: new names for coefficients, responses and absorbed terms.
     keep, drop: the coefficients, terms or variables to show, in order, or to leave out.
     rows: further rows, each with a value for every model, as in {"Controls": [False, True]}.
     stats: any of `glance`'s columns, to show beneath the coefficients.
@@ -74,6 +75,7 @@ def compare(
     entries = [_entries(model, marks, digits) for model in fitted]
     responses = [model.fit.design.formula.response.text for model in fitted]
     known = list(dict.fromkeys(name for column in entries for name in column))
+    known += [term.label for model in fitted for term in model.fit.design.formula.absorbed]
     for name in labels:
         if name not in known and name not in responses:
             raise LinmodError(f"labels= names {name!r}, which no model has. {suggestion(name, known + responses)}")
@@ -85,8 +87,11 @@ def compare(
         coefficients.append([labels.get(name, name), *(entry.estimate for entry in across)])
         coefficients.append(["", *(entry.stderr for entry in across)])
     # What each model includes comes between its coefficients and its statistics, in a section of its own.
-    specification = _given_rows(rows or {}, len(fitted), digits)
+    specification = _absorbed_rows(fitted, labels) + _given_rows(rows or {}, len(fitted), digits)
     statistics = [[STATISTICS[name].label, *(_statistic(name, model, digits) for model in fitted)] for name in stats]
+    if stats and any(model.covariance.cluster_counts for model in fitted):
+        counts = (" and ".join(f"{count:,}" for count in model.covariance.cluster_counts) for model in fitted)
+        statistics.append(["Clusters", *counts])
     rules = []
     for section in (coefficients, specification, statistics):
         if section:
@@ -123,6 +128,20 @@ def _columns(given: Sequence[object], names: Sequence[str] | None) -> _Columns:
 def _heading(key: object) -> str:
     """A tuple is the key of a group that several variables define."""
     return ", ".join(map(str, key)) if isinstance(key, tuple) else str(key)
+
+
+def _absorbed_rows(models: list[Inference], labels: Mapping[str, str]) -> list[list[str]]:
+    """A row for each term that any model absorbs."""
+    terms: list[GroupTerm] = []
+    for model in models:
+        terms += [term for term in model.fit.design.formula.absorbed if not any(map(term.groups_as, terms))]
+    return [
+        [
+            f"{labels.get(term.label, term.label)} fixed effects",
+            *("Yes" if any(map(term.groups_as, model.fit.design.formula.absorbed)) else "No" for model in models),
+        ]
+        for term in terms
+    ]
 
 
 def _given_rows(rows: Mapping[str, Iterable[object]], model_count: int, digits: int) -> list[list[str]]:
@@ -188,6 +207,8 @@ def _entries(model: Inference, marks: Mapping[float, str], digits: int) -> dict[
 
 
 def _statistic(name: str, model: Inference, digits: int) -> str:
+    if name == "r_squared_within" and model.fit.sample.absorbed is None:
+        return ""
     value = STATISTICS[name].of(model)
     if name == "p_value":
         return numbers.p_value(value)
@@ -206,6 +227,6 @@ def _notes(
         notes.append(legend)
     notes += [f"{name}: {model.two_way_note}" for name, model in zip(names, models) if model.two_way_note]
     if shows_r_squared:
-        if uncentred := [name for name, model in zip(names, models) if not model.fit.qr.spans_constant]:
+        if uncentred := [name for name, model in zip(names, models) if not model.fit.spans_constant]:
             notes.append(f"R² is uncentred in {', '.join(uncentred)}.")
     return notes

@@ -67,7 +67,7 @@ def plot_diagnostics(fit: Fit) -> "Figure":
 
     _draw_points(leverage_ax, points, leverage, standardized, label_by=cooks_d)
     leverage_ax.set(title="Residuals against leverage", xlabel="Leverage", ylabel="Standardized residual")
-    _draw_cooks_contours(leverage_ax, fit.qr.rank)
+    _draw_cooks_contours(leverage_ax, fit.nobs - fit.df_resid)
     leverage_ax.legend(fontsize="small")
 
     title = literal(textwrap.shorten(fit.design.formula.text, 100))

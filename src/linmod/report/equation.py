@@ -58,4 +58,6 @@ def _terms(inference: Inference, digits: int) -> list[_Stacked]:
             top += f" {printable(name)}"
         bottom = "" if math.isnan(error) else f"({significant(error, digits)})"
         terms.append(_Stacked(top, indent + bottom))
+    for term in fit.design.formula.absorbed:
+        terms.append(_Stacked(f"{'+ ' if terms else ''}effect[{printable(term.label)}]", ""))
     return terms + [_Stacked(f"+ {offset.text}", "") for offset in fit.design.formula.offsets]

@@ -51,9 +51,9 @@ def plot_fit(
     check_choice("interval", interval, _INTERVALS)
     check_level(level)
     kinds = _INTERVALS[interval]
-    if "prediction" in kinds and inference.fit.sample.row_filter.weights is not None:
+    if "prediction" in kinds and inference.fit.sample.row_filter.has_relative_weights:
         raise LinmodError("A weighted fit has no one prediction band. Use interval='confidence', or predict(weights=).")
-    scene = set_scene(inference, x, by, at)
+    scene = set_scene(inference, x, by, at, bool(kinds))
     if len(scene.group_labels()) > _MOST_LINES:
         remedy = f"Choose some levels with at={{{scene.groups[0]!r}: [...]}}."
         raise LinmodError(f"by= gives over {_MOST_LINES} lines. {remedy}")

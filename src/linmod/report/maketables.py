@@ -8,6 +8,7 @@ from linmod.report.statistics import STATISTICS
 _OUR_NAMES = {
     "N": "nobs",
     "r2": "r_squared",
+    "r2_within": "r_squared_within",
     "adj_r2": "adj_r_squared",
     "ll": "loglik",
     "fvalue": "statistic",
@@ -36,6 +37,10 @@ def statistic(inference: Inference, key: str) -> float | str | None:
     """A statistic by its name in maketables or in `glance`; None if there is none of that name."""
     if key == "se_type":
         return inference.covariance.description
+    if key == "n_clusters":
+        return min(inference.covariance.cluster_counts, default=None)
+    if key == "r2_within" and inference.fit.sample.absorbed is None:
+        return None
     found = STATISTICS.get(_OUR_NAMES.get(key, key))
     return found.of(inference) if found else None
 

@@ -11,7 +11,9 @@ from linmod.design.design import Design
 from linmod.design.levels import Factor
 from linmod.errors import LinmodError
 from linmod.expression.values import floats
+from linmod.fit.result import Fit
 from linmod.formula.syntax import Node
+from linmod.inference.effects.average_effects import at_sample_average
 from linmod.inference.effects.prediction import Predictor
 from linmod.inference.effects.settings import (
     At,
@@ -49,6 +51,8 @@ class Scene:
     """The variables whose combinations each have a line."""
     is_logarithmic: bool
     """Whether the horizontal axis has a log scale."""
+    fit: Fit
+    """The model's own. With absorbed effects, `inference` has their average for an intercept."""
 
     def predictions(self, interval: str | None = None, level: float = 0.95) -> Floats:
         """An array indexed by group, then by grid point, and with an interval then by fit, stderr, lower and upper."""
@@ -63,15 +67,28 @@ class Scene:
         settings = self.settings
         across = self.across
         groups = self.groups
+        least_squares, averaged, design = (
+            self.fit.least_squares,
+            self.inference.fit.least_squares,
+            self.inference.fit.design,
+        )
+
+        def response(batch: Batch) -> Floats | None:
+            """Absorbed effects would hide the fit, so each row's are replaced by the average ones."""
+            observed = batch.observed
+            if not batch.effect_codes:
+                return observed.response
+            offset = 0 if observed.offset is None else observed.offset
+            return averaged.fitted(design.rows(observed)) + offset + least_squares.residuals(batch.rows)
 
         def values(batch: Batch) -> Floats:
             group = np.zeros(len(batch.rows))
             for name in groups:
                 group = group * len(settings[name]) + _place(batch, name, settings[name], nearest=True)
             positions = [_place(batch, name, settings[name], nearest=False) for name in across]
-            return np.array([batch.observed.response, *positions, group]).T
+            return np.array([response(batch), *positions, group]).T
 
-        return thin(self.inference.fit.sample, values).values
+        return thin(self.fit.sample, values).values
 
     def group_labels(self) -> list[str]:
         positions = combinations(self.settings, self.groups).items()
@@ -81,7 +98,10 @@ class Scene:
     def held(self) -> str:
         """The values of the variables that do not vary, as text."""
         others = [name for name in self.settings if name not in self.across + self.groups]
-        return ", ".join(f"{name} = {describe_setting(self.settings[name], 0)}" for name in others)
+        held = [f"{name} = {describe_setting(self.settings[name], 0)}" for name in others]
+        if absorbed := self.fit.design.formula.absorbed:
+            held.append(f"the average effect of {' and '.join(term.label for term in absorbed)}")
+        return ", ".join(held)
 
 
 def _place(batch: Batch, name: str, setting: Column, nearest: bool) -> Floats:
@@ -95,7 +115,7 @@ def _place(batch: Batch, name: str, setting: Column, nearest: bool) -> Floats:
     return np.abs(values[:, None] - floats(setting)).argmin(axis=1) if nearest else values
 
 
-def set_scene(inference: Inference, x: Names, by: Names, at: At) -> Scene:
+def set_scene(inference: Inference, x: Names, by: Names, at: At, has_intervals: bool) -> Scene:
     design = inference.fit.design
     if not design.predictors:
         raise LinmodError("The model has no variable to plot against. See plot_diagnostics() for its residuals.")
@@ -118,7 +138,8 @@ def set_scene(inference: Inference, x: Names, by: Names, at: At) -> Scene:
     is_logarithmic = not is_surface and _only_in_logarithms(design, across[0])
     settings = {name: _group_values(found) if name in groups else _typical(found) for name, found in profiles.items()}
     settings |= {name: _axis_values(profiles[name], is_surface, is_logarithmic) for name in across}
-    return Scene(inference, settings | fixed, across, groups, is_logarithmic)
+    averaged = at_sample_average(inference if has_intervals else inference.classical())
+    return Scene(averaged, settings | fixed, across, groups, is_logarithmic, inference.fit)
 
 
 def _partners(design: Design, name: str) -> set[str]:

@@ -23,6 +23,7 @@ STATISTICS = {
     "df_resid": Statistic("Residual df", lambda inference: inference.fit.df_resid),
     "r_squared": Statistic("R²", lambda inference: inference.fit.r_squared),
     "adj_r_squared": Statistic("Adjusted R²", lambda inference: inference.fit.adj_r_squared),
+    "r_squared_within": Statistic("Within R²", lambda inference: inference.fit.r_squared_within),
     "sigma": Statistic("Residual std. error", lambda inference: inference.fit.sigma),
     "statistic": Statistic("F", lambda inference: overall_wald(inference).statistic),
     "p_value": Statistic("p-value of F", lambda inference: overall_wald(inference).p_value),
@@ -34,6 +35,8 @@ STATISTICS = {
 
 def glance(inference: Inference) -> Table:
     values = {name: [statistic.of(inference)] for name, statistic in STATISTICS.items()}
+    if inference.fit.sample.absorbed is None:
+        del values["r_squared_within"]
     return titled(values, "Fit statistics", inference.note)
 
 

@@ -14,15 +14,15 @@ from linmod.display.document import Document, Grid
 from linmod.display.markup import Shown
 from linmod.display.numbers import significant
 from linmod.errors import check_choice, counted
-from linmod.fit.aliasing import Aliasing, reference_columns
+from linmod.fit.aliasing import reference_columns
 from linmod.fit.result import Fit
 from linmod.inference.distributions import check_level
 from linmod.inference.effects.settings import Names
 from linmod.inference.inference import Inference
 from linmod.inference.tests.anova import overall_test
-from linmod.report.coefficients import MOST_NAMES, first_few, unestimated
+from linmod.report.coefficients import unestimated
+from linmod.report.notes import caveats, rows_used
 from linmod.report.selection import select_columns
-from linmod.sample.binding import is_array_option
 
 _MOST_COEFFICIENTS = 60
 """A longer table is abridged for display, at the length where pandas abridges a frame."""
@@ -55,7 +55,7 @@ def summarise(inference: Inference, level: float, style: str, keep: Names = None
     shown = select_columns(fit.design, keep, drop)
     page = _r_style(inference, level) if style == "r" else _eviews_style(inference, level)
     grid = page.coefficients._replace(rows=[page.coefficients.rows[column] for column in shown])
-    below = [*page.below, *_caveats(inference)]
+    below = [*page.below, *caveats(inference)]
     if not reference_columns(fit.design, fit.qr).isdisjoint(shown):
         below.append("A reference is fixed at zero, and the rest of its term is measured from it.")
     if left_out := len(fit.design.coding.names) - len(shown):
@@ -93,15 +93,17 @@ def _r_style(inference: Inference, level: float) -> _Page:
     ]
     limits = [numbers.percent((1 - level) / 2), numbers.percent((1 + level) / 2)]
     grid = Grid(["", "Estimate", "Std. error", "t", "p", "", *limits], rows, "lddrrldd")
+    adjusted = _or_undefined(fit.adj_r_squared)
     below = [
         f"Residual standard error {_or_undefined(fit.sigma)} on {fit.df_resid:,} degrees of freedom",
-        f"R² {_or_undefined(fit.r_squared)}, adjusted {_or_undefined(fit.adj_r_squared)}{_uncentred(fit)}",
+        f"R² {_or_undefined(fit.r_squared)}, adjusted {adjusted}{_uncentred(fit)}{_within(fit)}",
     ]
-    if fit.df_model:
-        below.append(overall_test(inference).headline() + _uncentred(fit))
+    if fit.qr.rank > fit.qr.spans_constant:
+        subject = "" if fit.sample.absorbed is None else ", for the coefficients"
+        below.append(overall_test(inference).headline() + _uncentred(fit) + subject)
     below.append(f"Covariance: {inference.covariance.description}")
     below.append(f"Stars: {numbers.star_legend()}")
-    return _Page(f"Linear model: {_one_line(fit)}", _rows_used(fit), grid, below)
+    return _Page(f"Linear model: {_one_line(fit)}", rows_used(fit), grid, below)
 
 
 def _eviews_style(inference: Inference, level: float) -> _Page:
@@ -115,7 +117,7 @@ def _eviews_style(inference: Inference, level: float) -> _Page:
     grid = Grid(["Variable", "Coefficient", "Std. Error", "t-Statistic", "Prob."], rows, "ldddr")
     formula = fit.design.formula
     response = " - ".join(node.text for node in (formula.response, *formula.offsets))
-    above = ["Method: Least Squares", *_rows_used(fit), f"Covariance: {inference.covariance.description}"]
+    above = ["Method: Least Squares", *rows_used(fit), f"Covariance: {inference.covariance.description}"]
     return _Page(f"Dependent Variable: {response}", above, grid, [_eviews_statistics(inference)])
 
 
@@ -131,9 +133,9 @@ def _eviews_statistics(inference: Inference) -> Grid:
 
     def criterion(penalty: float) -> float:
         """As EViews has it: per observation, and without counting the error variance as a parameter."""
-        return (-2 * fit.loglik() + penalty * fit.qr.rank) / fit.nobs
+        return (-2 * fit.loglik() + penalty * (fit.nobs - fit.df_resid)) / fit.nobs
 
-    weighted = "" if fit.sample.row_filter.weights is None else "Weighted "
+    weighted = "Weighted " if fit.sample.row_filter.has_relative_weights else ""
     left = {
         f"R-squared{_uncentred(fit)}": fit.r_squared,
         "Adjusted R-squared": fit.adj_r_squared,
@@ -160,7 +162,11 @@ def _eviews(value: float) -> str:
 
 
 def _uncentred(fit: Fit) -> str:
-    return "" if fit.qr.spans_constant else " (uncentred)"
+    return "" if fit.spans_constant else " (uncentred)"
+
+
+def _within(fit: Fit) -> str:
+    return "" if fit.sample.absorbed is None else f", within {_or_undefined(fit.r_squared_within)}"
 
 
 def _or_undefined(value: float) -> str:
@@ -170,62 +176,6 @@ def _or_undefined(value: float) -> str:
 def _one_line(fit: Fit) -> str:
     text = " ".join(fit.design.formula.text.split())
     return text if len(text) <= _LONGEST_FORMULA else f"{text[:_LONGEST_FORMULA]}…"
-
-
-def _rows_used(fit: Fit) -> list[str]:
-    subset = fit.sample.row_filter.subset
-    weights = fit.sample.row_filter.weights
-    dropped = fit.dropped
-    used = counted(fit.nobs, "observation")
-    if subset is not None:
-        used += ", in a subset" if is_array_option(subset) else f", where {subset.text}"
-    if weights is not None:
-        used += ", weighted" if is_array_option(weights) else f", weighted by {weights.text}"
-    lines = [used]
-    if dropped.incomplete:
-        lines.append(f"Dropped {counted(dropped.incomplete, 'row')} with missing values: {dropped.causes()}")
-    if dropped.zero_weight:
-        lines.append(f"Left out {counted(dropped.zero_weight, 'row')} of weight zero")
-    return lines
-
-
-def _caveats(inference: Inference) -> list[str]:
-    fit = inference.fit
-    notes = _collinearity_notes(fit)
-    if inference.two_way_note:
-        notes.append(inference.two_way_note)
-    if inference.covariance.leverage_one is not None:
-        rows = counted(len(inference.covariance.leverage_one), "row")
-        notes.append(f"Leverage is 1 in {rows}, so the errors it affects are blank.")
-    if fit.is_testable and fit.is_perfect:
-        notes.append("The fit is perfect to rounding error, so its tests mean little.")
-    if not fit.is_testable:
-        notes.append(fit.untestable_reason)
-    return notes
-
-
-def _collinearity_notes(fit: Fit) -> list[str]:
-    labels = fit.design.formula.term_labels
-    notes = []
-    references = reference_columns(fit.design, fit.qr)
-    if aliased := [fit.design.coding.names[column] for column in fit.qr.aliased if column not in references]:
-        notes.append(f"Aliased (a combination of other columns, so not estimated): {first_few(aliased)}")
-        aliasing = Aliasing(fit.design, fit.qr)
-        for term in aliasing.wholly_aliased[:MOST_NAMES]:
-            if explaining := [labels[other] for other in aliasing.explaining(term)]:
-                notes.append(f"{labels[term]} has no coefficient: it is wholly explained by {first_few(explaining)}.")
-        for term in aliasing.partly_aliased[:MOST_NAMES]:
-            if explaining := [labels[other] for other in aliasing.explaining_part(term, ignoring=references)]:
-                notes.append(
-                    f"{labels[term]} is partly explained by {first_few(explaining)}, "
-                    "so the meaning of their coefficients depends on which columns are aliased."
-                )
-    if nearly := fit.design.coding.names[fit.qr.nearly_aliased].tolist():
-        notes.append(
-            f"Collinear with earlier columns to 7 digits, but kept: {first_few(nearly)}. "
-            "If the difference is only rounding in the data, drop the column; otherwise centring may help."
-        )
-    return notes
 
 
 def _abridge(fit: Fit, grid: Grid, shown: Sequence[int]) -> Grid:
@@ -262,8 +212,9 @@ def overview(inference: Inference) -> Document:
         for column, (name, estimate, stderr) in enumerate(values)
     ]
     grid = _abridge(fit, Grid(["", "Estimate", "Std. error"], rows, "ldd"), range(len(rows)))
-    closing = f"R² {_or_undefined(fit.r_squared)}{_uncentred(fit)}, residual standard error {_or_undefined(fit.sigma)}"
-    parts: list[str | Grid] = [*_rows_used(fit), grid, closing]
+    r_squared = f"R² {_or_undefined(fit.r_squared)}{_uncentred(fit)}{_within(fit)}"
+    closing = f"{r_squared}, residual standard error {_or_undefined(fit.sigma)}"
+    parts: list[str | Grid] = [*rows_used(fit), grid, closing]
     if inference.note:
         parts.append(inference.note)
     return Document(f"Linear model: {_one_line(fit)}", parts)

@@ -1,18 +1,20 @@
 """What a function mapped over a sample is given, and how a block of data becomes that."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import pandas as pd
 
-from linmod.arrays import Floats
+from linmod.arrays import Ints
 from linmod.data.source import Block
 from linmod.design.design import Design
 from linmod.design.variables import Observed
+from linmod.errors import DataError
 from linmod.linalg.layout import Layout
 from linmod.linalg.rows import Rows
-from linmod.sample.groups import Groups
+from linmod.sample.absorbed_levels import LevelFinder
+from linmod.sample.groups import Groups, groups_of_labels
 from linmod.sample.projection import Projection
 from linmod.sample.recipe import Recipe
 
@@ -24,6 +26,8 @@ class Batch:
     rows: Rows
     observed: Observed
     reader: "BatchReader"
+    effect_codes: Sequence[Ints] = ()
+    """For each absorbed term, each row's level."""
 
     @property
     def index(self) -> pd.Index:
@@ -32,12 +36,15 @@ class Batch:
     @property
     def clusters(self) -> list[Groups]:
         """For each way of clustering, the rows' clusters as integer codes."""
-        return self.reader.recipe.side_columns.cluster_groups(self.observed)
-
-    @property
-    def projected_leverage(self) -> Floats | None:
-        """The part of each row's leverage that is due to effects which were projected out, if any were."""
-        return self.reader.projection.leverage(self.observed)
+        side = self.reader.recipe.side_columns
+        ways = []
+        for term, labels in zip(side.clusters, self.observed.side_labels[len(side.absorbed) :]):
+            same = [place for place, absorbed in enumerate(side.absorbed) if absorbed.variables == term.variables]
+            if same and self.effect_codes and self.observed.block.is_whole:
+                ways.append(Groups(self.effect_codes[same[0]], self.reader.finders[same[0]].keys))
+            else:
+                ways.append(groups_of_labels(labels))
+        return ways
 
 
 class Auxiliary(NamedTuple):
@@ -53,7 +60,8 @@ class BatchReader:
 
     recipe: Recipe
     design: Design
-    projection: Projection
+    finders: Sequence[LevelFinder]
+    projection: Projection | None
     auxiliary: Auxiliary | None
 
     def observe(self, block: Block) -> Observed:
@@ -61,7 +69,16 @@ class BatchReader:
 
     def read(self, block: Block) -> Batch:
         observed = self.observe(block)
-        batch = Batch(self.projection.apply(self.design.rows(observed), observed), observed, self)
+        codes = self.recipe.side_columns.effect_codes(observed, self.finders)
+        if observed.size and any(own.min() < 0 for own in codes):
+            raise DataError("The data now has absorbed levels that it lacked in the fit. Fit the model again.")
+        return self.batch(observed, codes)
+
+    def batch(self, observed: Observed, effect_codes: Sequence[Ints]) -> Batch:
+        rows = self.design.rows(observed)
+        if self.projection is not None:
+            rows = self.projection.apply(rows, effect_codes)
+        batch = Batch(rows, observed, self, effect_codes)
         if self.auxiliary is None or not observed.size:
             return batch
-        return Batch(self.auxiliary.make_rows(batch), observed, self)
+        return Batch(self.auxiliary.make_rows(batch), observed, self, effect_codes)

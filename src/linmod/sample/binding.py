@@ -8,7 +8,7 @@ import pandas as pd
 
 from linmod.data.source import ReadPlan, Source
 from linmod.design.design import block_height_for
-from linmod.errors import FormulaError, LinmodError
+from linmod.errors import FormulaError, LinmodError, check_choice
 from linmod.expression.bound import Expressions
 from linmod.expression.names import bind
 from linmod.formula.groups import GroupTerm, parse_groups
@@ -16,7 +16,7 @@ from linmod.formula.parser import parse_expression
 from linmod.formula.syntax import Name, Node, name_node
 from linmod.formula.terms import Formula
 from linmod.sample.recipe import Recipe
-from linmod.sample.row_filter import RowFilter
+from linmod.sample.row_filter import WEIGHT_TYPES, RowFilter
 from linmod.sample.side_columns import SideColumns
 from linmod.sample.time.timing import NO_TIME_TERMS, TimeTerms, Timing, needs_time
 
@@ -33,6 +33,7 @@ class RowOptions(NamedTuple):
     required: tuple[Node, ...] = ()
     panel: Any = None
     time: Any = None
+    weight_type: str = "precision"
 
 
 def cluster_terms(cluster: Any, source: Source) -> tuple[tuple[GroupTerm, ...], Source]:
@@ -116,13 +117,16 @@ class BoundRecipe(NamedTuple):
 def bind_recipe(formula: Formula, source: Source, options: RowOptions) -> BoundRecipe:
     """Look up every name. The recipe's functions have yet to learn from the data."""
     weights_node, source = option_node("weights", options.weights, source)
+    check_choice("weight_type", options.weight_type, WEIGHT_TYPES)
+    if weights_node is None and options.weight_type != "precision":
+        raise LinmodError(f"weight_type={options.weight_type!r} says what the weights are. Give them with weights=.")
     subset_node, source = option_node("subset", options.subset, source)
     clusters, source = cluster_terms(options.cluster, source)
     time_terms, source = _time_terms(options, source)
     if not isinstance(options.env, Mapping):
         raise LinmodError("env must be a mapping of names to values, such as {'k': 3}.")
     variables = (formula.response, *formula.variables, *formula.offsets)
-    side_variables = tuple(node for term in clusters for node in term.variables)
+    side_variables = tuple(node for term in (*formula.absorbed, *clusters) for node in term.variables)
     weights = () if weights_node is None else (weights_node,)
     subset = () if subset_node is None else (subset_node,)
     roots = [*variables, *options.required, *side_variables, *weights, *subset]
@@ -140,6 +144,8 @@ def bind_recipe(formula: Formula, source: Source, options: RowOptions) -> BoundR
             raise FormulaError(lag_calls[0].span.annotate(needs_time(f"{lag_calls[0].function}()")))
         columns = tuple(dict.fromkeys([*columns, *timing.columns]))
     plan = ReadPlan(columns, block_height_for(formula), bool(env.functions), frozenset(env.columns_in(*labelled)))
-    row_filter = RowFilter(Expressions(subset, env), Expressions(weights, env), Expressions(options.required, env))
-    side_columns = SideColumns(Expressions(side_variables, env), clusters)
+    row_filter = RowFilter(
+        Expressions(subset, env), Expressions(weights, env), Expressions(options.required, env), options.weight_type
+    )
+    side_columns = SideColumns(Expressions(side_variables, env), clusters, formula.absorbed)
     return BoundRecipe(Recipe(formula, Expressions(variables, env), row_filter, side_columns, plan, timing), source)

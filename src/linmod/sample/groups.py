@@ -7,10 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from linmod.arrays import Ints, Keys
-from linmod.data.columns.labels import Labels, label_text
+from linmod.data.columns.columns import Identifiers, Integers
+from linmod.data.columns.labels import label_text
+
+_RANGE_PER_ROW = 4
+"""Whole numbers in a range of no more than this for each row are numbered by counting, which beats hashing them."""
+_SMALL_RANGE = 1024
 
 
 class Groups(NamedTuple):
@@ -23,13 +27,51 @@ class Groups(NamedTuple):
 
     def crossed(self, other: "Groups") -> "Groups":
         """The groups of rows that agree in both."""
-        # Hashing one side again keeps the pair (a, b) apart from (b, a).
-        return groups_of_keys(pd.util.hash_array(self.keys).take(self.codes) ^ other.keys.take(other.codes))
+        numbered = number_values(self.codes.astype(np.int64) * len(other.keys) + other.codes)
+        own, theirs = np.divmod(numbered.values, len(other.keys))
+        return Groups(numbered.codes, crossed_keys(self.keys.take(own), other.keys.take(theirs)))
 
 
-def groups_of_labels(variables: Sequence[Labels]) -> Groups:
+class Numbered(NamedTuple):
+    """A column as the positions of its rows among its distinct values."""
+
+    codes: Ints
+    values: np.ndarray
+    counts: Ints | None = None
+    """How many rows have each value, if that was found on the way."""
+
+
+def number_values(values: Ints) -> Numbered:
+    """Number the distinct values among some whole numbers."""
+    if not len(values):
+        return Numbered(np.zeros(0, np.intp), values)
+    lowest, highest = values.min(), values.max()
+    if int(highest) - int(lowest) > _RANGE_PER_ROW * len(values) + _SMALL_RANGE:
+        return Numbered(*pd.factorize(values))
+    codes = np.subtract(values, lowest, dtype=np.intp, casting="unsafe")
+    counts = np.bincount(codes)
+    present = np.flatnonzero(counts)
+    if len(present) < len(counts):
+        codes, counts = ((counts > 0).cumsum() - 1).take(codes), counts[present]
+    return Numbered(codes, present.astype(values.dtype) + lowest, counts)
+
+
+def number_labels(column: Identifiers) -> Numbered:
+    """The values are whole numbers if the column's are, and otherwise its levels, as objects. None may be missing."""
+    if isinstance(column, Integers) and column.values.dtype != object:
+        return number_values(column.values)
+    labels = column.as_labels()
+    codes, used, counts = number_values(labels.codes.astype(np.intp, copy=False))
+    levels = labels.levels if len(used) == len(labels.levels) and counts is not None else None
+    if levels is None:
+        levels = tuple(map(labels.levels.__getitem__, used.tolist()))
+    return Numbered(codes, np.fromiter(levels, object, len(levels)), counts)
+
+
+def groups_of_labels(variables: Sequence[Identifiers]) -> Groups:
     """The groups of rows that agree in all these variables, of which none is missing."""
-    return reduce(Groups.crossed, map(_groups_of_one, variables))
+    numbered = map(number_labels, variables)
+    return reduce(Groups.crossed, (Groups(own.codes, label_keys(own.values)) for own in numbered))
 
 
 def groups_of_keys(keys: Keys) -> Groups:
@@ -40,16 +82,20 @@ def groups_of_keys(keys: Keys) -> Groups:
     return Groups(*pd.factorize(keys))
 
 
-def _groups_of_one(labels: Labels) -> Groups:
-    is_present = np.bincount(labels.codes, minlength=len(labels.levels)) > 0
-    return Groups((is_present.cumsum() - 1).take(labels.codes), _keys(np.array(labels.levels, object)[is_present]))
+def crossed_keys(first: Keys, second: Keys) -> Keys:
+    # Hashing one side again keeps the pair (a, b) apart from (b, a).
+    return pd.util.hash_array(first) ^ second
 
 
-def _keys(levels: NDArray[np.object_]) -> Keys:
+def label_keys(levels: np.ndarray) -> Keys:
     """Whole numbers are hashed as they are, which is much faster than by their text."""
-    if pd.api.types.infer_dtype(levels) == "integer":
+    kind = pd.api.types.infer_dtype(levels)
+    if kind == "string":
+        return pd.util.hash_array(levels, categorize=False)
+    if kind == "integer" and levels.dtype != np.uint64:
         with suppress(OverflowError):
-            return pd.util.hash_array(levels.astype(np.int64))
+            return pd.util.hash_array(levels.astype(np.int64, copy=False))
+    levels = levels.astype(object)
     keys = pd.util.hash_array(np.array(list(map(label_text, levels)), object), categorize=False)
     whole = [not isinstance(level, str) and level % 1 == 0 and -(2**63) <= level < 2**63 for level in levels]
     keys[whole] = pd.util.hash_array(levels[whole].astype(np.int64))

@@ -52,8 +52,9 @@ class Recipe(NamedTuple):
             change("subset", self.row_filter.subset_expression),
             change("weights", self.row_filter.weights_expression),
             change("required", self.row_filter.required),
+            self.row_filter.weight_type,
         )
-        side_columns = SideColumns(change("side", self.side_columns.expressions), self.side_columns.clusters)
+        side_columns = self.side_columns._replace(expressions=change("side", self.side_columns.expressions))
         timing = self.timing
         if timing is not None:
             timing = timing._replace(expressions=change("time", timing.expressions))
@@ -67,7 +68,7 @@ class Recipe(NamedTuple):
     @property
     def is_plain(self) -> bool:
         """Whether every expression is a bare column."""
-        subset, weights, required = self.row_filter
+        subset, weights, required, _ = self.row_filter
         options = subset.roots + weights.roots + required.roots + self.side_columns.expressions.roots
         return all(isinstance(node, Name) for node in self.variables.roots + options)
 
@@ -88,4 +89,4 @@ class Recipe(NamedTuple):
                 self.timing.screen(block, screen)
             self.row_filter.screen_required(block, screen)
             every_row = Observed(block, None, len(block), variables, response, offset, weights, side_labels)
-            return every_row.screened(screen)
+            return self.side_columns.without_singletons(every_row.screened(screen))

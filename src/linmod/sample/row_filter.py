@@ -4,13 +4,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from linmod.arrays import Bools, Floats
+from linmod.arrays import Bools, Floats, Ints
 from linmod.data.source import Block
 from linmod.design.screening import Screen
+from linmod.design.variables import Observed
 from linmod.errors import DataError
 from linmod.expression.bound import Expressions
 from linmod.expression.values import is_logical, truth
 from linmod.formula.syntax import Node
+
+WEIGHT_TYPES = ("precision", "frequency", "sampling")
+_MOST_FREQUENT = 1e12
+"""Beyond this, a total of frequencies could outgrow the whole numbers that float64 holds exactly."""
 
 
 class RowFilter(NamedTuple):
@@ -20,6 +25,21 @@ class RowFilter(NamedTuple):
     weights_expression: Expressions
     required: Expressions
     """Variables outside the formula that a row must have too, which keeps several models on one set of rows."""
+    weight_type: str = "precision"
+    """What a weight is: an inverse variance, a number of identical observations, or one over a chance of selection."""
+
+    @property
+    def has_frequencies(self) -> bool:
+        return self.weight_type == "frequency"
+
+    @property
+    def has_relative_weights(self) -> bool:
+        """Whether the observations have unequal weights. With frequencies each observation has the same."""
+        return self.weights is not None and not self.has_frequencies
+
+    def repeats(self, observed: Observed) -> Ints | None:
+        """How many observations each used row stands for; None if each is one."""
+        return observed.weights.astype(np.int64) if self.has_frequencies and observed.weights is not None else None
 
     @property
     def subset(self) -> Node | None:
@@ -58,9 +78,33 @@ class RowFilter(NamedTuple):
         screen.drop_zero_weights(weights)
         screen.check(node, weights, evaluator, "weights")
         screen.refuse(node, weights < 0, "weights are negative", "Weights must be zero or more.")
+        if self.has_frequencies:
+            is_no_count = (weights != np.rint(weights)) | (weights > _MOST_FREQUENT)
+            remedy = "A frequency counts observations. For other weights, use weight_type='sampling' or 'precision'."
+            screen.refuse(node, is_no_count, "weights are not whole numbers up to a trillion", remedy)
         return weights
 
     def screen_required(self, block: Block, screen: Screen) -> None:
         for node in self.required.roots:
             evaluator = self.required.evaluator(block)
             screen.check(node, evaluator.variable(node, None), evaluator)
+
+
+class WeightTotals(NamedTuple):
+    """What a fit's statistics need to know of the used rows' weights."""
+
+    log_sum: float = 0.0
+    """The sum of the observations' log weights, for the likelihood."""
+    repeats: int = 0
+    """With frequencies, how many more observations there are than rows."""
+
+    @classmethod
+    def of(cls, row_filter: RowFilter, observed: Observed) -> "WeightTotals":
+        if observed.weights is None:
+            return cls()
+        if row_filter.has_frequencies:
+            return cls(repeats=int(observed.weights.sum()) - observed.size)
+        return cls(float(np.log(observed.weights).sum()))
+
+    def merge(self, other: "WeightTotals") -> "WeightTotals":
+        return WeightTotals(self.log_sum + other.log_sum, self.repeats + other.repeats)

@@ -10,19 +10,22 @@ import pandas as pd
 
 from linmod.arrays import Floats
 from linmod.data.source import Block, Merge, ReadPlan, Source, T
-from linmod.design.design import Design
+from linmod.design.design import Design, dense_block_height
 from linmod.errors import DataError, listing
 from linmod.expression.bound import Reach
 from linmod.linalg.layout import Layout
 from linmod.linalg.reduction import plan_reduction
 from linmod.linalg.rows import Rows
 from linmod.linalg.triangle import Triangle
+from linmod.sample.absorbed import Absorbed
+from linmod.sample.absorbed_levels import LevelFinder
 from linmod.sample.batch import Auxiliary, Batch, BatchReader
 from linmod.sample.findings import function_totals
-from linmod.sample.projection import NO_PROJECTION, Projection
+from linmod.sample.projection import Projection, projected_layout
 from linmod.sample.recipe import Recipe
 from linmod.sample.row_filter import RowFilter
 from linmod.sample.side_columns import SideColumns
+from linmod.sample.survey import WholeSample
 from linmod.sample.time.matching import match_rows
 from linmod.sample.time.timing import Timing
 
@@ -71,11 +74,19 @@ class Sample:
     side_columns: SideColumns
     design: Design
     nobs: int
+    """The number of rows. With frequency weights, `Fit.nobs` is larger."""
     function_totals: Floats | None = None
     """What the user's functions gave in the fit, in sum. Every later pass must get the same from them."""
-    projection: Projection = NO_PROJECTION
     auxiliary: Auxiliary | None = None
     timing: Timing | None = None
+    finders: tuple[LevelFinder, ...] = ()
+    """For each absorbed term, what gives a batch the codes of its levels."""
+    absorbed: Absorbed | None = None
+    """Once these are known, every pass gives the rows with the absorbed effects taken out."""
+    absorbed_rank: int = 0
+    """How many degrees of freedom go to effects that have no column."""
+    held: Batch | None = None
+    """All the rows, while a fit in memory takes one pass after another. Any change of plan sets them aside."""
 
     @classmethod
     def of(
@@ -102,12 +113,40 @@ class Sample:
     def reader(self) -> BatchReader:
         # Each worker gets its own block's parcel with the block, and must not be sent all the others' as well.
         recipe = self.recipe._replace(plan=self.plan._replace(parcels={})) if self.plan.parcels else self.recipe
-        return BatchReader(recipe, self.design, self.projection, self.auxiliary)
+        return BatchReader(recipe, self.design, self.finders, self.projection, self.auxiliary)
+
+    @property
+    def projection(self) -> Projection | None:
+        return None if self.absorbed is None else Projection(self.design.coding.layout, self.absorbed.effects)
+
+    def finding(self, finders: tuple[LevelFinder, ...], whole: WholeSample | None) -> "Sample":
+        """The same rows, with the codes of their absorbed levels."""
+        layout = self.design.coding.layout
+        sample = replace(self.in_blocks_of(dense_block_height(layout.width)), finders=finders)
+        # Projected rows are dense, so those of a design with factors could take many times the memory of the data.
+        if whole is None or (layout.width > 2 * layout.entries_per_row and self.nobs > sample.plan.height):
+            return sample
+        return replace(sample, held=sample.reader.batch(whole.observed, whole.effect_codes))
+
+    def projecting(self, absorbed: Absorbed) -> "Sample":
+        """The same rows, with these effects taken out."""
+        sample = replace(
+            self, finders=self.finders or absorbed.finders, absorbed=absorbed, absorbed_rank=absorbed.rank.value
+        )
+        if self.held is None:
+            return sample
+        return replace(sample, held=sample.reader.batch(self.held.observed, self.held.effect_codes))
+
+    def unprojected(self) -> "Sample":
+        """The same rows as they are read, with no effects taken out."""
+        return self if self.absorbed is None else replace(self, finders=(), absorbed=None, held=None)
 
     @property
     def layout(self) -> Layout:
         """The layout of the rows that a pass gives."""
-        return self.design.coding.layout if self.auxiliary is None else self.auxiliary.layout
+        if self.auxiliary is not None:
+            return self.auxiliary.layout
+        return self.design.coding.layout if self.absorbed is None else projected_layout(self.design.roles.width)
 
     @property
     def time_description(self) -> str:
@@ -132,6 +171,8 @@ class Sample:
 
     def reduce(self, function: Callable[[Batch], T], merge: Merge[T]) -> T:
         """One pass: map a function over the batches that have rows, and merge the results in order."""
+        if self.held is not None and self.held.reader.recipe.plan is self.plan and self.auxiliary is None:
+            return function(self.held)
         total = self.source.reduce(partial(_tally, self.reader, function), partial(_merge_tallies, merge), self.plan)
         if total is None or total.nobs != self.nobs:
             count = total.nobs if total else 0

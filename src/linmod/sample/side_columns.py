@@ -1,36 +1,79 @@
 """Columns that describe the structure of a sample without entering its design."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
+
+from linmod.arrays import Ints
+from linmod.data.columns.columns import Identifiers
 from linmod.data.columns.labels import Labels
 from linmod.data.source import Block
 from linmod.design.screening import Screen
 from linmod.design.variables import Observed
 from linmod.expression.bound import Expressions
 from linmod.formula.groups import GroupTerm
-from linmod.sample.groups import Groups, groups_of_labels
+from linmod.sample.absorbed_levels import LevelFinder
+
+SINGLETON = "(singleton)"
+"""The name under which rows are flagged as left out for being alone in an absorbed level."""
 
 
 class SideColumns(NamedTuple):
-    """The terms that sort rows into groups, by role. A row that lacks a label in any of them is not used."""
+    """The terms that sort rows into groups, by role. A row that lacks a label in any of them is not used.
+
+    `Observed.side_labels` has the absorbed terms' labels, and then the clusters'.
+    """
 
     expressions: Expressions
     """The variables of all the terms."""
     clusters: tuple[GroupTerm, ...] = ()
+    absorbed: tuple[GroupTerm, ...] = ()
+    emptied_levels: tuple[LevelFinder, ...] = ()
+    """For each absorbed term, the levels whose rows are left out as singletons. Empty if there are none."""
 
-    def screened_labels(self, block: Block, screen: Screen) -> list[list[Labels]]:
+    @property
+    def absorbed_columns(self) -> list[str]:
+        return self.expressions.env.columns_in(*(node for term in self.absorbed for node in term.variables))
+
+    def for_new_rows(self) -> "SideColumns":
+        """What a prediction needs of them."""
+        roots = tuple(node for term in self.absorbed for node in term.variables)
+        return SideColumns(self.expressions._replace(roots=roots), absorbed=self.absorbed)
+
+    def screened_labels(self, block: Block, screen: Screen) -> list[list[Identifiers]]:
         """For each term, its variables' labels on every row. The screen notes where they are missing."""
-        terms = []
-        for term in self.clusters:
-            evaluator = self.expressions.evaluator(block)
-            terms.append([evaluator.labels(node) for node in term.variables])
-            for node, labels in zip(term.variables, terms[-1]):
-                screen.check(node, labels, evaluator, cluster_title(term))
-        return terms
+        if not self.expressions.roots:
+            return []
+        evaluator = self.expressions.evaluator(block)
+        found = {node: evaluator.identifiers(node) for node in dict.fromkeys(self.expressions.roots)}
+        titles = [None] * len(self.absorbed) + [cluster_title(term) for term in self.clusters]
+        terms = (*self.absorbed, *self.clusters)
+        for term, title in zip(terms, titles):
+            for node in term.variables:
+                column = found[node]
+                if isinstance(column, Labels):
+                    screen.check(node, column, evaluator, title)
+                elif column.missing is not None:
+                    screen.check(node, Labels(-column.missing.astype(np.int8), ()), evaluator, title)
+        return [[found[node] for node in term.variables] for term in terms]
 
-    def cluster_groups(self, observed: Observed) -> list[Groups]:
-        """For each way of clustering, the used rows' clusters as integer codes."""
-        return [groups_of_labels(variables) for variables in observed.side_labels[: len(self.clusters)]]
+    def effect_codes(self, observed: Observed, finders: Sequence[LevelFinder]) -> list[Ints]:
+        """For each absorbed term, each row's position among some levels, or -1."""
+        return [finder.codes(labels) for finder, labels in zip(finders, observed.side_labels)]
+
+    def without_singletons(self, observed: Observed) -> Observed:
+        if not self.emptied_levels:
+            return observed
+        is_singleton = np.zeros(observed.size, bool)
+        for finder, labels in zip(self.emptied_levels, observed.side_labels):
+            if len(finder.keys):
+                is_singleton |= finder.codes(labels) >= 0
+        remaining = observed.take(np.flatnonzero(~is_singleton))
+        flags = np.zeros(len(observed.block), bool)
+        flags[slice(None) if observed.positions is None else observed.positions] = is_singleton
+        remaining.dropped, remaining.missing = observed.dropped, {**observed.missing, SINGLETON: flags}
+        return remaining
 
 
 def cluster_title(term: GroupTerm) -> str:

@@ -6,13 +6,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from linmod.arrays import Floats
+from linmod.arrays import Floats, Ints
 from linmod.data.columns.labels import Labels
+from linmod.data.memory import MemorySource
 from linmod.data.source import Block, Source
 from linmod.design.design import Design
 from linmod.design.levels import Factor, LevelTally, check_text, settle_levels
 from linmod.design.products import FACTOR, MAX_COLUMNS, VECTOR, Products, Widths, check_width, plan_products
 from linmod.design.screening import Dropped
+from linmod.design.variables import Observed
 from linmod.errors import DataError, counted
 from linmod.expression.evaluate import Variable
 from linmod.formula.syntax import Node
@@ -20,8 +22,17 @@ from linmod.linalg.cells import Grouping
 from linmod.linalg.layout import identity_layout
 from linmod.linalg.planner import condenses_in_first_pass, stays_condensed
 from linmod.linalg.rows import CondensedRows, Rows
+from linmod.sample.absorbed_levels import Levels, tally_levels
 from linmod.sample.findings import Findings, examine, function_totals
 from linmod.sample.recipe import Recipe
+from linmod.sample.row_filter import WeightTotals
+
+
+class WholeSample(NamedTuple):
+    """All the used rows, and their levels in each absorbed term, where the data came as one block."""
+
+    observed: Observed
+    effect_codes: list[Ints]
 
 
 class Survey(NamedTuple):
@@ -31,12 +42,15 @@ class Survey(NamedTuple):
     dropped: Dropped
     findings: Findings
     function_totals: Floats = np.zeros(0)
-    log_weight: float = 0.0
+    weights: WeightTotals = WeightTotals()
     widths: Widths = ()
     tallies: tuple[LevelTally, ...] = ()
     """For each factor, its labels so far."""
     rows: Rows | CondensedRows | None = None
     """The rows, with codes that refer to the tallies' levels. None if a second pass must fetch them."""
+    absorbed: tuple[Levels, ...] = ()
+    """For each absorbed term, its levels so far."""
+    whole: WholeSample | None = None
 
     def coded_rows(self, factors: tuple[Factor, ...]) -> Rows | CondensedRows | None:
         """The rows, with codes that refer to the factors' final levels."""
@@ -52,7 +66,11 @@ class Survey(NamedTuple):
 
 
 def survey_source(recipe: Recipe, source: Source) -> Survey:
-    return source.reduce(partial(survey_block, recipe), partial(merge_surveys, recipe), recipe.plan)
+    plan = recipe.plan
+    if recipe.formula.absorbed and isinstance(source.unmatched, MemorySource):
+        # In one block, the rows' levels are found once and for all.
+        plan = plan._replace(whole=True)
+    return source.reduce(partial(survey_block, recipe), partial(merge_surveys, recipe), plan)
 
 
 def design_from(recipe: Recipe, survey: Survey) -> Design:
@@ -63,7 +81,19 @@ def design_from(recipe: Recipe, survey: Survey) -> Design:
 
 def survey_block(recipe: Recipe, block: Block) -> Survey:
     observed = recipe.observe(block)
-    findings = examine(recipe, block)
+    survey = survey_observed(recipe, observed, examine(recipe, block))
+    side = recipe.side_columns
+    # Once the singletons are known, so are the levels that remain.
+    if not side.absorbed or side.emptied_levels or not observed.size:
+        return survey
+    repeats = recipe.row_filter.repeats(observed)
+    tallied = [tally_levels(labels, repeats) for labels in observed.side_labels[: len(side.absorbed)]]
+    whole = WholeSample(observed, [own.codes for own in tallied]) if block.is_whole else None
+    return survey._replace(absorbed=tuple(own.levels for own in tallied), whole=whole)
+
+
+def survey_observed(recipe: Recipe, observed: Observed, findings: Findings) -> Survey:
+    """All but the absorbed terms' levels."""
     if not observed.size:
         return Survey(0, observed.dropped, findings)
     widths = tuple(map(_width_of, observed.variables))
@@ -73,7 +103,9 @@ def survey_block(recipe: Recipe, block: Block) -> Survey:
     rows = Rows(products.columns(observed), [factor.codes for factor in factors], observed.weights)
 
     kept_rows: Rows | CondensedRows | None = None
-    if block.is_whole:
+    if recipe.formula.absorbed:
+        pass  # the rows can be reduced only once the effects are known
+    elif observed.block.is_whole:
         kept_rows = rows
     elif condenses_in_first_pass(math.prod(sizes), len(rows)):
         kept_rows = _grouping(products, sizes).condense(rows)
@@ -83,9 +115,9 @@ def survey_block(recipe: Recipe, block: Block) -> Survey:
         LevelTally(factor.levels, factor.rules, np.bincount(codes, rows.weights, len(factor.levels)))
         for factor, codes in zip(factors, rows.codes)
     )
-    log_weight = 0.0 if observed.weights is None else float(np.log(observed.weights).sum())
+    weights = WeightTotals.of(recipe.row_filter, observed)
     totals = function_totals(recipe, observed)
-    survey = Survey(observed.size, observed.dropped, findings, totals, log_weight, widths, tallies, kept_rows)
+    survey = Survey(observed.size, observed.dropped, findings, totals, weights, widths, tallies, kept_rows)
     return _within_limit(recipe, survey)
 
 
@@ -127,10 +159,11 @@ def merge_surveys(recipe: Recipe, first: Survey, second: Survey) -> Survey:
         dropped,
         findings,
         first.function_totals + second.function_totals,
-        first.log_weight + second.log_weight,
+        first.weights.merge(second.weights),
         first.widths,
         tuple(tallies),
         rows,
+        tuple(map(Levels.merge, first.absorbed, second.absorbed)),
     )
     return _within_limit(recipe, survey)
 

@@ -35,9 +35,11 @@ from linmod.linalg.solution import Solution
 from linmod.linalg.triangle import Triangle, norms
 from linmod.sample.binding import RowOptions, bind_recipe
 from linmod.sample.recipe import Recipe
+from linmod.sample.row_filter import WeightTotals
 from linmod.sample.sample import Sample
 from linmod.sample.time.periods import Period, Tick
 from linmod.storage import fields
+from linmod.storage.absorbed import restore_absorbed
 from linmod.storage.format import FORMAT, LEARNED_SECTIONS, VERSION, decode, digest, is_sound, starts_like_a_model
 from linmod.storage.migration import from_version_1
 
@@ -91,7 +93,7 @@ class _UnusableError(LinmodError):
 def _restore(model: dict[str, _Section], env: Mapping[str, object]) -> Loaded:
     recipe = _recipe(model["expressions"], model.get("time"), env)
     design = _design(model["design"], recipe)
-    fit = _fit(model["sample"], recipe, design, _solution(model["solution"], design))
+    fit = _fit(model["sample"], model.get("absorbed"), recipe, design, _solution(model["solution"], design))
     check_choice("missing", model["sample"]["on_missing"], ("drop", "raise"))
     return Loaded(Inference(fit, _covariance(model["covariance"], fit)), model["sample"]["on_missing"])
 
@@ -109,7 +111,7 @@ def _recipe(saved: _Section, time: _Section | None, env: Mapping[str, object]) -
     required = tuple(map(parse_expression, fields.list_of(saved["required"], str)))
     values = dict(saved["constants"]) | {name: env[name] for name in saved["functions"]}
     formula = parse_formula(saved["formula"], fields.list_of(saved["dot"], str))
-    options = RowOptions(weights, subset, clusters, values, required)
+    options = RowOptions(weights, subset, clusters, values, required, weight_type=saved["weight_type"])
     source = AbsentSource(fields.list_of(saved["columns"], str))
     recipe = (
         bind_recipe(formula, source, options).recipe if time is None else _with_time(time, formula, source, options)
@@ -228,14 +230,26 @@ def _solution(saved: _Section, design: Design) -> Solution:
     return solution
 
 
-def _fit(saved: _Section, recipe: Recipe, design: Design, solution: Solution) -> Fit:
-    if fields.one(saved["nobs"], int) < max(1, solution.qr.rank):
-        raise ValueError("it has fewer rows than coefficients")
+def _fit(saved: _Section, absorbed: _Section | None, recipe: Recipe, design: Design, solution: Solution) -> Fit:
     causes = {fields.one(name, str): RowList(fields.one(size, int)) for name, size in saved["missing"]}
-    dropped = Dropped(fields.one(saved["incomplete"], int), causes, fields.one(saved["weightless"], int))
-    sample = Sample.of(AbsentSource(list(recipe.plan.columns)), recipe, design, saved["nobs"])
+    dropped = Dropped(
+        fields.one(saved["incomplete"], int),
+        causes,
+        fields.one(saved["weightless"], int),
+        fields.one(saved["singletons"], int),
+    )
+    sample = Sample.of(AbsentSource(list(recipe.plan.columns)), recipe, design, fields.one(saved["nobs"], int))
+    if (absorbed is not None) != bool(design.formula.absorbed) or (
+        absorbed is not None and solution.qr.rounding is None
+    ):
+        raise ValueError("its absorbed effects do not fit its formula")
+    if absorbed is not None:
+        sample = sample.projecting(restore_absorbed(absorbed, design, len(solution.qr.aliased)))
+    weights = WeightTotals(float(saved["log_weight"]), fields.one(saved["repeats"], int))
+    if sample.nobs < max(1, solution.qr.rank + sample.absorbed_rank) or weights.repeats < 0:
+        raise ValueError("it has fewer rows than coefficients")
     occupied = tuple(_occupied(table, design) for table in saved["occupied"])
-    return Fit(sample, solution, dropped, float(saved["log_weight"]), occupied)
+    return Fit(sample, solution, dropped, weights, occupied)
 
 
 def _occupied(saved: _Section, design: Design) -> Occupied:
@@ -263,6 +277,7 @@ def _covariance(saved: _Section, fit: Fit) -> Covariance:
         None if leverage_one is None else fields.array(leverage_one, len(leverage_one), rank),
         None if coef_df is None else _CoefficientDf(fit.qr.coef_directions, np.array(coef_df, float).reshape(rank)),
         tuple(fields.array(meat, rank, rank) for meat in saved["one_way_meats"]),
+        tuple(fields.list_of(saved["cluster_counts"], int)),
     )
 
 

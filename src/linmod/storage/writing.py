@@ -17,6 +17,7 @@ from linmod.inference.inference import Inference
 from linmod.linalg.solution import Solution
 from linmod.sample.recipe import Recipe
 from linmod.sample.time.timing import Timing
+from linmod.storage.absorbed import saved_absorbed
 from linmod.storage.format import FORMAT, LEARNED_SECTIONS, VERSION, digest, encode, is_sound, starts_like_a_model
 
 
@@ -61,6 +62,8 @@ def _sections(inference: Inference, missing: str) -> dict[str, object]:
         "solution": _solution(fit.solution),
         "covariance": _covariance(inference),
     }
+    if fit.sample.absorbed is not None:
+        sections["absorbed"] = saved_absorbed(fit.sample.absorbed)
     timing = fit.sample.timing
     if timing is not None and timing.is_read:
         sections["time"] = _time(timing)
@@ -87,6 +90,7 @@ def _expressions(recipe: Recipe) -> dict[str, object]:
         "formula": recipe.formula.text,
         "dot": recipe.formula.dot,
         "weights": None if row_filter.weights is None else row_filter.weights.text,
+        "weight_type": row_filter.weight_type,
         "subset": None if row_filter.subset is None else row_filter.subset.text,
         "clusters": [[node.text for node in term.variables] for term in recipe.side_columns.clusters],
         "required": [node.text for node in row_filter.required.roots],
@@ -127,8 +131,10 @@ def _design(design: Design) -> dict[str, object]:
 
 def _sample(fit: Fit, missing: str) -> dict[str, object]:
     return {
-        "nobs": fit.nobs,
-        "log_weight": fit.log_weight,
+        "nobs": fit.sample.nobs,
+        "log_weight": fit.weights.log_sum,
+        "repeats": fit.weights.repeats,
+        "singletons": fit.dropped.singletons,
         "on_missing": missing,
         "incomplete": fit.dropped.incomplete,
         "weightless": fit.dropped.zero_weight,
@@ -158,6 +164,7 @@ def _covariance(inference: Inference) -> dict[str, object]:
         "lags": covariance.choice.lags,
         "description": covariance.description,
         "df": covariance.df,
+        "cluster_counts": covariance.cluster_counts,
         "meat": covariance.meat,
         "one_way_meats": covariance.one_way_meats,
         "leverage_one": covariance.leverage_one,

@@ -57,6 +57,15 @@ class Numbers:
                 numbers = np.where(is_fraction & fits, rounded, numbers)
         return numbers
 
+    def as_integers(self) -> "Integers | None":
+        """None unless every value is whole or missing, as identifiers are that pandas has read with gaps."""
+        missing = self.is_missing()
+        values = np.where(missing, 0, self.values) if missing.any() else self.values
+        if not np.abs(values).max(initial=0) < LARGEST_EXACT:
+            return None
+        whole = values.astype(np.int64)
+        return Integers(whole, missing if missing.any() else None) if (whole == values).all() else None
+
     def as_labels(self) -> Labels:
         codes, distinct = pd.factorize(self.values, size_hint=_EXPECTED_LEVELS)
         if (np.abs(distinct) < LARGEST_EXACT).all() and (distinct == np.rint(distinct)).all():
@@ -168,6 +177,8 @@ class Durations:
 
 Quantity = Numbers | Integers | Dates | Durations
 Column = Quantity | Labels
+Identifiers = Labels | Integers
+"""A column that tells groups apart. Whole numbers stay as they are, since there can be millions of distinct ones."""
 
 
 def _ranked(texts: list[str], days: Floats) -> list[Level]:

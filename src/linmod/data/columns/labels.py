@@ -191,9 +191,17 @@ def make_labels(codes: Ints, values: Sequence[Level | None], rules: LevelRules =
 
 def _are_tidy(values: Sequence[Any]) -> bool:
     types = set(map(type, values))
-    if types != {int} and not (types <= {str} and all(value and value == clean_text(value) for value in values)):
+    if types != {int} and not (types <= {str} and _are_clean(values)):
         return False
     return len(set(values)) == len(values)
+
+
+def _are_clean(texts: Sequence[str]) -> bool:
+    """There can be millions of identifiers, so plain ones are recognised all at once."""
+    joined = "".join(texts)
+    if joined.isascii() and joined.isprintable() and " " not in joined:
+        return all(texts)
+    return all(text and text == clean_text(text) for text in texts)
 
 
 def _tidy(value: Level | None) -> Level:

@@ -57,10 +57,9 @@ class BatchFrame(ColumnFrame):
             raise complaint(name, self._schema, doubt)
         return self.stored(name)
 
-    def _convert_to_labels(self, name: str) -> Labels:
+    def _check_labels(self, name: str) -> None:
         if name in self._types and (clash := self._types[name].clash):
             raise complaint(name, self._schema, clash)
-        return self.stored(name).as_labels()
 
 
 class WholeFileFrame(Frame):
@@ -103,9 +102,8 @@ class WholeFileFrame(Frame):
             raise complaint(name, self._schema, doubt)
         return column
 
-    def _convert_to_labels(self, name: str) -> Labels:
+    def _check_labels(self, name: str) -> None:
         column = self.stored(name)
         if not isinstance(self._contents, Frame) and not isinstance(column, Labels):
             if clash := self._settled(self.names.index(name), as_labels=True)[1].clash:
                 raise complaint(name, self._schema, clash)
-        return column.as_labels()

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import pandas as pd
 
-from linmod.data.columns.columns import Column
+from linmod.data.columns.columns import Column, Identifiers, Integers, Numbers
 from linmod.data.columns.labels import CATEGORIES, SORTED_CATEGORIES, TEXT, Labels
 from linmod.data.frames.unpacking import from_arrow, from_pandas, from_period_numbers, from_polars, listed
 from linmod.errors import DataError
@@ -42,6 +42,7 @@ class Frame(ABC):
         self._positions = {name: position for position, name in enumerate(names)}
         self._columns: dict[str, Column] = {}
         self._labels: dict[str, Labels] = {}
+        self._identifiers: dict[str, Integers] = {}
 
     @abstractmethod
     def convert(self, position: int) -> Column:
@@ -67,11 +68,23 @@ class Frame(ABC):
 
     def labels(self, name: str) -> Labels:
         if name not in self._labels:
-            self._labels[name] = self._convert_to_labels(name)
+            self._check_labels(name)
+            self._labels[name] = self.stored(name).as_labels()
         return self._labels[name]
 
-    def _convert_to_labels(self, name: str) -> Labels:
-        return self.stored(name).as_labels()
+    def identifiers(self, name: str) -> Identifiers:
+        """Like `labels`, but whole numbers stay as they are."""
+        if name not in self._identifiers:
+            column = self.stored(name)
+            whole = column.as_integers() if isinstance(column, Numbers) else column
+            if not isinstance(whole, Integers):
+                return self.labels(name)
+            self._check_labels(name)
+            self._identifiers[name] = whole
+        return self._identifiers[name]
+
+    def _check_labels(self, name: str) -> None:  # noqa: B027
+        """A file's frame refuses here if two of the column's spellings would become one label."""
 
     def matching(self, wanted: Sequence[str]) -> "Frame":
         """The frame with its columns spelled as wanted, if it is a file's. In a header, letter case does not matter."""

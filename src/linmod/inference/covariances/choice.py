@@ -13,6 +13,7 @@ from linmod.fit.result import Fit
 from linmod.inference.covariances.clusters import cr1
 from linmod.inference.covariances.covariance import Choice, Covariance
 from linmod.inference.covariances.cr2 import cr2
+from linmod.inference.covariances.cr3 import cr3
 from linmod.inference.covariances.heteroskedastic import heteroskedastic
 from linmod.inference.covariances.newey_west import driscoll_kraay, newey_west
 
@@ -31,8 +32,10 @@ COVARIANCES: dict[str, Callable[[Fit, Choice], Covariance]] = {
     "DK": driscoll_kraay,
     "CR1": cr1,
     "CR2": cr2,
+    "CR3": cr3,
 }
-CLUSTERED = ("CR1", "CR2")
+ONE_WAY_ONLY = ("CR2", "CR3")
+CLUSTERED = ("CR1", *ONE_WAY_ONLY)
 WITH_LAGS = ("HAC", "DK")
 _KINDS = {kind.lower(): kind for kind in COVARIANCES}
 
@@ -44,8 +47,10 @@ def choose_covariance(vcov: str, cluster_count: int, lags: int | None) -> Choice
     if cluster_count and kind in ("classical", "HC1"):
         kind = "CR1"
     if cluster_count and kind not in CLUSTERED:
-        raise LinmodError(f"vcov={vcov!r} does not use clusters. Drop vcov= or cluster=, or choose vcov='CR2'.")
-    if kind in CLUSTERED and (not cluster_count or (kind == "CR2" and cluster_count > 1)):
+        raise LinmodError(
+            f"vcov={vcov!r} does not use clusters. Drop vcov= or cluster=, or choose vcov='CR2' or 'CR3'."
+        )
+    if kind in CLUSTERED and (not cluster_count or (kind in ONE_WAY_ONLY and cluster_count > 1)):
         raise LinmodError(f"vcov={vcov!r} needs one cluster variable, as in cluster='firm'.")
     if lags is not None and (kind not in WITH_LAGS or not isinstance(lags, int | np.integer) or lags < 0):
         raise LinmodError("lags= is a whole number from 0, and goes with vcov='HAC' or 'DK'.")

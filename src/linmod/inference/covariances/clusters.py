@@ -10,6 +10,7 @@ from linmod.arrays import Floats, Keys
 from linmod.errors import DataError
 from linmod.fit.result import Fit
 from linmod.inference.covariances.covariance import Choice, Covariance
+from linmod.inference.covariances.nested_effects import Nesting, find_nesting, merge_nesting, uncounted_effects
 from linmod.linalg.least_squares import LeastSquares
 from linmod.linalg.matrices import multiply
 from linmod.linalg.rows import block_height
@@ -34,6 +35,16 @@ class _Sums(NamedTuple):
         return _Sums(keys, cast("Floats | sparse.csr_array", membership @ stacked))
 
 
+class _Scores(NamedTuple):
+    """The sums for each way of clustering, and then for the pairs that two ways form."""
+
+    sums: list[_Sums]
+    nesting: Nesting
+
+    def merge(self, other: "_Scores") -> "_Scores":
+        return _Scores(list(map(_Sums.merge, self.sums, other.sums)), merge_nesting(self.nesting, other.nesting))
+
+
 def _stack(upper: Floats | sparse.csr_array, lower: Floats | sparse.csr_array) -> Floats | sparse.csr_array:
     if isinstance(upper, np.ndarray) and isinstance(lower, np.ndarray):
         return np.vstack([upper, lower])
@@ -41,18 +52,34 @@ def _stack(upper: Floats | sparse.csr_array, lower: Floats | sparse.csr_array) -
 
 
 def cr1(fit: Fit, choice: Choice) -> Covariance:
-    """The meat is Σ sₘsₘᵀ over the clusters' summed scores, times G/(G − 1)·(n − 1)/(n − p)."""
-    sums = fit.sample.reduce(partial(_sum_by_cluster, fit.least_squares), _merge_each)
-    meats = [_meat(fit, own) for own in sums]
+    """The meat is Σ sₘsₘᵀ over the clusters' summed scores, times G/(G − 1)·(n − 1)/(n − k).
+
+    k is the number of coefficients and absorbed effects, less the effects that are nested in the clusters.
+    """
+    sums, nesting = fit.sample.reduce(partial(_sum_by_cluster, fit.least_squares), _Scores.merge)
+    factor = (fit.nobs - 1) / (fit.df_resid + uncounted_effects(fit, nesting))
+    meats = [factor * _meat(fit, own) for own in sums]
     counts = [len(own.keys) for own in sums[:2]]  # a third set of sums is for the cells of the first two
     df = min(counts) - 1
     sizes = " and ".join(f"{count:,}" for count in counts)
     description = f"clustered by {cluster_names(fit)} ({sizes} clusters; CR1, t with {df:,} df)"
     if len(meats) == 1:
-        return Covariance(choice, description, df, meats[0])
+        return Covariance(choice, description, df, meats[0], cluster_counts=tuple(counts))
     # Cameron, Gelbach and Miller's: rows that share both clusters are in each of the first two, and so count twice.
     first, second, both = meats
-    return Covariance(choice, description, df, first + second - both, one_way_meats=(first, second))
+    return Covariance(
+        choice, description, df, first + second - both, one_way_meats=(first, second), cluster_counts=tuple(counts)
+    )
+
+
+def cr1_factor(fit: Fit, count: int) -> float:
+    """G/(G − 1)·(n − 1)/(n − k), for one way of clustering. With absorbed effects it takes a pass."""
+    nesting = {} if fit.sample.absorbed is None else fit.sample.reduce(_nesting_in, merge_nesting)
+    return count / (count - 1) * (fit.nobs - 1) / (fit.df_resid + uncounted_effects(fit, nesting))
+
+
+def _nesting_in(batch: Batch) -> Nesting:
+    return find_nesting(batch, batch.clusters)
 
 
 def cluster_names(fit: Fit) -> str:
@@ -65,18 +92,16 @@ def check_cluster_count(count: int) -> None:
         raise DataError("All rows are in one cluster. Cluster on a variable with several values.")
 
 
-def _sum_by_cluster(least_squares: LeastSquares, batch: Batch) -> list[_Sums]:
-    """The sums for each way of clustering, and then for the pairs that two ways form."""
+def _sum_by_cluster(least_squares: LeastSquares, batch: Batch) -> _Scores:
     rows, ways = batch.rows, batch.clusters
+    nesting = find_nesting(batch, ways)
     if len(ways) == 2:
         ways.append(ways[0].crossed(ways[1]))
-    layout, shift = least_squares.layout, least_squares.qr.shift
+    layout, shift, roles = least_squares.layout, least_squares.qr.shift, least_squares.qr.roles
     residuals = rows.weigh(least_squares.scaled_residuals(rows))
-    return [_Sums(keys, layout.group_sums(rows, residuals, codes, len(keys), shift)) for codes, keys in ways]
-
-
-def _merge_each(firsts: list[_Sums], seconds: list[_Sums]) -> list[_Sums]:
-    return [first.merge(second) for first, second in zip(firsts, seconds)]
+    spare = roles.width - roles.design_width
+    sums = [_Sums(keys, layout.group_sums(rows, residuals, codes, len(keys), shift, spare)) for codes, keys in ways]
+    return _Scores(sums, nesting)
 
 
 def _meat(fit: Fit, sums: _Sums) -> Floats:
@@ -88,4 +113,4 @@ def _meat(fit: Fit, sums: _Sums) -> Floats:
     for start in range(0, count, height):
         scores = multiply(totals[start : start + height], fit.qr.to_directions)
         meat += multiply(scores.T, scores)
-    return meat * count / (count - 1) * (fit.nobs - 1) / fit.df_resid
+    return meat * count / (count - 1)

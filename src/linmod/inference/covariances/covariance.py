@@ -22,8 +22,12 @@ class Covariance(NamedTuple):
     meat: Floats | None = None
     """Cov(Qᵀy)/σ²; None for the identity."""
     leverage_one: Floats | None = None
-    """Directions of rows with leverage 1. Their residuals are zero whatever their variance, so it is unknown."""
+    """Directions of rows with leverage 1. Their residuals are zero whatever their variance, so it is unknown.
+
+    For the jackknife, the directions that a single cluster decides.
+    """
     df_of: Callable[[Floats], Floats] | None = None
     """Satterthwaite's degrees of freedom for each of some directions."""
     one_way_meats: tuple[Floats, ...] = ()
     """Under two-way clustering, those of each way alone. They stand in where a variance is not positive."""
+    cluster_counts: tuple[int, ...] = ()

@@ -1,132 +1,236 @@
 """The CR2 covariance and its Satterthwaite degrees of freedom (Bell and McCaffrey; Pustejovsky and Tipton).
 
-With U = X·R⁻¹, V = W·U and S = VᵀV, cluster g's block of (I − H)(I − H)ᵀ is I + Z·K·Zᵀ, where Z = [U V] and
-K = [[S, −I], [−I, 0]]; without weights Z = U and K = −I. Everything here is unchanged by an orthogonal map of a
-cluster's rows, so each cluster is first condensed to a triangle, and no matrix grows with the size of a cluster.
+With the basis U of `cluster_rows.py`, V = W·U and S = VᵀV, the residuals' covariance under equal variances is
+N = (I − H)(I − H)ᵀ = I − U·Vᵀ − V·Uᵀ + U·S·Uᵀ. Without weights V is U, and that is I − U·Uᵀ. CR2 multiplies each
+cluster's residuals by the inverse root of its block of N.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial
+from typing import NamedTuple
 
 import numpy as np
+import scipy.linalg
 from scipy import sparse
 
 from linmod.arrays import Floats, Ints
+from linmod.errors import LinmodError
 from linmod.fit.result import Fit
-from linmod.inference.covariances.clusters import check_cluster_count, cluster_names
+from linmod.inference.covariances.cluster_rows import Basis, cluster_rows, sum_within, unweighted_cluster_rows
+from linmod.inference.covariances.clusters import cluster_names
 from linmod.inference.covariances.covariance import Choice, Covariance
-from linmod.linalg.keyed import KeyedRows, condense_by_key, merge_by_key
-from linmod.linalg.least_squares import LeastSquares
 from linmod.linalg.matrices import multiply
 from linmod.linalg.rows import block_height
-from linmod.sample.batch import Batch
 
 _ZERO_EIGENVALUE = 1e-10
 """The eigenvalues of a cluster's block are of the order of 1, so one below this is zero but for rounding."""
-_BLOCKS_AT_ONCE = 4
-"""Rows are condensed this many of the usual blocks at a time, so that fewer clusters are split and merged again."""
+_SMALL_CLUSTER = 64
+"""A cluster with no more rows than this is decomposed as it is, together with others of its size."""
+_LARGEST_DECOMPOSED = 4000
+"""A symmetric matrix of this size takes some seconds to decompose, and that is needed for every cluster."""
+_SAME_SHARE = 12
+"""Shares that agree to so many decimals are equal but for rounding."""
+
+
+class _Squares(NamedTuple):
+    """S = VᵀV of a weighted fit, in blocks. That of the largest absorbed factor is diagonal."""
+
+    largest: Floats
+    between: Floats
+    others: Floats
+
+
+class _Pair(NamedTuple):
+    """Two matrices for which left·rightᵀ is a part of N − I. They may be stacks, with one for each cluster."""
+
+    left: Floats
+    right: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class _ResidualCovariance:
+    """The matrix N."""
+
+    u: Basis
+    v: Basis
+    squares: _Squares | None
+    """None without weights."""
+
+    def without_largest(self, u: Floats, v: Floats, through_largest: Floats | None) -> _Pair:
+        """The part that is not within the largest absorbed factor, from rows of U and V or from sums of them.
+
+        through_largest: U's columns of that factor, times their block of S with the other columns.
+        """
+        if self.squares is None:
+            return _Pair(u, -u)
+        left, right = [u, v], [u @ self.squares.others - v, -u]
+        if through_largest is not None:
+            left.append(through_largest)
+            right = [right[0] + through_largest, -u, u]
+        return _Pair(np.concatenate(left, -1), np.concatenate(right, -1))
+
+    def on_rows(self, rows: Ints) -> _Pair:
+        u = self.u.others(rows)
+        if self.squares is None:
+            return self.without_largest(u, u, None)
+        through = None
+        if self.u.effects is not None:
+            through = self.u.largest[rows, None] * self.squares.between[self.u.levels[rows]]
+        return self.without_largest(u, self.v.others(rows), through)
+
+    def within_largest(self, rows: Ints) -> _Pair:
+        """The rest of N − I, which is zero but between rows at the same level of the largest absorbed factor."""
+        u, v = self.u.largest[rows, None], self.v.largest[rows, None]
+        if self.squares is None:
+            return _Pair(u, -u)
+        return _Pair(np.hstack([u, v]), np.hstack([u * self.squares.largest[self.u.levels[rows], None] - v, -u]))
+
+
+def cr2(fit: Fit, choice: Choice) -> Covariance:
+    """The meat is Σ sₘsₘᵀ over the clusters, where sₘ = Vᵀ·N^-½·r."""
+    if fit.sample.row_filter.has_relative_weights:
+        u, v, residuals = unweighted_cluster_rows(fit, "CR2")
+        covariance = _ResidualCovariance(u, v, _squares(v))
+    else:
+        u, residuals = cluster_rows(fit, "CR2")
+        covariance = _ResidualCovariance(u, u, None)
+
+    adjusted = np.empty(u.design.shape)
+    for members in u.equal_clusters():
+        if u.effects is None or members.shape[1] <= _SMALL_CLUSTER:
+            adjusted[members] = _adjust_together(covariance, members)
+        else:
+            for rows in members:
+                adjusted[rows] = _adjust_large(covariance, rows)
+    count = len(u.starts)
+    scores = sparse.csr_array((residuals, np.arange(len(residuals)), np.append(u.starts, len(residuals)))) @ adjusted
+    description = f"clustered by {cluster_names(fit)} ({count:,} clusters; CR2, Satterthwaite df)"
+    df_of = Satterthwaite(covariance, adjusted)
+    return Covariance(choice, description, count - 1, multiply(scores.T, scores), df_of=df_of, cluster_counts=(count,))
+
+
+def _squares(v: Basis) -> _Squares:
+    between, others = np.zeros((v.level_count, v.width)), np.zeros((v.width, v.width))
+    for rows in np.array_split(np.arange(len(v.design)), 1 + len(v.design) // block_height(v.width)):
+        columns = v.others(rows)
+        others += multiply(columns.T, columns)
+        if v.effects is not None:
+            np.add.at(between, v.levels[rows], v.largest[rows, None] * columns)
+    largest = np.zeros(0) if v.effects is None else np.bincount(v.levels, np.square(v.largest))
+    return _Squares(largest.astype(float), between, others)
+
+
+def _times_inverse_root(beyond_identity: Floats, vectors: Floats) -> Floats:
+    eigenvalues, eigenvectors = np.linalg.eigh(np.eye(beyond_identity.shape[-1]) + beyond_identity)
+    # A direction that only this cluster informs has eigenvalue 0, and is left out as by a pseudo-inverse.
+    inverse_roots = np.where(eigenvalues > _ZERO_EIGENVALUE, eigenvalues, np.inf) ** -0.5
+    return (eigenvectors * inverse_roots[..., None, :]) @ (eigenvectors.swapaxes(-1, -2) @ vectors)
+
+
+def _adjust_together(covariance: _ResidualCovariance, members: Ints) -> Floats:
+    """N^-½ times the design's columns of V, in each of some clusters of one size."""
+
+    def blocks(pair: _Pair) -> Floats:
+        return pair.left.reshape(*members.shape, -1) @ pair.right.reshape(*members.shape, -1).swapaxes(1, 2)
+
+    beyond_identity = blocks(covariance.on_rows(members.ravel()))
+    if covariance.u.effects is not None:
+        levels = covariance.u.levels[members]
+        is_same_level = levels[:, :, None] == levels[:, None, :]
+        beyond_identity += is_same_level * blocks(covariance.within_largest(members.ravel()))
+    return _times_inverse_root(beyond_identity, covariance.v.design[members])
+
+
+def _adjust_large(covariance: _ResidualCovariance, rows: Ints) -> Floats:
+    """The same for one cluster of many cells, within a subspace that holds V and that N maps into itself."""
+    outer, inner = covariance.on_rows(rows), covariance.within_largest(rows)
+    levels = np.unique(covariance.u.levels[rows], return_inverse=True)[1]
+    span = _invariant_span(outer.left, inner, levels)
+    if span is None:
+        return _adjust_together(covariance, rows[None, :])[0]
+    basis = scipy.linalg.qr(span, mode="economic", overwrite_a=True)[0]
+    image = multiply(outer.left, multiply(outer.right.T, basis))
+    for left, right in zip(inner.left.T, inner.right.T):
+        image += left[:, None] * sum_within(levels, right, basis)
+    design = multiply(basis.T, covariance.v.design[rows])
+    return multiply(basis, _times_inverse_root(multiply(basis.T, image), design))
+
+
+def _invariant_span(columns: Floats, inner: _Pair, levels: Ints) -> Floats | None:
+    """Vectors that span the columns, and all that `inner` makes of them. None if they would outnumber the rows.
+
+    If the weights are constant within levels, `inner` only scales each level's mean, by the cluster's share of that
+    level. Then the means of all levels with the same share need no more vectors than one does.
+    """
+    ones = inner.left[:, 0]
+    lengths = np.bincount(levels, ones * ones)
+    is_constant = all(
+        np.allclose(np.bincount(levels, ones * own) ** 2, lengths * np.bincount(levels, own * own), 1e-14, 0)
+        for own in inner.left.T[1:]
+    )
+    shares = np.bincount(levels, np.einsum("ij,ij->i", inner.left, inner.right)).round(_SAME_SHARE)
+    classes = np.unique(shares, return_inverse=True)[1]
+    by_class = (classes.max() + 2) * columns.shape[1] if is_constant else np.inf
+    by_level = columns.shape[1] + len(lengths) * inner.left.shape[1]
+    if min(by_class, by_level, len(levels)) > _LARGEST_DECOMPOSED:
+        raise LinmodError(
+            f"CR2 would have to decompose a matrix of over {_LARGEST_DECOMPOSED:,} rows for one cluster, which meets "
+            f"{len(lengths):,} absorbed levels. Use vcov='CR3' or test(..., bootstrap=9999), which have no such limit."
+        )
+    if len(levels) <= min(by_class, by_level):
+        return None
+    if by_class < by_level:
+        means = (ones / lengths[levels])[:, None] * sum_within(levels, ones, columns)
+        return np.hstack([columns, *(means * (classes[levels] == own)[:, None] for own in range(classes.max() + 1))])
+    indicators = levels[:, None] == np.arange(len(lengths))
+    return np.hstack([columns, *(indicators * own[:, None] for own in inner.left.T)])
 
 
 @dataclass(frozen=True, eq=False)
 class Satterthwaite:
-    """The degrees of freedom of the CR2 variance along any direction. The letters are those of the module."""
+    """The degrees of freedom of the CR2 variance along any direction."""
 
-    rows: Floats
-    """Z, cluster by cluster."""
+    covariance: _ResidualCovariance
     adjusted: Floats
-    """(I + Z·K·Zᵀ)^-½·V, cluster by cluster."""
-    starts: Ints
-    """The first row of each cluster."""
-    kernel: Floats
-    """K."""
+    """N^-½ times the design's columns of V, cluster by cluster."""
 
     def __call__(self, directions: Floats) -> Floats:
         return np.array([self._along(direction) for direction in directions], float)
 
     def _along(self, direction: Floats) -> float:
-        """(tr B)²/‖B‖², where B has a row and a column for each cluster.
-
-        With a = adjusted·direction and z = Zᵀa in each cluster, B has ‖a‖² + zᵀKz on its diagonal and zᵀKz' off it.
-        """
+        """(tr B)²/‖B‖², where B has aᵀ·N·a for each two clusters' parts of a = adjusted·direction."""
+        covariance, squares = self.covariance, self.covariance.squares
         a = multiply(self.adjusted, direction[:, None])[:, 0]
-        z = _cluster_sums(a, self.rows, self.starts)
-        z_kernel = multiply(z, self.kernel)
-        own = np.einsum("ij,ij->i", z_kernel, z)
-        diagonal = np.add.reduceat(a * a, self.starts) + own
+        u = covariance.u.sums(a)
+        v = u if squares is None else covariance.v.sums(a)
+        has_levels = covariance.u.effects is not None
+        through = u.largest @ squares.between if squares is not None and has_levels else None
+        left, right = covariance.without_largest(u.others, v.others, through)
+        own = np.einsum("ij,ij->i", left, right)
         # The square of either product has the same trace, so take the smaller.
-        if len(z) < len(self.kernel):
-            product = multiply(z_kernel, z.T)
-        else:
-            product = multiply(z.T, z_kernel)
-        off_diagonal = np.einsum("ij,ji", product, product) - np.square(own).sum()
+        product = multiply(left, right.T) if len(left) < left.shape[1] else multiply(right.T, left)
+        total = np.einsum("ij,ji", product, product)
+
+        if has_levels:
+            sparse_left, sparse_right = u.largest, -u.largest
+            if squares is not None:
+                scaled = u.largest @ sparse.diags_array(squares.largest)
+                sparse_left = sparse.csr_array(sparse.hstack([u.largest, v.largest]))
+                sparse_right = sparse.csr_array(sparse.hstack([scaled - v.largest, -u.largest]))
+            own += (sparse_left * sparse_right).sum(axis=1)
+            total += 2 * np.einsum("ij,ij", sparse_left.T @ left, sparse_right.T @ right)
+            total += _trace_of_square(sparse_left, sparse_right)
+
+        diagonal = np.add.reduceat(a * a, covariance.u.starts) + own
         with np.errstate(all="ignore"):
-            return diagonal.sum() ** 2 / (np.square(diagonal).sum() + off_diagonal)
+            return diagonal.sum() ** 2 / (np.square(diagonal).sum() + total - np.square(own).sum())
 
 
-def cr2(fit: Fit, choice: Choice) -> Covariance:
-    """The meat is Σ sₘsₘᵀ over the clusters, where sₘ = Vᵀ·(I + Z·K·Zᵀ)^-½·r."""
-    qr = fit.qr
-    clusters = fit.sample.reduce(partial(_condense_clusters, fit.least_squares), merge_by_key)
-    starts = clusters.starts
-    check_cluster_count(len(starts))
-    columns, residuals = clusters.values[:, :-1], clusters.values[:, -1].copy()
-    u = np.ascontiguousarray(multiply(columns[:, : qr.rank], qr.inverse))
-    identity = np.eye(qr.rank)
-    if fit.sample.row_filter.weights is None:
-        v = z = u
-        kernel = -identity
-    else:
-        v = multiply(columns[:, qr.rank :], qr.inverse)
-        z = np.ascontiguousarray(np.hstack([u, v]))
-        kernel = np.block([[multiply(v.T, v), -identity], [-identity, np.zeros_like(identity)]])
-    del columns, clusters  # with small clusters they are as large as the design
-    adjusted = _adjust(v, z, kernel, starts)
-    scores = _cluster_sums(residuals, adjusted, starts)
-    description = f"clustered by {cluster_names(fit)} ({len(starts):,} clusters; CR2, Satterthwaite df)"
-    df_of = Satterthwaite(z, adjusted, starts, kernel)
-    return Covariance(choice, description, len(starts) - 1, multiply(scores.T, scores), df_of=df_of)
-
-
-def _condense_clusters(least_squares: LeastSquares, batch: Batch) -> KeyedRows:
-    """Each cluster's triangle of [X r], or of [X W·X r] with weights."""
-    ((codes, keys),) = batch.clusters
-    order = codes.argsort(kind="stable")
-    height = _BLOCKS_AT_ONCE * block_height(least_squares.layout.width)
-    parts = []
-    for start in range(0, len(order), height):
-        chosen = order[start : start + height]
-        rows = batch.rows[chosen]
-        design = least_squares.kept_columns(rows)
-        columns = [design]
-        if rows.weights is not None:
-            columns.append(design * rows.weights)
-        columns.append(least_squares.residuals(rows) / least_squares.sigma)
-        parts.append(condense_by_key(keys[codes[chosen]], np.vstack(columns).T))
-    return merge_by_key(*parts)
-
-
-def _adjust(v: Floats, z: Floats, kernel: Floats, starts: Ints) -> Floats:
-    """(I + Z·K·Zᵀ)^-½·V in each cluster. Clusters of one size are stacked, and decomposed in one call."""
-    adjusted = np.empty(v.shape)
-    for members in _equal_clusters(starts, len(z), block_height(len(kernel))):
-        own = z[members]
-        eigenvalues, eigenvectors = np.linalg.eigh(np.eye(members.shape[1]) + own @ kernel @ own.swapaxes(1, 2))
-        # A direction that only this cluster informs has eigenvalue 0, and is left out as by a pseudo-inverse.
-        inverse_roots = np.where(eigenvalues > _ZERO_EIGENVALUE, eigenvalues, np.inf) ** -0.5
-        adjusted[members] = (eigenvectors * inverse_roots[:, None, :]) @ (eigenvectors.swapaxes(1, 2) @ v[members])
-    return adjusted
-
-
-def _cluster_sums(weights: Floats, rows: Floats, starts: Ints) -> Floats:
-    """The weighted sum of each cluster's rows."""
-    count = len(rows)
-    return sparse.csr_array((weights, np.arange(count), np.append(starts, count))) @ rows
-
-
-def _equal_clusters(starts: Ints, length: int, height: int) -> Iterator[Ints]:
-    """The row numbers of clusters of one size, a cluster to a row, about `height` numbers at a time."""
-    sizes = np.diff(starts, append=length)
-    for size in np.unique(sizes):
-        members = starts[sizes == size, None] + np.arange(size)
-        yield from np.array_split(members, min(len(members), 1 + members.size // height))
+def _trace_of_square(left: sparse.csr_array, right: sparse.csr_array) -> float:
+    """That of left·rightᵀ, or of rightᵀ·left if that product is less work. The two are equal."""
+    left, right = left.copy(), right.copy()
+    left.sum_duplicates()
+    right.sum_duplicates()
+    by_columns = np.square(np.bincount(left.indices), dtype=float).sum()
+    by_rows = np.square(np.diff(left.indptr), dtype=float).sum()
+    product = left @ right.T if by_columns < by_rows else right.T @ left
+    return float((product * product.T).sum())

@@ -53,6 +53,13 @@ def slope_of(fit: Fit, name: str, elasticity: bool, logarithm: Logarithm | None)
         return partial(_slope, design, name)
     if column_type and column_type.kind == "date":
         raise NoSlopeError(f"{name} holds dates, which have no zero to measure a percentage from. Use its slope.")
+    if logarithm is not None and not logarithm.added:
+        return partial(_log_elasticity, design, name, logarithm)
+    if fit.sample.absorbed is not None:
+        raise LinmodError(
+            "This elasticity divides by each row's prediction, and so depends on every absorbed effect. "
+            "Fit the logarithm of the response, or ask for the slope."
+        )
     return partial(_elasticity, fit.without_rows(), name, logarithm)
 
 
@@ -70,6 +77,12 @@ def _slope(design: Design, name: str, observed: Observed) -> list[Change]:
     return [Change(rates.rows, rates.offset)]
 
 
+def _log_elasticity(design: Design, name: str, logarithm: Logarithm, observed: Observed) -> list[Change]:
+    """That of a response whose plain logarithm is modelled, which is linear in the coefficients."""
+    (slope,) = _slope(design, name, observed)
+    return [slope.scaled(floats(observed.used(observed.block.column(name))) * logarithm.rate)]
+
+
 def _elasticity(fit: Fit, name: str, logarithm: Logarithm | None, observed: Observed) -> list[Change]:
     """x·slope·g(fitted), made linear in the coefficients about their estimates, as the delta method needs.
 
@@ -78,9 +91,6 @@ def _elasticity(fit: Fit, name: str, logarithm: Logarithm | None, observed: Obse
     rows = fit.design.rows(observed)
     (slope,) = _slope(fit.design, name, observed)
     x = floats(observed.used(observed.block.column(name)))
-    if logarithm is not None and not logarithm.added:
-        # For a plain logarithm g is constant, so the elasticity is already linear.
-        return [slope.scaled(x * logarithm.rate)]
     without_offset = fit.least_squares.fitted(rows)
     fitted = without_offset + (0 if observed.offset is None else observed.offset)
     if logarithm is None:

@@ -41,7 +41,10 @@ def forecast(
 
     given = {} if feedback is None else feedback.variables
     computed = [node for position, node in enumerate(design.right_side) if position not in given]
-    needed = design.env.columns_in(*computed)
+    side = fit.sample.side_columns.for_new_rows()
+    side.expressions.check_applies_to_other_values(*side.expressions.roots)
+    reach = reach.merge(side.expressions.reach(*side.expressions.roots))
+    needed = design.env.columns_in(*computed, *side.expressions.roots)
     source = open_source(newdata, lambda: [*needed, *timing.columns], design.env.column_types, keeps_empty_rows=True)
     weights_expression = None
     if interval == "prediction" and predictor.weight is None:
@@ -55,7 +58,7 @@ def forecast(
 
     block, stamps = continue_series(fit, source, needed, reach)
     placeholders = {position: np.zeros(len(block)) for position in given}
-    observed = design.observe_new(block, weights_expression, placeholders)
+    observed = design.observe_new(block, weights_expression, placeholders, side.screened_labels)
     if not observed.size:
         values: Floats = np.zeros((0, len(INTERVAL_COLUMNS)) if interval else 0)
     elif feedback is None:
@@ -67,7 +70,7 @@ def forecast(
     if unknown := int(np.isnan(values[:, 0] if interval else values).sum()):
         warn(
             f"Forecasts are NaN for {counted(unknown, 'row')}. Each needs its variables, and the periods that its lags "
-            f"reach, among its unit's fitted or new rows. Check for gaps, new units and missing values."
+            f"reach, among its unit's fitted or new rows. Check for gaps, new levels and missing values."
         )
     result = labelled(values, block.index, INTERVAL_COLUMNS if interval else "fit")
     if interval is None:
@@ -97,7 +100,7 @@ class _Recursion:
     def __init__(self, predictor: Predictor, feedback: Feedback, observed: Observed) -> None:
         self._predictor, self._feedback, self._observed = predictor, feedback, observed
         self._fit = fit = predictor.inference.fit
-        if predictor.interval and fit.sample.projection.rank:
+        if predictor.interval and fit.sample.absorbed is not None:
             raise LinmodError(
                 "An interval for a forecast that feeds on itself needs the covariance of all the effects. "
                 "Fit the absorbed effects as factors, or leave out interval=."

@@ -12,6 +12,7 @@ from linmod.display.table import Table, titled
 from linmod.errors import LinmodError
 from linmod.fit.result import Fit
 from linmod.formula.syntax import Node
+from linmod.inference.effects.average_effects import at_equal_average
 from linmod.inference.effects.feedback import lagged_responses
 from linmod.inference.effects.reference_grid import ReferenceGrid, reference_grid
 from linmod.inference.effects.settings import (
@@ -106,7 +107,7 @@ def _average_over_grid(fit: Fit, grid: ReferenceGrid, focus: list[str], cells: I
 
     A term's average involves only its own variables, so the full grid, which can be vast, is never built.
     """
-    design, qr, layout = fit.design, fit.qr, fit.sample.layout
+    design, qr, layout = fit.design, fit.qr, fit.design.coding.layout
     formula = design.formula
     count = len(cells)
 
@@ -140,8 +141,11 @@ def _average_over_grid(fit: Fit, grid: ReferenceGrid, focus: list[str], cells: I
 
 
 def means_table(inference: Inference, variables: Names, by: Names, at: At, level: float) -> Table:
+    absorbed = " and ".join(term.label for term in inference.fit.design.formula.absorbed)
+    inference = at_equal_average(inference)
     means = marginal_means(inference, variables, by, at)
+    averaged = f"Averaged equally over the absorbed effects of {absorbed}." if absorbed else ""
     index = settings_index(means.settings, {name: means.positions[name] for name in means.by + means.compared[::-1]})
     title = f"Marginal means of {inference.fit.design.formula.response.text}"
     columns = tidy_columns(inference.assess(means.functions), level)
-    return titled(columns, title, means.note, inference.interval_note(level), index=index)
+    return titled(columns, title, means.note, averaged, inference.interval_note(level), index=index)

@@ -1,6 +1,6 @@
 """Applying a fitted design to rows that it was not fitted to."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -20,13 +20,16 @@ from linmod.linalg.rows import Rows
 from linmod.sample.binding import is_array_option, option_node
 from linmod.sample.row_filter import RowFilter
 from linmod.sample.sample import labelled
+from linmod.sample.side_columns import SideColumns
 from linmod.sample.time.matching import match_rows
 from linmod.sample.time.timing import needs_time
 
 
-def open_new(design: Design, newdata: object) -> Source:
+def open_new(design: Design, newdata: object, more_columns: Sequence[str] = ()) -> Source:
     """New data, read with the column types of the fit. Its empty rows are kept, since each gets a row of output."""
-    return open_source(newdata, lambda: design.predictors, design.env.column_types, keeps_empty_rows=True)
+    return open_source(
+        newdata, lambda: [*design.predictors, *more_columns], design.env.column_types, keeps_empty_rows=True
+    )
 
 
 class NewWeights(NamedTuple):
@@ -64,19 +67,21 @@ def tabulate_new(
     compute: Callable[[Rows, Observed], Floats],
     columns: str | list[str],
     weights: Expressions | None = None,
+    side: SideColumns | None = None,
 ) -> pd.Series | pd.DataFrame:
     """One row out for each row of new data, and NaN where it is incomplete."""
     design = fit.design
     needed = list(design.predictors)
-    if weights is not None:
-        weights.check_applies_to_other_values(*weights.roots)
-        needed += weights.env.columns_in(*weights.roots)
+    extras = [own for own in (weights, None if side is None else side.expressions) if own is not None]
+    for extra in extras:
+        extra.check_applies_to_other_values(*extra.roots)
+        needed += extra.env.columns_in(*extra.roots)
     design.expressions.check_applies_to_other_values(*design.right_side)
     plan = fit.sample.plan._replace(columns=tuple(dict.fromkeys(needed)))
     plan.check_columns(source)
     reach = design.expressions.reach(*design.right_side)
-    if weights is not None:
-        reach = reach.merge(weights.reach(*weights.roots))
+    for extra in extras:
+        reach = reach.merge(extra.reach(*extra.roots))
     timing = fit.sample.timing
     if reach.periods:
         if timing is None or timing.terms.time is None:
@@ -85,7 +90,7 @@ def tabulate_new(
     shape = () if isinstance(columns, str) else (len(columns),)
 
     def table(block: Block) -> pd.Series | pd.DataFrame:
-        observed = design.observe_new(block, weights)
+        observed = design.observe_new(block, weights, side_labels=None if side is None else side.screened_labels)
         if reach.periods and block.is_whole and len(block) and not observed.size:
             warn(
                 "Lags are taken within the new data, so it must include the periods before those to predict. "

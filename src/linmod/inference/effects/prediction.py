@@ -14,8 +14,8 @@ from linmod.display.table import Table, titled
 from linmod.errors import DataError, LinmodError, check_choice, counted, warn
 from linmod.expression.functions.record import Logarithm
 from linmod.fit.result import Fit
-from linmod.inference.covariances.covariance import Choice, Covariance
 from linmod.inference.distributions import check_level, t_critical
+from linmod.inference.effects.absorbed_rows import ProjectedRows, alias_slack, project_new, warn_of_levels
 from linmod.inference.effects.log_response import response_logarithm, smearing_factor
 from linmod.inference.effects.new_data import open_new, tabulate_new, weights_for
 from linmod.inference.inference import Inference
@@ -41,23 +41,37 @@ class Predictor:
     def __call__(self, rows: Rows, observed: Observed) -> Floats:
         """A prediction for each row; with an interval, the four columns fit, stderr, lower and upper."""
         with np.errstate(all="ignore"):
-            values = self._fitted(rows, observed)
+            projected = None
+            if self.inference.fit.sample.absorbed is not None:
+                projected = project_new(self.inference.fit, rows, observed)
+                rows = projected.rows
+            values = self._fitted(rows, observed, projected)
             if self.interval is None:
                 return self._undo(values, self.smearing)
-            return self._with_interval(rows, values)
+            return self._with_interval(rows, values, projected)
 
-    def _fitted(self, rows: Rows, observed: Observed) -> Floats:
+    def _fitted(self, rows: Rows, observed: Observed, projected: ProjectedRows | None) -> Floats:
         """The predictions on the model's scale; NaN where they cannot be estimated."""
         least_squares = self.inference.fit.least_squares
-        values = least_squares.fitted(rows) + (0 if observed.offset is None else observed.offset)
+        if projected is None:
+            values = least_squares.fitted(rows)
+        else:
+            values = np.where(projected.is_estimable, -least_squares.residuals(rows), np.nan)
+        if observed.offset is not None:
+            values += observed.offset
         if least_squares.qr.aliased.size:
             is_estimable = np.concatenate([self._estimable(block) for block in rows.blocks(least_squares.layout.width)])
             values[~is_estimable] = np.nan
         return values
 
-    def _with_interval(self, rows: Rows, values: Floats) -> Floats:
+    def _with_interval(self, rows: Rows, values: Floats, projected: ProjectedRows | None) -> Floats:
         means = self._assess(rows, values)
         stderr = means.stderr
+        absorbed = self.inference.fit.sample.absorbed
+        if absorbed is not None and projected is not None and (is_known := projected.is_estimable).any():
+            # The effects are estimated along directions that are orthogonal to the projected columns.
+            variances = absorbed.variances([codes[is_known] for codes in projected.codes])
+            stderr[is_known] = np.hypot(stderr[is_known], self.inference.residual_variance.sigma * np.sqrt(variances))
         if self.interval == "prediction":
             stderr = np.hypot(stderr, self.inference.residual_variance.sigma / np.sqrt(self.weights_of(rows)))
         stderr[np.isnan(values)] = np.nan
@@ -97,7 +111,7 @@ class Predictor:
         picked = np.zeros((qr.roles.width, len(qr.aliased)))
         picked[qr.aliased, np.arange(len(qr.aliased))] = 1
         aliased_values = least_squares.layout.times(rows, picked, qr.shift)
-        return qr.is_estimable(least_squares.directions(rows), aliased_values)
+        return qr.is_estimable(least_squares.directions(rows), aliased_values, alias_slack(self.inference.fit))
 
     def _undo(self, values: Floats, smearing: float) -> Floats:
         if self.logarithm is None:
@@ -117,8 +131,17 @@ def prepare_prediction(inference: Inference, interval: str | None, level: float,
     check_level(level)
     fit = inference.fit
     # Without an interval the covariance is not needed, and CR2's grows with the number of clusters.
-    covariance = inference.covariance if interval else Covariance(Choice(), "classical", fit.df_resid)
-    predictor = Predictor(Inference(fit.without_rows(), covariance), interval, level)
+    covariance = inference.covariance if interval else inference.classical().covariance
+    if fit.sample.absorbed is not None and covariance.meat is not None:
+        raise LinmodError(
+            "A prediction includes its absorbed effects, which have no robust or clustered standard errors. "
+            "For intervals, use model.update(vcov='classical'); for differences, effect()."
+        )
+    predictor = Predictor(Inference(fit.without_rows() if interval else fit.for_workers(), covariance), interval, level)
+    row_filter = fit.sample.row_filter
+    if interval == "prediction" and weights is None and row_filter.weight_type != "precision":
+        # Such weights say nothing of an observation's variance. σ² is that of one with the average weight.
+        return Prepared(replace(predictor, weight=fit.total_weight / fit.nobs), None)
     if weights is not None and interval != "prediction":
         raise LinmodError("weights= sets the variance of new observations, so it goes with interval='prediction'.")
     if not isinstance(weights, int | float | np.number):
@@ -141,7 +164,7 @@ def predict(
     if newdata is not None:
         result = _predict_new(predictor, newdata, weights, columns)
     elif weights is None:
-        result = fit.sample.tabulate(lambda batch: predictor(batch.rows, batch.observed), columns)
+        result = fit.sample.unprojected().tabulate(lambda batch: predictor(batch.rows, batch.observed), columns)
     else:
         raise LinmodError("Weights for each row need newdata. Pass the data again, or one number.")
     if not isinstance(result, pd.DataFrame):
@@ -155,7 +178,8 @@ def _predict_new(
     predictor: Predictor, newdata: object, weights: object, columns: str | list[str]
 ) -> pd.Series | pd.DataFrame:
     fit = predictor.inference.fit
-    source = open_new(fit.design, newdata)
+    side = fit.sample.side_columns.for_new_rows()
+    source = open_new(fit.design, newdata, side.absorbed_columns)
     weights_expression = None
     if predictor.interval == "prediction" and predictor.weight is None:
         weights_expression, source = weights_for(fit.sample.row_filter, source, weights)
@@ -163,24 +187,27 @@ def _predict_new(
     def compute(rows: Rows, observed: Observed) -> Floats:
         values = predictor(rows, observed)
         fitted = values if predictor.interval is None else values[:, 0]
-        if unknown := int(np.isnan(fitted).sum()):
+        unknown = int(np.isnan(fitted).sum())
+        if unknown and fit.sample.absorbed is not None:
+            unknown -= warn_of_levels(fit, rows, observed)
+        if unknown:
             warn(
                 f"Predictions are NaN for {counted(unknown, 'row')}: the fit has aliased columns, and the data had "
                 "no such rows (an empty cell, or off a collinear relation). Simplify the model to predict there."
             )
         return values
 
-    return tabulate_new(fit, source, compute, columns, weights_expression)
+    return tabulate_new(fit, source, compute, columns, weights_expression, side)
 
 
 def design_matrix(fit: Fit, newdata: object) -> pd.DataFrame:
     """The design's columns, aliased or not, for new data or for the fitted rows."""
-    design, layout = fit.design, fit.sample.layout
+    design, layout = fit.design, fit.design.coding.layout
     names = design.coding.names.tolist()
 
     def compute(rows: Rows, _: Observed) -> Floats:
         return layout.matrix(rows)[:, : len(names)]
 
     if newdata is None:
-        return fit.sample.tabulate(lambda batch: compute(batch.rows, batch.observed), names)
+        return fit.sample.unprojected().tabulate(lambda batch: compute(batch.rows, batch.observed), names)
     return cast(pd.DataFrame, tabulate_new(fit, open_new(design, newdata), compute, names))

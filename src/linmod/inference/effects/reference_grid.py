@@ -107,7 +107,9 @@ def reference_grid(fit: Fit, observed: Settings, at: Settings) -> ReferenceGrid:
     discrete = {name: observed[name] for name in names}
     terms = _terms(fit.design, discrete)
     sizes = [len(values) + 1 for values in discrete.values()]  # the extra level is for a missing value
-    nesting = Nesting(terms, find_occupied(fit.sample.reading(names), partial(_level_codes, discrete), sizes, terms))
+    nesting = Nesting(
+        terms, find_occupied(fit.sample.unprojected().reading(names), partial(_level_codes, discrete), sizes, terms)
+    )
     nested = {names[child]: _nested_variable(nesting, child, names, places) for child in nesting.parents}
     # Listing every level is no choice among them, so a cell of parents that has no rows still counts.
     chosen = [name for name in nested if len(set(places[name].tolist())) < len(observed[name])]

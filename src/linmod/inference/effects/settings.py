@@ -91,7 +91,7 @@ def profile(fit: Fit, names: Sequence[str], as_labels: Sequence[str] = ()) -> di
         columns = (block.labels(name) if name in labelled else block.column(name) for name in names)
         return [_profile(batch.observed.used(column)) for column in columns]
 
-    profiles = dict(zip(names, fit.sample.reading(names).reduce(summarise, _merge_each)))
+    profiles = dict(zip(names, fit.sample.unprojected().reading(names).reduce(summarise, _merge_each)))
     for name, levels in factors.items():
         if name in profiles and (tally := profiles[name].tally):
             profiles[name] = Profile(None, False, _in_model_order(tally, levels))

@@ -120,7 +120,7 @@ def _average(
 ) -> pd.DataFrame:
     """Average over each `by` group's own rows, with all rows moved to each combination of the settings in turn."""
     fit, design = inference.fit, inference.fit.design
-    layout, solution = fit.sample.layout, fit.solution
+    layout, solution = design.coding.layout, fit.solution
     names = [name for name in variable_names(design, by, fit.sample.source.names) if name not in settings]
     groups = {name: Factor(found.levels) for name, found in (profile(fit, names, names) if names else {}).items()}
     everything: Settings = {name: Labels(np.arange(len(f.levels)), f.levels) for name, f in groups.items()} | settings
@@ -142,7 +142,7 @@ def _average(
         nobs = np.tile(np.bincount(cells, included, count).astype(float), len(scenarios))
         return _Totals(columns.reshape(-1, layout.width), constants.ravel(), nobs)
 
-    totals = fit.sample.reading(names).reduce(summarise, _Totals.merge)
+    totals = fit.sample.unprojected().reading(names).reduce(summarise, _Totals.merge)
     present = totals.nobs > 0
     nobs = totals.nobs[present]
     averages = totals.columns[present] / nobs[:, None]

@@ -54,12 +54,15 @@ def overall_wald(inference: Inference) -> Wald:
         basis = basis[:, 1:]
     elif qr.spans_constant:
         basis = outside(basis, qr.coordinates[:, [qr.roles.constant]])
-    return inference.wald(basis)._replace(sum_sq=inference.fit.ss_model)
+    wald = inference.wald(basis)
+    return wald._replace(sum_sq=inference.fit.ss_model) if inference.fit.sample.absorbed is None else wald
 
 
 def overall_test(inference: Inference) -> TestResult:
     is_centred = inference.fit.qr.spans_constant
     null = "the model explains no more than a constant" if is_centred else "all coefficients are zero (uncentred)"
+    if inference.fit.sample.absorbed is not None:
+        null = "the model explains no more than the absorbed effects"
     return inference.f_test("Overall F test", null, overall_wald(inference))
 
 
@@ -71,12 +74,17 @@ def anova_table(inference: Inference, kind: int | str, eta_squared: bool) -> Tab
     check_choice("type", kind, _TITLES)
     fit, formula = inference.fit, inference.fit.design.formula
     notes = [f"statistic is a Wald F. {inference.note}"] if inference.note else []
+    if formula.absorbed:
+        notes.append(f"Each test is made after the absorbed effects: {', '.join(t.label for t in formula.absorbed)}.")
     if kind == "overall":
         lines = [
             _tested_line("Regression", overall_wald(inference), fit.ss_resid),
             _residual_line("Residual", fit),
             _Line("Total", fit.df_model + fit.df_resid, fit.ss_model + fit.ss_resid),
         ]
+        if formula.absorbed:
+            df, sum_sq = fit.sample.absorbed_rank - 1, fit.absorbed_norm**2
+            lines.insert(0, _Line("Absorbed", df, sum_sq, _ratio(sum_sq, df)))
     else:
         terms = {1: _sequential, 2: _marginal, 3: _sum_to_zero}[int(kind)](inference)
         notes += terms.notes

@@ -16,6 +16,7 @@ from linmod.formula.syntax import Chain, Node
 from linmod.inference.distributions import t_distribution
 from linmod.inference.inference import Inference
 from linmod.inference.result import TestResult
+from linmod.inference.tests.bootstrap import Draws, bootstrap_test
 from linmod.inference.tests.delta_method import CoefficientReader, Equation, Linearised
 from linmod.inference.tests.level_ranges import COMPARISONS, ZeroColumns, columns_in_range, read_range
 from linmod.inference.tidy import Estimates, tidy_columns
@@ -56,23 +57,29 @@ def estimate_functions(inference: Inference, texts: Sequence[str], level: float)
     return titled(columns, title, inference.interval_note(level), index=list(texts))
 
 
-def restriction_test(inference: Inference, given: Sequence[str | Sequence[str]], alternative: str) -> TestResult:
-    """The joint test of linear restrictions."""
+def restriction_test(
+    inference: Inference, given: Sequence[str | Sequence[str]], alternative: str, draws: Draws | None = None
+) -> TestResult:
+    """The joint test of linear restrictions, by the wild cluster bootstrap if there are draws."""
     check_choice("alternative", alternative, ("two-sided", "greater", "less"))
     restrictions = read_restrictions(inference, given)
     gaps, null = restrictions.gaps, restrictions.null
     qr = inference.fit.qr
     directions = restrictions.weights[:, qr.kept] @ qr.coef_directions
-    if alternative == "two-sided" and restrictions.omits_columns:
+    if alternative != "two-sided" and len(gaps) != 1:
+        raise LinmodError("A one-sided test takes a single restriction. Test them one at a time.")
+    if draws is None and alternative == "two-sided" and restrictions.omits_columns:
         # Such a test can be read from Qᵀy, which keeps the digits that nearly collinear coefficients lose.
         return inference.f_test("F test", null, inference.wald(orthonormal(directions.T)))
-    if alternative == "two-sided":
-        basis, upper = scipy.linalg.qr(directions.T, mode="economic")
-        coordinates = scipy.linalg.solve_triangular(upper, gaps, trans="T")
+    if draws is None and alternative != "two-sided":
+        return _one_sided_test(inference, directions, gaps, null, alternative)
+    basis, upper = scipy.linalg.qr(directions.T, mode="economic")
+    coordinates = scipy.linalg.solve_triangular(upper, gaps, trans="T")
+    if draws is None:
         return inference.f_test("F test", null, inference.wald(basis, coordinates))
-    if len(gaps) != 1:
-        raise LinmodError("A one-sided test takes a single restriction. Test them one at a time.")
-    return _one_sided_test(inference, directions, gaps, null, alternative)
+    # The basis points the way that the restrictions do, which matters to a one-sided test.
+    signs = np.sign(upper.diagonal())
+    return bootstrap_test(inference, basis * signs, coordinates * signs, null, alternative, draws)
 
 
 def read_restrictions(inference: Inference, given: Sequence[str | Sequence[str]]) -> Restrictions:

@@ -13,7 +13,8 @@ from linmod.data.memory import MemorySource
 from linmod.display.table import Table, titled
 from linmod.errors import DataError, LinmodError
 from linmod.fit.result import Fit
-from linmod.inference.inference import Inference
+from linmod.inference.inference import Inference, Wald
+from linmod.inference.tests.differing_effects import absorb_alike, tests_of_effects
 from linmod.linalg.factorisation import ERROR_PER_ROOT_VIF
 from linmod.linalg.layout import identity_layout
 from linmod.linalg.reduction import reduce_rows
@@ -71,10 +72,22 @@ def compare_nested(models: Sequence[Inference]) -> Table:
     """Test each model against the next smaller one. As in R, every test uses the largest model's variance."""
     if len(models) < 2:
         raise LinmodError("anova compares two or more models. For the terms of one model, call model.anova().")
-    ordered = sorted(models, key=lambda model: model.fit.qr.rank)
+    ordered = sorted(models, key=lambda model: model.fit.nobs - model.fit.df_resid)
     *smaller, largest = ordered
     for model in smaller:
         _check_comparable(model, largest)
+    fits = [model.fit for model in ordered]
+    tests = _tests_of_columns(ordered) if absorb_alike(fits) else tests_of_effects(ordered)
+    columns = {"df_resid": [fit.df_resid for fit in fits], "rss": [fit.ss_resid for fit in fits]}
+    for name in ("df", "sum_sq", "statistic", "p_value"):
+        columns[name] = [math.nan, *(getattr(test, name) for test in tests)]
+    legend = [f"{number}: {fit.design.formula}" for number, fit in enumerate(fits, 1)]
+    title = "Nested models, each against the one above it"
+    return titled(columns, title, *legend, largest.note, index=range(1, len(fits) + 1))
+
+
+def _tests_of_columns(ordered: Sequence[Inference]) -> list[Wald]:
+    *smaller, largest = ordered
     fits = [model.fit for model in ordered]
     rank = largest.fit.qr.rank
     spaces = [_locate(model.fit, largest.fit) for model in smaller]
@@ -86,13 +99,7 @@ def compare_nested(models: Sequence[Inference]) -> Table:
             raise _not_nested(fits[position], fits[position + 1])
         gained = outside(large.basis, small.basis)
         tests.append(largest.wald(gained, gained.T @ (largest.fit.solution.effects - small.offset)))
-
-    columns = {"df_resid": [fit.df_resid for fit in fits], "rss": [fit.ss_resid for fit in fits]}
-    for name in ("df", "sum_sq", "statistic", "p_value"):
-        columns[name] = [math.nan, *(getattr(test, name) for test in tests)]
-    legend = [f"{number}: {fit.design.formula}" for number, fit in enumerate(fits, 1)]
-    title = "Nested models, each against the one above it"
-    return titled(columns, title, *legend, largest.note, index=range(1, len(fits) + 1))
+    return tests
 
 
 def _is_within(small: _Subspace, large: _Subspace) -> bool:
@@ -107,7 +114,8 @@ def _check_comparable(model: Inference, largest: Inference) -> None:
     if responses[0] != responses[1]:
         raise LinmodError(f"The responses differ: {responses[0].text} and {responses[1].text}. Use one response.")
     if small.nobs != large.nobs:
-        raise DataError(f"The models use different rows: {small.nobs:,} and {large.nobs:,}. {_OTHER_ROWS}")
+        singletons = "Absorbing leaves out singletons: see dropped. " if large.dropped.singletons else ""
+        raise DataError(f"The models use different rows: {small.nobs:,} and {large.nobs:,}. {singletons}{_OTHER_ROWS}")
     if model.covariance.choice.kind != "classical" and model.covariance.description != largest.covariance.description:
         raise LinmodError(
             f"The models' covariances differ: {model.covariance.description} and {largest.covariance.description}. "
@@ -191,11 +199,20 @@ def _joint_triangle(small: Fit, large: Fit, width: int) -> Triangle:
     sample = _sample_for_both(small, large, width)
     layout = identity_layout(width, tuple(range(1, width)))
     # The function below may be sent to Dask's workers, so the fits that it refers to must not hold their data.
-    small, large = small.without_rows(), large.without_rows()
+    small, large = small.for_workers(), large.for_workers()
 
     def triangle(batch: Batch) -> Triangle:
         large_rows = batch.rows
         small_rows = small.design.rows(small.design.reevaluate(batch.observed))
+        if (projection := small.sample.projection) is not None:
+            evaluator, terms = (
+                large.sample.side_columns.expressions.evaluator(batch.observed.block),
+                small.design.formula.absorbed,
+            )
+            labels = [[batch.observed.used(evaluator.identifiers(node)) for node in term.variables] for term in terms]
+            small_rows = projection.apply(
+                small_rows, [own.codes(ids) for own, ids in zip(small.sample.finders, labels)]
+            )
         columns = [
             small_rows.constant,
             *large.sample.layout.matrix(large_rows).T[large.qr.kept],

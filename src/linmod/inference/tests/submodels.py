@@ -65,7 +65,7 @@ class Submodels:
         return {
             position: [places.get(frozenset(term) - {v}) for v in term if is_factor[v]]
             for position, term in enumerate(self.terms)
-            if any(is_factor[v] for v in term) and not (len(term) == 1 and self.formula.intercept)
+            if any(is_factor[v] for v in term) and not (len(term) == 1 and self.formula.has_baseline)
         }
 
     def _has_margins(self, positions: Positions) -> bool:
@@ -74,6 +74,6 @@ class Submodels:
 
     def _keeps_coding(self, positions: Positions) -> bool:
         """Whether these terms, as a model of their own, get the columns that they have in the whole model."""
-        intercept, is_factor = self.formula.intercept, tuple(self.fit.design.is_factor)
+        intercept, is_factor = self.formula.has_baseline, tuple(self.fit.design.is_factor)
         in_whole = compile_terms(self.terms, intercept, is_factor)
         return compile_terms(self._chosen(positions), intercept, is_factor) == [in_whole[p] for p in sorted(positions)]

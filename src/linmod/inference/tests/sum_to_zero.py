@@ -11,16 +11,13 @@ from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import khatri_rao, lstsq
+from scipy.linalg import khatri_rao
 
 from linmod.arrays import Floats, Ints
 from linmod.design.design import Design
 from linmod.design.products import plan_products, products_of
 from linmod.fit.nesting import Factors, Nesting
 from linmod.linalg.rows import Rows
-
-_ZERO_WEIGHT = 1e-11
-"""The weights are ratios of small whole numbers, so one below this is the solver's rounding error."""
 
 
 class SumToZero(NamedTuple):
@@ -40,7 +37,7 @@ def sum_to_zero(design: Design, nesting: Nesting) -> SumToZero:
     blocks = []
     term_columns: list[list[int]] = [[] for _ in formula.terms]
     # The overall mean is never a term's, even where a factor's indicators stand in for the intercept.
-    if formula.intercept or not all(numeric):
+    if not formula.absorbed and (formula.intercept or not all(numeric)):
         blocks.append(probes.constant[:, None])
     count = len(blocks)
     for variables in dict.fromkeys(numeric):
@@ -54,9 +51,7 @@ def sum_to_zero(design: Design, nesting: Nesting) -> SumToZero:
                 blocks.append(probes.columns[product_columns[product]][:, None] * contrasts)
                 term_columns[owner] += range(count, count + contrasts.shape[1])
                 count += contrasts.shape[1]
-    design_columns = layout.matrix(probes)[:, : len(design.coding.names)]
-    weights = lstsq(design_columns, np.hstack(blocks), lapack_driver="gelsy")[0]
-    return SumToZero(np.where(np.abs(weights) < _ZERO_WEIGHT, 0.0, weights), term_columns)
+    return SumToZero(design.combinations_for(np.hstack(blocks), probes), term_columns)
 
 
 def _owners(terms: list[int], nesting: Nesting) -> dict[Factors, list[int]]:

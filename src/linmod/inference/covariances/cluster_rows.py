@@ -1,0 +1,227 @@
+"""A fit's rows, cluster by cluster, for the methods that need each cluster's block of the hat matrix.
+
+The hat matrix is U·Uᵀ·W for a basis U of all that the model fits, with UᵀWU = I. That basis has three parts: an
+indicator for each level of the largest absorbed factor, what the other absorbed factors add, and X·R⁻¹. The first part
+is never formed, and the second only for a few clusters at a time.
+
+A cell is the rows that share their cluster and their absorbed levels. These methods are unchanged by an orthogonal map
+of a cell's rows, so a large cell is condensed to a triangle where it is read.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial, reduce
+from typing import NamedTuple, cast
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from linmod.arrays import Floats, Ints, Keys
+from linmod.fit.result import Fit
+from linmod.inference.covariances.clusters import check_cluster_count
+from linmod.linalg.absorbing.variances import DenseInverse
+from linmod.linalg.keyed import condense_by_key
+from linmod.linalg.least_squares import LeastSquares
+from linmod.linalg.matrices import Matrix, multiply
+from linmod.linalg.rows import block_height
+from linmod.sample.batch import Batch
+from linmod.sample.groups import number_values
+
+_BLOCKS_AT_ONCE = 4
+"""Rows are condensed this many of the usual blocks at a time, so that fewer cells are split and merged again."""
+_ROWS_PER_CELL = 64
+"""Absorbed levels make many small cells. With fewer rows than this in the average one, condensing does not pay."""
+
+
+class ClusterSums(NamedTuple):
+    """Weighted sums of a basis's rows, with a row for each cluster."""
+
+    largest: sparse.csr_array
+    """In the columns of the largest absorbed factor; without columns if nothing is absorbed."""
+    others: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Basis:
+    """The rows of U, or of U with its rows scaled, in the order of their clusters."""
+
+    starts: Ints
+    """The first row of each cluster."""
+    design: Floats
+    """The columns X·R⁻¹."""
+    constant: Floats
+    """What became of a column of ones. Within a cell, every absorbed column is a multiple of it."""
+    codes: Sequence[Ints]
+    effects: DenseInverse | None
+
+    @property
+    def width(self) -> int:
+        """The number of columns, apart from the largest factor's."""
+        return self.design.shape[1] + (0 if self.effects is None else self.effects.root.shape[1])
+
+    @property
+    def level_count(self) -> int:
+        return 0 if self.effects is None else len(self.effects.inverse_weights)
+
+    @property
+    def levels(self) -> Ints:
+        """Each row's level of the largest factor."""
+        assert self.effects is not None
+        return self.codes[self.effects.largest]
+
+    @cached_property
+    def largest(self) -> Floats:
+        """Each row's one entry in that factor's columns."""
+        assert self.effects is not None
+        return self.constant * np.sqrt(self.effects.inverse_weights).take(self.levels)
+
+    @cached_property
+    def clusters(self) -> Ints:
+        """Each row's cluster."""
+        return np.arange(len(self.starts)).repeat(np.diff(self.starts, append=len(self.design)))
+
+    @cached_property
+    def cells(self) -> Ints:
+        """Numbers the rows that share their cluster and their level of the largest factor."""
+        return number_values(self.clusters * self.level_count + self.levels).codes
+
+    def others(self, rows: Ints) -> Floats:
+        """These rows of the columns but the largest factor's: those of the other factors, and then the design's."""
+        if self.effects is None or not self.effects.root.size:
+            return self.design[rows]
+        root = self.effects.root
+        units, places = np.unique(self.levels[rows], return_inverse=True)
+        border = -multiply(self.effects.shares[units], root)[places]
+        for levels in self.effects.border_levels([codes[rows] for codes in self.codes]):
+            border += root[levels]
+        return np.hstack([border * self.constant[rows, None], self.design[rows]])
+
+    def sums(self, weights: Floats) -> ClusterSums:
+        count = len(self.starts)
+        bounds = np.append(self.starts, len(weights))
+        on_design = sparse.csr_array((weights, np.arange(len(weights)), bounds)) @ self.design
+        if self.effects is None:
+            return ClusterSums(sparse.csr_array((count, 0)), on_design)
+
+        def by_level(values: Floats, levels: Ints, size: int) -> sparse.csr_array:
+            return sparse.csr_array((values, levels, bounds), shape=(count, size))
+
+        largest = by_level(weights * self.largest, self.levels, self.level_count)
+        root = self.effects.root
+        if not root.size:
+            return ClusterSums(largest, on_design)
+        scaled = weights * self.constant
+        border = -cast(Matrix, by_level(scaled, self.levels, self.level_count) @ self.effects.shares)
+        for levels in self.effects.border_levels(self.codes):
+            border = border + by_level(scaled, levels, len(root))
+        return ClusterSums(largest, np.hstack([multiply(border, root), on_design]))
+
+    def equal_clusters(self) -> Iterator[Ints]:
+        """The row numbers of clusters of one size, a cluster to a row, and only so many as make a block."""
+        sizes = np.diff(self.starts, append=len(self.design))
+        for size in np.unique(sizes).tolist():
+            members = self.starts[sizes == size, None] + np.arange(size)
+            height = block_height(max(self.width, size))
+            yield from np.array_split(members, min(len(members), 1 + members.size // height))
+
+
+class ClusterRows(NamedTuple):
+    """The basis and the residuals, in units of σ. Each row has been multiplied by the root of its weight."""
+
+    basis: Basis
+    residuals: Floats
+
+
+class UnweightedClusterRows(NamedTuple):
+    """The basis U and the residuals as they are, and W·U."""
+
+    basis: Basis
+    weighted: Basis
+    residuals: Floats
+
+
+def cluster_rows(fit: Fit, purpose: str) -> ClusterRows:
+    """One pass. `purpose` names the method, in case the absorbed effects are too many for it."""
+    (basis,), residuals = _gather(fit, purpose, is_unweighted=False)
+    return ClusterRows(basis, residuals)
+
+
+def unweighted_cluster_rows(fit: Fit, purpose: str) -> UnweightedClusterRows:
+    (basis, weighted), residuals = _gather(fit, purpose, is_unweighted=True)
+    return UnweightedClusterRows(basis, weighted, residuals)
+
+
+def _gather(fit: Fit, purpose: str, is_unweighted: bool) -> tuple[list[Basis], Floats]:
+    absorbed = fit.sample.absorbed
+    effects = None if absorbed is None else absorbed.inverse_for(purpose)
+    cells = fit.sample.reduce(partial(_read_cells, fit.least_squares, is_unweighted), _Cells.merge)
+    clusters = pd.factorize(cells.cluster_keys)[0]
+    sizes = np.bincount(clusters)
+    check_cluster_count(len(sizes))
+    cells = cells.only(clusters.astype(np.min_scalar_type(len(sizes))).argsort(kind="stable"))
+    bases = []
+    for columns in np.hsplit(cells.values[:, :-1], 2 if is_unweighted else 1):
+        design = np.ascontiguousarray(multiply(columns[:, 1:], fit.qr.inverse))
+        bases.append(Basis(sizes.cumsum() - sizes, design, columns[:, 0].copy(), cells.codes, effects))
+    return bases, cells.values[:, -1].copy()
+
+
+class _Cells(NamedTuple):
+    """Rows of [1 X r], or of [1 X w w·X r], with their clusters and absorbed levels."""
+
+    cluster_keys: Keys
+    codes: list[Ints]
+    values: Floats
+
+    def only(self, rows: Ints) -> "_Cells":
+        return _Cells(self.cluster_keys[rows], [own[rows] for own in self.codes], self.values[rows])
+
+    def merge(self, *others: "_Cells") -> "_Cells":
+        keys, codes, values = zip(self, *others)
+        return _Cells(np.concatenate(keys), list(map(np.concatenate, zip(*codes))), np.vstack(values)).condensed()
+
+    def condensed(self) -> "_Cells":
+        cells = _cell_numbers(pd.factorize(self.cluster_keys)[0], self.codes)
+        count = cells.max() + 1
+        if self.codes and len(cells) < _ROWS_PER_CELL * count:
+            return self
+        order = cells.argsort(kind="stable")
+        condensed = condense_by_key(cells[order].astype(np.uint64), self.values[order])
+        examples = np.empty(count, np.intp)
+        examples[cells] = np.arange(len(cells))
+        rows = examples[condensed.keys]
+        return _Cells(self.cluster_keys[rows], [own[rows] for own in self.codes], condensed.values)
+
+
+def _cell_numbers(clusters: Ints, codes: Sequence[Ints]) -> Ints:
+    return reduce(lambda cells, own: number_values(cells * (int(own.max()) + 1) + own).codes, codes, clusters)
+
+
+def _read_cells(least_squares: LeastSquares, is_unweighted: bool, batch: Batch) -> _Cells:
+    ((clusters, keys),) = batch.clusters
+
+    def cells(chosen: Ints | slice) -> _Cells:
+        rows = batch.rows[chosen]
+        columns = np.vstack([rows.constant, least_squares.kept_columns(rows)])
+        residuals = least_squares.residuals(rows) / least_squares.sigma
+        if is_unweighted:
+            values = np.vstack([columns, columns * rows.weights, residuals]).T
+        else:
+            values = rows.weigh(np.vstack([columns, residuals]).T)
+        return _Cells(keys[clusters[chosen]], [own[chosen] for own in batch.effect_codes], values)
+
+    if batch.effect_codes:
+        # Projected rows are dense already, so there is no memory to save by taking them a part at a time.
+        return cells(slice(None)) if batch.observed.block.is_whole else cells(slice(None)).condensed()
+    order = clusters.argsort(kind="stable")
+    height = _BLOCKS_AT_ONCE * block_height(least_squares.layout.width)
+    first, *others = (cells(order[start : start + height]).condensed() for start in range(0, len(order), height))
+    return first.merge(*others) if others else first
+
+
+def sum_within(groups: Ints, weights: Floats, matrix: Floats) -> Floats:
+    """For each row, the weighted sum of the matrix's rows over that row's group."""
+    codes = number_values(groups).codes
+    members = sparse.csc_array((weights, codes, np.arange(len(codes) + 1)))
+    return (members @ matrix)[codes]

@@ -1,0 +1,67 @@
+"""Which absorbed terms are nested in the clusters, as firms are in themselves or in their states.
+
+The residuals sum to zero within such a level, and that is all that its effect does to its cluster's score. G/(G − 1)
+allows for it already. Counting the effects again would inflate a two-period panel's standard errors by √2.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from linmod.arrays import Ints, Keys
+from linmod.fit.result import Fit
+from linmod.sample.batch import Batch
+from linmod.sample.groups import Groups, number_values
+
+_SCREENED_ROWS = 4096
+"""Enough to show that most terms are not nested, so that few need checking on all rows."""
+
+
+class _Parents(NamedTuple):
+    """The one cluster that each of some levels has been seen in."""
+
+    levels: Ints
+    clusters: Keys
+
+
+Nesting = dict[tuple[int, int], _Parents]
+"""By absorbed term and way of clustering, for the pairs that no row has refuted."""
+_BY_DEFINITION = _Parents(np.zeros(0, np.intp), np.zeros(0, np.uint64))
+
+
+def find_nesting(batch: Batch, ways: Sequence[Groups]) -> Nesting:
+    side = batch.reader.recipe.side_columns
+    nesting = {}
+    for term, codes in enumerate(batch.effect_codes):
+        for way, groups in enumerate(ways):
+            if set(side.clusters[way].variables) <= set(side.absorbed[term].variables):
+                nesting[term, way] = _BY_DEFINITION
+            elif _parents(codes[:_SCREENED_ROWS], groups.keys.take(groups.codes[:_SCREENED_ROWS])) is not None:
+                if (parents := _parents(codes, groups.keys.take(groups.codes))) is not None:
+                    nesting[term, way] = parents
+    return nesting
+
+
+def merge_nesting(first: Nesting, second: Nesting) -> Nesting:
+    merged = {}
+    for pair in first.keys() & second.keys():
+        ours, theirs = first[pair], second[pair]
+        parents = _parents(np.append(ours.levels, theirs.levels), np.append(ours.clusters, theirs.clusters))
+        if parents is not None:
+            merged[pair] = parents
+    return merged
+
+
+def _parents(levels: Ints, clusters: Keys) -> _Parents | None:
+    """None if a level is in two clusters."""
+    numbered = number_values(levels)
+    parents = np.empty(len(numbered.values), np.uint64)
+    parents[numbered.codes] = clusters
+    return _Parents(numbered.values, parents) if np.array_equal(parents.take(numbered.codes), clusters) else None
+
+
+def uncounted_effects(fit: Fit, nesting: Nesting) -> int:
+    """The rank of the nested terms, but for the constant, which still counts. This is fixest's and reghdfe's rule."""
+    terms = sorted({term for term, _ in nesting})
+    return fit.sample.absorbed.rank_of(terms) - 1 if terms and fit.sample.absorbed is not None else 0
