@@ -185,6 +185,13 @@ def test_nested_models(vcov):
     assert_close(linmod.anova(*absorbed), linmod.anova(*dummies), 1e-8)
 
 
+def test_a_model_whose_terms_the_effects_explain_is_nested():
+    frame = without_singletons(Case("crossed", "", "").frame(), "a").assign(size=lambda d: np.sqrt(d.a))
+    for small, dummies in (("x + log(size)", "x + log(size)"), ("x | region", "x + C(region)")):
+        table = linmod.anova(lm(f"y ~ {small}", frame), lm("y ~ x | a", frame))
+        assert_close(table, linmod.anova(lm(f"y ~ {dummies}", frame), lm("y ~ x + C(a)", frame)), 1e-8)
+
+
 def test_whether_the_effects_are_needed():
     frame = without_singletons(Case("crossed", "", "").frame(), "a + t")
     absorbed = [lm(f"y ~ {text}", frame, weights="w") for text in ("x", "x | a", "x + z | a + t")]

@@ -74,6 +74,8 @@ def test_step_keeps_the_effects(panel):
         ("y ~ x | a*t", "a + t to group on each"),
         ("y ~ x | a[z]", "C(a):x"),
         ("y ~ x | t/10", "Arithmetic needs a call"),
+        ("y ~ x | region/a", "write region:a"),
+        ("y ~ x | 1", "0 is for none"),
         ("y ~ x | y", "is the response"),
         ("y ~ x | regoin", "Did you mean 'region'"),
         ("y ~ x | a - t", "Cannot remove t"),
@@ -166,6 +168,7 @@ def test_an_event_study_is_measured_from_its_reference():
         assert_close(model.coef.dropna(), (gaps - gaps[-1]).drop(-1))
         assert model.test("rel < -1").df == (3, 49)
         assert "Aliased" not in str(model.summary()) and "Explained" not in str(model.summary())
+        assert "Years = -2" in str(linmod.compare(model, labels={"rel": "Years"}))
         assert model.plot_coefficients(keep="rel").axes[0].get_xlabel() == "rel"
 
 

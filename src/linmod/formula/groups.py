@@ -24,6 +24,10 @@ class GroupTerm(NamedTuple):
         """The term as a formula must spell it."""
         return ":".join(f"({node.text})" if isinstance(node, Chain) else node.text for node in self.variables)
 
+    def is_within(self, other: "GroupTerm") -> bool:
+        """Whether the other term's cells split this one's groups."""
+        return set(self.variables) <= set(other.variables)
+
     def groups_as(self, other: "GroupTerm") -> bool:
         return set(self.variables) == set(other.variables)
 
@@ -77,7 +81,12 @@ def _variables(node: Node, term: Node) -> list[Node]:
         factor = node.children[0].text
         message = f"A slope for each level cannot be absorbed. Write it before the '|', as in C({factor}):x."
         raise FormulaError(node.span.annotate(message))
-    if isinstance(node, Chain) and "*" in node.operators and all(isinstance(child, Name) for child in node.children):
+    if isinstance(node, Literal) and node is term:
+        raise FormulaError(node.span.annotate("A number does not group rows. Name a column; after '|', 0 is for none."))
+    if isinstance(node, Chain) and node.operators == ("/",) and all(isinstance(own, Name) for own in node.children):
+        outer, inner = (child.text for child in node.children)
+        message = f"For {inner} within {outer}, write {outer}:{inner}."
+    elif isinstance(node, Chain) and "*" in node.operators and all(isinstance(child, Name) for child in node.children):
         both, cells = (sign.join(child.text for child in node.children) for sign in (" + ", ":"))
         message = f"{node.text} could mean two things. Write {both} to group on each, or {cells} for their cells."
     else:

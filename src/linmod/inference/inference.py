@@ -115,7 +115,18 @@ class Inference:
 
     def f_test(self, name: str, null: str, wald: Wald) -> TestResult:
         distribution = f_distribution(wald.df, wald.df_resid)
-        return TestResult(name, null, wald.statistic, wald.p_value, distribution, method=self.note)
+        method = f"{self.note} {self.undefined_reason}".strip() if wald.df and math.isnan(wald.statistic) else self.note
+        return TestResult(name, null, wald.statistic, wald.p_value, distribution, method=method)
+
+    @property
+    def undefined_reason(self) -> str:
+        """Why a hypothesis that the model can estimate has no test."""
+        if not self.fit.is_testable:
+            return self.fit.untestable_reason
+        if self.covariance.meat is None:
+            return ""
+        unit = "cluster" if self.covariance.cluster_counts else "row"
+        return f"A test is undefined if its restrictions outnumber the {unit}s, or if a single {unit} decides one."
 
     def _variance(self, error: ErrorVariance | None) -> ErrorVariance:
         if error is None:

@@ -1,18 +1,23 @@
 """Models side by side, as a paper prints them."""
 
 import math
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple, cast
 
 import numpy as np
 import pandas as pd
 
+from linmod.design.design import Design
+from linmod.design.term_names import names_of_variable
 from linmod.display import numbers
 from linmod.display.document import Document, Grid
 from linmod.display.markup import Shown
 from linmod.errors import LinmodError, check_choice, counted, suggestion
 from linmod.formula.groups import GroupTerm
+from linmod.formula.syntax import label_of
 from linmod.inference.effects.settings import Names
 from linmod.inference.inference import FittedModel, Inference, inference_of
 from linmod.report.coefficients import ANY_LEVEL, MOST_DIGITS, unestimated
@@ -56,7 +61,7 @@ def compare(
 
     models: the models one by one, a list of them, or a mapping whose keys head the columns.
     names: a heading for each model.
-    labels: new names for coefficients, responses and absorbed terms.
+    labels: new names for coefficients, responses and absorbed terms. A factor's new name is followed by each level.
     keep, drop: the coefficients, terms or variables to show, in order, or to leave out.
     rows: further rows, each with a value for every model, as in {"Controls": [False, True]}.
     stats: any of `glance`'s columns, to show beneath the coefficients.
@@ -66,7 +71,7 @@ def compare(
     notes: paragraphs to print beneath it.
     """
     fitted, headings = _columns(models, names)
-    labels = labels or {}
+    labels = dict(labels or {})
     check_choice("digits", digits, range(MOST_DIGITS + 1))
     stats = [stats] if isinstance(stats, str) else stats
     for name in stats:
@@ -76,13 +81,16 @@ def compare(
     responses = [model.fit.design.formula.response.text for model in fitted]
     known = list(dict.fromkeys(name for column in entries for name in column))
     known += [term.label for model in fitted for term in model.fit.design.formula.absorbed]
+    designs = [model.fit.design for model in fitted]
+    known += [name for design in designs for node in design.factor_nodes for name in names_of_variable(design, node)]
     for name in labels:
         if name not in known and name not in responses:
             raise LinmodError(f"labels= names {name!r}, which no model has. {suggestion(name, known + responses)}")
 
+    labels = {old: new for design in designs for old, new in _with_factors_named(design, labels).items()} | labels
     body = [["", *(labels.get(response, response) for response in responses)]]
     coefficients = []
-    for name in select([model.fit.design for model in fitted], keep, drop):
+    for name in select(designs, keep, drop):
         across = [column.get(name, _Entry()) for column in entries]
         coefficients.append([labels.get(name, name), *(entry.estimate for entry in across)])
         coefficients.append(["", *(entry.stderr for entry in across)])
@@ -130,15 +138,30 @@ def _heading(key: object) -> str:
     return ", ".join(map(str, key)) if isinstance(key, tuple) else str(key)
 
 
+def _with_factors_named(design: Design, labels: Mapping[str, str]) -> dict[str, str]:
+    """The coefficients' names, with "Years = -2" for `C(rel, ref=-1)[T.-2]` if `labels` calls rel "Years"."""
+    names = design.coding.names.tolist()
+    renamed = names
+    for node in design.factor_nodes:
+        for label in [labels[name] for name in names_of_variable(design, node) if name in labels][-1:]:
+            pattern = re.compile(rf"(?<![^:]){re.escape(label_of(node))}\[(?:T\.)?(.*?)\](?![^:])")
+            renamed = [pattern.sub(partial(_with_level, label), name) for name in renamed]
+    return {old: new for old, new in zip(names, renamed) if old != new}
+
+
+def _with_level(label: str, match: re.Match[str]) -> str:
+    return f"{label} = {match[1]}"
+
+
 def _absorbed_rows(models: list[Inference], labels: Mapping[str, str]) -> list[list[str]]:
-    """A row for each term that any model absorbs."""
+    """A row for each term that any model absorbs. The effects of region:year include those of year."""
     terms: list[GroupTerm] = []
     for model in models:
         terms += [term for term in model.fit.design.formula.absorbed if not any(map(term.groups_as, terms))]
     return [
         [
             f"{labels.get(term.label, term.label)} fixed effects",
-            *("Yes" if any(map(term.groups_as, model.fit.design.formula.absorbed)) else "No" for model in models),
+            *("Yes" if any(map(term.is_within, model.fit.design.formula.absorbed)) else "No" for model in models),
         ]
         for term in terms
     ]

@@ -33,7 +33,7 @@ def rows_used(fit: Fit) -> list[str]:
     if dropped.incomplete:
         lines.append(f"Dropped {counted(dropped.incomplete, 'row')} with missing values: {dropped.causes()}")
     if dropped.singletons:
-        lines.append(f"Dropped {counted(dropped.singletons, 'singleton')}: rows that are alone in an absorbed level")
+        lines.append(f"Dropped {counted(dropped.singletons, 'singleton')} (a row that is alone in an absorbed level)")
     if dropped.zero_weight:
         lines.append(f"Left out {counted(dropped.zero_weight, 'row')} of weight zero")
     return lines

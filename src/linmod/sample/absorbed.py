@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from linmod.arrays import Bools, Floats, Ints
-from linmod.data.source import AbsentSource
+from linmod.data.source import RowsAbsentError
 from linmod.errors import LinmodError
 from linmod.linalg.absorbing.crossings import Crossings
 from linmod.linalg.absorbing.equations import Equations
@@ -22,6 +22,8 @@ from linmod.linalg.absorbing.variances import (
 )
 from linmod.sample.absorbed_levels import LevelFinder, Levels
 
+MOST_SAVED_PAIRS = 250_000
+"""A panel has as many pairs of levels as rows. Beyond this they are not saved, and predictions lose their intervals."""
 _ESTIMABLE_WITHIN = 1e-6
 """An open combination is about 1 in a sum that cannot be estimated, and only the solver's error in one that can."""
 _MOST_SOLVING_WORK = 1e9
@@ -70,7 +72,10 @@ class Absorbed:
 
     def equations(self) -> Equations:
         if self.crossings is None:
-            AbsentSource.refuse()
+            raise RowsAbsentError(
+                f"This needs to know which absorbed levels meet, and a saved model holds at most {MOST_SAVED_PAIRS:,} "
+                "such pairs. Fit it again with lm(model.formula, data)."
+            )
         return Equations(self.crossings)
 
     def rank_of(self, terms: Sequence[int]) -> int:
@@ -111,8 +116,8 @@ class Absorbed:
     def inverse_for(self, purpose: str) -> DenseInverse:
         if self.inverse is None:
             raise LinmodError(
-                f"{purpose} needs the absorbed effects' exact leverage. That is had while all terms but the largest "
-                f"have up to {MOST_DENSE_LEVELS:,} levels in all, and here they have more. Absorb fewer terms, or "
+                f"{purpose} needs the absorbed effects' exact leverage, for which all terms but the largest "
+                f"may have up to {MOST_DENSE_LEVELS:,} levels in all. Here they have more. Absorb fewer terms, or "
                 "keep to vcov='HC1' or cluster= with the usual tests, which have no such limit."
             )
         return self.inverse

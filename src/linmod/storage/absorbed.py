@@ -9,12 +9,10 @@ from linmod.design.design import Design
 from linmod.inference.effects.fixed_effects import normalised
 from linmod.linalg.absorbing.crossings import Crossings, Pairs, factor_pairs
 from linmod.linalg.absorbing.rank import Rank
-from linmod.sample.absorbed import Absorbed, Spread
+from linmod.sample.absorbed import MOST_SAVED_PAIRS, Absorbed, Spread
 from linmod.sample.absorbed_levels import Levels
 from linmod.storage import fields
 
-MOST_SAVED_PAIRS = 250_000
-"""A panel has as many pairs of levels as rows. Beyond this they are left out, and with them predictions' intervals."""
 _DOES_NOT_FIT = "its absorbed effects do not fit its formula"
 
 

@@ -35,12 +35,18 @@ def find_nesting(batch: Batch, ways: Sequence[Groups]) -> Nesting:
     nesting = {}
     for term, codes in enumerate(batch.effect_codes):
         for way, groups in enumerate(ways):
-            if set(side.clusters[way].variables) <= set(side.absorbed[term].variables):
+            if side.clusters[way].is_within(side.absorbed[term]):
                 nesting[term, way] = _BY_DEFINITION
-            elif _parents(codes[:_SCREENED_ROWS], groups.keys.take(groups.codes[:_SCREENED_ROWS])) is not None:
-                if (parents := _parents(codes, groups.keys.take(groups.codes))) is not None:
-                    nesting[term, way] = parents
+            elif (parents := parents_among(groups, codes)) is not None:
+                nesting[term, way] = parents
     return nesting
+
+
+def parents_among(groups: Groups, levels: Ints) -> _Parents | None:
+    """None unless each level lies within one of the groups."""
+    if _parents(levels[:_SCREENED_ROWS], groups.keys.take(groups.codes[:_SCREENED_ROWS])) is None:
+        return None
+    return _parents(levels, groups.keys.take(groups.codes))
 
 
 def merge_nesting(first: Nesting, second: Nesting) -> Nesting:

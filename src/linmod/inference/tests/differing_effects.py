@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -11,7 +12,10 @@ from scipy import special
 from linmod.errors import DataError, LinmodError
 from linmod.fit.result import Fit
 from linmod.formula.syntax import Node
+from linmod.inference.covariances.nested_effects import Nesting, merge_nesting, parents_among
 from linmod.inference.inference import Inference, Wald
+from linmod.sample.batch import Batch
+from linmod.sample.groups import groups_of_labels
 
 _SAME_MOMENTS = 1e-9
 """Responses whose means and deviations agree this closely come from the same rows."""
@@ -48,7 +52,8 @@ def _check_nested(small: Fit, large: Fit) -> None:
     if same_offsets and not (same_weights and np.allclose(ours, theirs, _SAME_MOMENTS, _SAME_MOMENTS * ours[1])):
         raise DataError("The models use different rows, weights or values. Fit both to the same rows.")
     spanned = _terms(large)
-    is_within = all(any(term.is_within(other) for other in spanned) for term in _terms(small))
+    others = [term for term in _terms(small) if not any(map(term.is_within, spanned))]
+    is_within = not others or _are_absorbed(others, small, large)
     if not is_within or not same_offsets or (small.spans_constant and not large.spans_constant):
         raise LinmodError(
             f"The models are not nested, term by term: {large.design.formula} does not have all that "
@@ -64,6 +69,32 @@ class _Term(NamedTuple):
 
     def is_within(self, other: "_Term") -> bool:
         return self.numbers == other.numbers and self.factors <= other.factors
+
+
+def _are_absorbed(terms: list[_Term], small: Fit, large: Fit) -> bool:
+    """Whether each term is constant within the levels of one that the larger model absorbs. It takes a pass."""
+    nodes = [node for term in terms for node in term.factors | term.numbers]
+    env = small.design.env
+    columns = env.columns_in(*nodes)
+    sample = large.sample
+    if sample.absorbed is None or not set(columns) <= set(sample.source.names) or env.lag_calls(*nodes):
+        return False
+    # A function that has learned from the data, or any other, is constant wherever its columns are.
+    by_term = [env.columns_in(*(term.factors | term.numbers)) for term in terms]
+    nesting = sample.reading(columns).reduce(partial(_nesting, by_term), merge_nesting)
+    return len({term for _, term in nesting}) == len(terms)
+
+
+def _nesting(by_term: list[list[str]], batch: Batch) -> Nesting:
+    nesting = {}
+    for term, names in enumerate(by_term):
+        labels = [batch.observed.used(batch.observed.block.identifiers(name)) for name in names]
+        if not any(own.is_missing().any() for own in labels):
+            groups = groups_of_labels(labels)
+            for absorbed, codes in enumerate(batch.effect_codes):
+                if (parents := parents_among(groups, codes)) is not None:
+                    nesting[absorbed, term] = parents
+    return nesting
 
 
 def _terms(fit: Fit) -> list[_Term]:
