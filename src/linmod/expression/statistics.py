@@ -1,4 +1,8 @@
-"""Exact statistics of a column that arrives in blocks."""
+"""Exact statistics of a column that arrives in blocks.
+
+With frequency weights each value comes with a count, and a statistic is that of the values repeated so many times.
+They are never actually repeated, since a count can be in the billions.
+"""
 
 import math
 from collections.abc import Callable, Generator, Sequence
@@ -7,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from linmod.arrays import Floats, Ints
+from linmod.arrays import Bools, Floats
 from linmod.data.columns.columns import Quantity
 from linmod.linalg.orthopoly import Recurrence, lanczos, merge_recurrences
 
@@ -16,12 +20,19 @@ _BLOCK_SKETCH_SIZE = 2**13
 _MERGED_SKETCH_SIZE = 2**15
 """The most values in a merged sketch. Each thinning adds to the error, so there is room for several blocks' first."""
 
+Counts = Floats | None
+"""How many observations each value stands for; None if each is one."""
+
+
+def counts_at(counts: Counts, chosen: Bools) -> Counts:
+    return None if counts is None else counts[chosen]
+
 
 class Pass(NamedTuple):
     """One pass over a column: how to summarise a block of it, and how to merge two summaries."""
 
-    summarise: Callable[[Quantity], Any]
-    """Gets a block's finite values, of which there is at least one."""
+    summarise: Callable[[Quantity, Counts], Any]
+    """Gets a block's finite values, of which there is at least one, and their counts, which are positive."""
     merge: Callable[[Any, Any], Any]
 
 
@@ -29,6 +40,9 @@ class Moments(NamedTuple):
     """The count, mean, sum of squares and range of some values. Those of two blocks merge into those of both."""
 
     size: int
+    """The number of observations."""
+    weight: float
+    """Their total weight. It differs from `size` only with sampling weights."""
     mean: float
     squares: float
     """About the mean."""
@@ -36,35 +50,47 @@ class Moments(NamedTuple):
     highest: float
 
     @classmethod
-    def of(cls, values: Floats) -> "Moments":
-        mean = values.mean()
+    def of(cls, values: Floats, weights: Floats | None = None, are_counts: bool = True) -> "Moments":
+        """are_counts: whether a value of weight w is w observations, or one observation that weighs more."""
+
+        def total(terms: Floats) -> float:
+            return float((terms if weights is None else weights * terms).sum())
+
+        weight = float(len(values) if weights is None else weights.sum())
+        mean = total(values) / weight
         deviations = values - mean
-        squares = float(np.square(deviations).sum())
+        squares = total(np.square(deviations))
         # The deviations' own mean is the rounding error of the first one.
-        return cls(len(values), float(mean + deviations.mean()), squares, float(values.min()), float(values.max()))
+        mean += total(deviations) / weight
+        size = round(weight) if are_counts else len(values)
+        return cls(size, weight, mean, squares, float(values.min()), float(values.max()))
 
     def merge(self, other: "Moments") -> "Moments":
-        size = self.size + other.size
+        weight = self.weight + other.weight
         gap = other.mean - self.mean
-        mean = self.mean + gap * other.size / size
-        squares = self.squares + other.squares + gap * gap * self.size * other.size / size
-        return Moments(size, mean, squares, min(self.lowest, other.lowest), max(self.highest, other.highest))
+        mean = self.mean + gap * other.weight / weight
+        squares = self.squares + other.squares + gap * gap * self.weight * other.weight / weight
+        lowest, highest = min(self.lowest, other.lowest), max(self.highest, other.highest)
+        return Moments(self.size + other.size, weight, mean, squares, lowest, highest)
 
     @property
     def sd(self) -> float:
         if self.size < 2:
             return math.nan
-        return 0.0 if self.lowest == self.highest else math.sqrt(self.squares / (self.size - 1))
+        if self.lowest == self.highest:
+            return 0.0
+        # The divisor is n − 1 observations of average weight, so the scale of sampling weights cancels.
+        return math.sqrt(self.squares / ((self.size - 1) * (self.weight / self.size)))
 
 
-MOMENTS = Pass(lambda column: Moments.of(column.as_floats()), Moments.merge)
+MOMENTS = Pass(lambda column, counts: Moments.of(column.as_floats(), counts), Moments.merge)
 
 
 def recurrence_pass(degree: int) -> Pass:
-    def summarise(column: Quantity) -> Recurrence:
+    def summarise(column: Quantity, counts: Counts) -> Recurrence:
         values = column.as_floats()
-        centre = float(values.mean())
-        return lanczos(values - centre, np.ones(len(values)), degree, centre)[0]
+        centre = float(np.average(values, weights=counts))
+        return lanczos(values - centre, np.ones(len(values)) if counts is None else counts, degree, centre)[0]
 
     return Pass(summarise, partial(merge_recurrences, degree=degree))
 
@@ -78,9 +104,15 @@ class _Sketch(NamedTuple):
     lowest: float
 
     @classmethod
-    def of(cls, values: Floats) -> "_Sketch":
-        ordered = np.sort(values)
-        return cls(ordered, np.ones(len(values)), 0, ordered[0])._thinned(_BLOCK_SKETCH_SIZE)
+    def of(cls, values: Floats, counts: Counts) -> "_Sketch":
+        if counts is None:
+            # Sorting the values alone is several times quicker than finding their order.
+            ordered = np.sort(values)
+            counts = np.ones(len(values))
+        else:
+            order = values.argsort()
+            ordered, counts = values[order], counts[order]
+        return cls(ordered, counts, 0, ordered[0])._thinned(_BLOCK_SKETCH_SIZE)
 
     def merge(self, other: "_Sketch") -> "_Sketch":
         values, weights = np.concatenate([self.values, other.values]), np.concatenate([self.weights, other.weights])
@@ -91,9 +123,13 @@ class _Sketch(NamedTuple):
     def _thinned(self, size: int) -> "_Sketch":
         if len(self.values) <= size:
             return self
-        chosen = np.linspace(0, len(self.values) - 1, size // 2).astype(int)
-        weights = np.diff(self.weights.cumsum()[chosen], prepend=0)
-        return _Sketch(self.values[chosen], weights, self.error + weights.max(), self.lowest)
+        # The values that stay are evenly spaced in rank, so one with a large count is always among them.
+        ranks = self.weights.cumsum()
+        chosen = np.unique(ranks.searchsorted(np.linspace(0, ranks[-1], size // 2)))
+        weights = np.diff(ranks[chosen], prepend=0)
+        # A value's own weight is where it belongs. Only what it takes over from its neighbours adds to the error.
+        taken_over = weights - self.weights[chosen]
+        return _Sketch(self.values[chosen], weights, self.error + taken_over.max(), self.lowest)
 
     def at_rank(self, ranks: Floats) -> Floats:
         positions = self.weights.cumsum().searchsorted(ranks + 1).clip(max=len(self.values) - 1)
@@ -103,20 +139,24 @@ class _Sketch(NamedTuple):
 class _Bracket(NamedTuple):
     """An exact tally of the values in a narrow range that is known to contain a quantile."""
 
-    below: int
+    below: float
     """How many values are below the range."""
     values: Floats
     """The distinct values within it, in order."""
-    counts: Ints
+    counts: Floats
 
     @classmethod
-    def of(cls, values: Floats, low: float, high: float) -> "_Bracket":
-        distinct, counts = np.unique(values[(values >= low) & (values <= high)], return_counts=True)
-        return cls(int(np.count_nonzero(values < low)), distinct, counts)
+    def of(cls, values: Floats, counts: Counts, low: float, high: float) -> "_Bracket":
+        is_inside, is_below = (values >= low) & (values <= high), values < low
+        if counts is None:
+            distinct, ties = np.unique(values[is_inside], return_counts=True)
+            return cls(float(np.count_nonzero(is_below)), distinct, ties.astype(float))
+        distinct, places = np.unique(values[is_inside], return_inverse=True)
+        return cls(float(counts[is_below].sum()), distinct, np.bincount(places, counts[is_inside]).astype(float))
 
     def merge(self, other: "_Bracket") -> "_Bracket":
         distinct, places = np.unique(np.concatenate([self.values, other.values]), return_inverse=True)
-        counts = np.bincount(places, np.concatenate([self.counts, other.counts]))
+        counts = np.bincount(places, np.concatenate([self.counts, other.counts])).astype(float)
         return _Bracket(self.below + other.below, distinct, counts)
 
     def at_rank(self, ranks: Floats) -> Floats:
@@ -128,12 +168,20 @@ def quantiles(
 ) -> Generator[Pass, Any, list[float]]:
     """R's default quantiles of the values from `low` to `high`: one pass brackets them, a second picks them out."""
 
-    def within(column: Quantity) -> Floats:
+    def within(column: Quantity, counts: Counts) -> tuple[Floats, Counts]:
         values = column.as_floats()
-        return values if (low, high) == (-math.inf, math.inf) else values[(values >= low) & (values <= high)]
+        if (low, high) == (-math.inf, math.inf):
+            return values, counts
+        is_inside = (values >= low) & (values <= high)
+        return values[is_inside], counts_at(counts, is_inside)
 
-    def sketch_of(column: Quantity) -> _Sketch | None:
-        return _Sketch.of(inside) if len(inside := within(column)) else None
+    def sketch_of(column: Quantity, counts: Counts) -> _Sketch | None:
+        values, counts = within(column, counts)
+        return _Sketch.of(values, counts) if len(values) else None
+
+    def brackets_of(ranges: list[tuple[float, float]], column: Quantity, counts: Counts) -> list[_Bracket]:
+        values, counts = within(column, counts)
+        return [_Bracket.of(values, counts, *ends) for ends in ranges]
 
     sketch = yield Pass(sketch_of, _Sketch.merge)
     places = (sketch.weights.sum() - 1) * np.array(probabilities, float)
@@ -141,7 +189,7 @@ def quantiles(
     found = sketch.at_rank(ranks)
     if sketch.error:
         ranges = list(zip(sketch.at_rank(ranks[0] - sketch.error), sketch.at_rank(ranks[1] + sketch.error)))
-        brackets = yield Pass(lambda column: [_Bracket.of(within(column), *ends) for ends in ranges], _merge_brackets)
+        brackets = yield Pass(partial(brackets_of, ranges), _merge_brackets)
         for position, bracket in enumerate(brackets):
             found[:, position] = bracket.at_rank(ranks[:, position])
     share = places - ranks[0]

@@ -10,34 +10,68 @@ from linmod.arrays import Bools
 from linmod.data.columns.column_types import ColumnType, type_of
 from linmod.data.source import Block, ReadPlan, Source
 from linmod.design.screening import RowList
-from linmod.errors import DataError
+from linmod.errors import DataError, FormulaError
 from linmod.expression.bound import Expressions, learning_calls
 from linmod.expression.evaluate import blame
 from linmod.expression.functions import named_arguments
 from linmod.expression.functions.record import Learning, State
-from linmod.expression.statistics import Pass
+from linmod.expression.statistics import Counts, Pass, counts_at
 from linmod.expression.values import as_quantity, needs_rows
 from linmod.formula.syntax import Call
 from linmod.sample.recipe import Recipe
+from linmod.sample.row_filter import RowFilter
 
-_RowChooser = Callable[[Block], Bools | None]
-"""Gives the rows of a block to learn from; None for all."""
+
+class _Chosen(NamedTuple):
+    """The rows of a block to learn from, and how many observations each row of the block stands for."""
+
+    rows: Bools
+    counts: Counts = None
+
+
+_RowChooser = Callable[[Block], _Chosen]
 
 
 def learn(recipe: Recipe, source: Source) -> Recipe:
     """The recipe with what its functions learned. Each part learns from the rows that the parts before it keep.
 
-    So in `subset="x > mean(x)"` the mean is that of all rows, and in the formula it is that of the subset.
+    So in `subset="x > mean(x)"` the mean is that of all rows, and in the formula it is that of the subset. With
+    frequency weights a row counts as often as it was observed, except for the functions within the weights themselves.
     """
     if recipe.is_plain:
         return recipe
-    recipe = _learn_parts(recipe, source, ("subset",), _every_row)
-    recipe = _learn_parts(recipe, source, ("weights",), recipe.row_filter.selected)
-    return _learn_parts(recipe, source, ("model", "required", "side"), recipe.row_filter.candidates)
+    _check_not_circular(recipe.row_filter)
+    recipe = _learn_parts(recipe, source, ("subset",), partial(_every_row, recipe.row_filter))
+    recipe = _learn_parts(recipe, source, ("weights",), partial(_selected_rows, recipe.row_filter))
+    return _learn_parts(recipe, source, ("model", "required", "side"), partial(_candidate_rows, recipe.row_filter))
 
 
-def _every_row(block: Block) -> None:
-    return None
+def _check_not_circular(row_filter: RowFilter) -> None:
+    if row_filter.has_frequencies and row_filter.subset_expression.learners():
+        for call in row_filter.weights_expression.learners():
+            message = (
+                f"{call.text} needs the subset's rows, and the subset's own statistic needs these frequencies. "
+                "Compute the frequencies as a column first."
+            )
+            raise FormulaError(call.span.annotate(message))
+
+
+def _every_row(row_filter: RowFilter, block: Block) -> _Chosen:
+    return _counted(row_filter, block, np.ones(len(block), bool))
+
+
+def _selected_rows(row_filter: RowFilter, block: Block) -> _Chosen:
+    selected = row_filter.selected(block)
+    return _Chosen(np.ones(len(block), bool) if selected is None else selected)
+
+
+def _candidate_rows(row_filter: RowFilter, block: Block) -> _Chosen:
+    return _counted(row_filter, block, row_filter.candidates(block))
+
+
+def _counted(row_filter: RowFilter, block: Block, rows: Bools) -> _Chosen:
+    counts = row_filter.frequencies(block, rows)
+    return _Chosen(rows if counts is None else counts > 0, counts)
 
 
 def _learn_parts(recipe: Recipe, source: Source, names: tuple[str, ...], choose_rows: _RowChooser) -> Recipe:
@@ -103,8 +137,7 @@ def _summarise(
     expressions: Expressions, choose_rows: _RowChooser, passes: Mapping[Call, Pass], block: Block
 ) -> list[_Summary | None]:
     with np.errstate(all="ignore"):
-        chosen = choose_rows(block)
-        keep = np.ones(len(block), bool) if chosen is None else chosen
+        keep, counts = choose_rows(block)
         summaries: list[_Summary | None] = []
         for call, needed in passes.items():
             evaluator, x, learner = (
@@ -120,7 +153,9 @@ def _summarise(
                 if bad.any():
                     message = f"{x.text} is infinite or undefined in {RowList.of(block, bad)}."
                     raise DataError(x.span.annotate(f"{message} Leave such rows out with subset=."))
-            value = needed.summarise(column if usable.all() else column[usable]) if usable.any() else None
+            value = None
+            if usable.any():
+                value = needed.summarise(column if usable.all() else column[usable], counts_at(counts, usable))
             summaries.append(None if value is None else _Summary(value, type_of(column)))
         return summaries
 

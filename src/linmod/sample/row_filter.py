@@ -6,7 +6,7 @@ import numpy as np
 
 from linmod.arrays import Bools, Floats, Ints
 from linmod.data.source import Block
-from linmod.design.screening import Screen
+from linmod.design.screening import RowList, Screen
 from linmod.design.variables import Observed
 from linmod.errors import DataError
 from linmod.expression.bound import Expressions
@@ -16,6 +16,11 @@ from linmod.formula.syntax import Node
 WEIGHT_TYPES = ("precision", "frequency", "sampling")
 _MOST_FREQUENT = 1e12
 """Beyond this, a total of frequencies could outgrow the whole numbers that float64 holds exactly."""
+_COUNTS_ONLY = "A frequency counts observations. For other weights, use weight_type='sampling' or 'precision'."
+
+
+def _is_no_count(weights: Floats) -> Bools:
+    return (weights != np.rint(weights)) | (weights > _MOST_FREQUENT)
 
 
 class RowFilter(NamedTuple):
@@ -36,6 +41,11 @@ class RowFilter(NamedTuple):
     def has_relative_weights(self) -> bool:
         """Whether the observations have unequal weights. With frequencies each observation has the same."""
         return self.weights is not None and not self.has_frequencies
+
+    @property
+    def weighs_averages(self) -> bool:
+        """Whether a weight says how much of the population a row stands for. A precision says nothing of that."""
+        return self.weight_type != "precision"
 
     def repeats(self, observed: Observed) -> Ints | None:
         """How many observations each used row stands for; None if each is one."""
@@ -68,6 +78,21 @@ class RowFilter(NamedTuple):
             return keep & (self.weights_expression.evaluator(block).numbers(node) != 0)
         return keep
 
+    def frequencies(self, block: Block, chosen: Bools) -> Floats | None:
+        """How many observations each chosen row stands for, complete or not; None unless the weights are frequencies.
+
+        A row that is not chosen, or whose frequency is missing, stands for none.
+        """
+        node = self.weights
+        if node is None or not self.has_frequencies:
+            return None
+        weights = self.weights_expression.evaluator(block).numbers(node)
+        counts = np.where(chosen & ~np.isnan(weights), weights, 0.0)
+        if (is_bad := (counts < 0) | _is_no_count(counts)).any():
+            message = f"weights are not whole numbers from zero up to a trillion in {RowList.of(block, is_bad)}."
+            raise DataError(node.span.annotate(f"{message} {_COUNTS_ONLY}"))
+        return counts
+
     def screened_weights(self, block: Block, screen: Screen) -> Floats | None:
         """The weight of every row, or None without weights. The screen notes those that are zero or missing."""
         node = self.weights
@@ -79,9 +104,7 @@ class RowFilter(NamedTuple):
         screen.check(node, weights, evaluator, "weights")
         screen.refuse(node, weights < 0, "weights are negative", "Weights must be zero or more.")
         if self.has_frequencies:
-            is_no_count = (weights != np.rint(weights)) | (weights > _MOST_FREQUENT)
-            remedy = "A frequency counts observations. For other weights, use weight_type='sampling' or 'precision'."
-            screen.refuse(node, is_no_count, "weights are not whole numbers up to a trillion", remedy)
+            screen.refuse(node, _is_no_count(weights), "weights are not whole numbers up to a trillion", _COUNTS_ONLY)
         return weights
 
     def screen_required(self, block: Block, screen: Screen) -> None:

@@ -70,7 +70,29 @@ def survey_source(recipe: Recipe, source: Source) -> Survey:
     if recipe.formula.absorbed and isinstance(source.unmatched, MemorySource):
         # In one block, the rows' levels are found once and for all.
         plan = plan._replace(whole=True)
-    return source.reduce(partial(survey_block, recipe), partial(merge_surveys, recipe), plan)
+    survey = source.reduce(partial(survey_block, recipe), partial(merge_surveys, recipe), plan)
+    if recipe.row_filter.has_frequencies:
+        _check_rows_can_repeat(recipe, survey.findings)
+    return survey
+
+
+def _check_rows_can_repeat(recipe: Recipe, findings: Findings) -> None:
+    """Refuse a function whose values would change if each row were written out as often as its frequency says."""
+    roots = [root for name, part in recipe.parts.items() if name != "weights" for root in part.roots]
+    for call in recipe.env.user_calls(*roots):
+        if call.key in findings.whole_column_calls:
+            message = (
+                f"{call.function}() looks at other rows, and cannot see their frequency weights. "
+                "Use the built-in scale, mean or quantile, which count them, or compute the column first."
+            )
+            raise DataError(call.span.annotate(message))
+    if recipe.timing is not None and recipe.timing.terms.counts_rows:
+        for call in recipe.env.lag_calls(*roots):
+            message = (
+                f"{call.function}() by row order has no meaning with frequency weights, since a row's repeats have no "
+                "order. Name a column as time=, or compute the lagged column first."
+            )
+            raise DataError(call.span.annotate(message))
 
 
 def design_from(recipe: Recipe, survey: Survey) -> Design:

@@ -12,7 +12,7 @@ from linmod.data.columns.columns import Quantity
 from linmod.errors import DataError, FormulaError
 from linmod.expression.arguments import number_list, saved_floats
 from linmod.expression.functions.record import Function, Learner, Learning, State
-from linmod.expression.statistics import MOMENTS, Pass, quantiles
+from linmod.expression.statistics import MOMENTS, Counts, Pass, quantiles
 from linmod.expression.values import Constant, Value, as_constant, computed, floats, needs_rows
 
 _QUARTILES = (0.0, 0.25, 0.5, 0.75, 1.0)
@@ -75,7 +75,7 @@ def _learn_quantile(probs: Value = _QUARTILES, na_rm: Value = True) -> Learning:
 def _extreme(choose: Callable[..., Constant], position_of: Callable[[np.ndarray], np.intp]) -> Function:
     """The extreme is a row's own value, so that `id == max(id)` finds that row however long the number is."""
 
-    def summarise(column: Quantity) -> Constant:
+    def summarise(column: Quantity, counts: Counts) -> Constant:
         position = int(position_of(column.values))
         return as_constant(column[position : position + 1])
 
