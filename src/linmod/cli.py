@@ -38,7 +38,12 @@ def _parser() -> argparse.ArgumentParser:
     )
     fitting = parser.add_argument_group("fitting").add_argument
     fitting("--weights", metavar="EXPR", help='such as "1/income"')
-    fitting("--weight-type", choices=WEIGHT_TYPES, default="precision", help="what the weights are")
+    fitting(
+        "--weight-type",
+        choices=WEIGHT_TYPES,
+        default="precision",
+        help="inverse variances (the default), counts of observations, or survey weights",
+    )
     fitting("--subset", metavar="EXPR", help='such as "age > 30"')
     fitting("--missing", choices=["drop", "raise"], default="drop", help="what to do with incomplete rows")
     fitting("--vcov", help="classical, HC0 to HC3, HAC, DK, or CR1 to CR3")

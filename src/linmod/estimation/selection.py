@@ -118,7 +118,12 @@ def _table(fit: Fit, title: str, note: str, current: _Size, candidates: list[_Ca
     }
     arrays = {name: np.array(values, float) for name, values in columns.items()}
     labels = ["<none>", *(candidate.label for candidate in candidates)]
-    return titled(arrays, f"{title} ({counted(fit.nobs, 'row')})", note, index=labels)
+    return titled(arrays, f"{title} ({counted(fit.nobs, _unit(fit))})", note, index=labels)
+
+
+def _unit(fit: Fit) -> str:
+    """What `nobs` counts."""
+    return "observation" if fit.sample.row_filter.has_frequencies else "row"
 
 
 def _enlarged(inference: Inference, options: Options, *extras: str) -> Inference:
@@ -134,7 +139,7 @@ def _enlarged(inference: Inference, options: Options, *extras: str) -> Inference
         raise LinmodError("Candidate terms cannot change the intercept or the offsets. Use update() for that.")
     largest = estimate(text, fit.sample.source, options, dot=(), infer=False).inference
     if largest.fit.nobs < fit.nobs:
-        warn(f"Candidates have missing values, so all models use {largest.fit.nobs:,} of {fit.nobs:,} rows.")
+        warn(f"Candidates have missing values, so all models use {largest.fit.nobs:,} of {fit.nobs:,} {_unit(fit)}s.")
     return largest
 
 

@@ -51,7 +51,8 @@ def plot_fit(
     check_choice("interval", interval, _INTERVALS)
     check_level(level)
     kinds = _INTERVALS[interval]
-    if "prediction" in kinds and inference.fit.sample.row_filter.has_relative_weights:
+    row_filter = inference.fit.sample.row_filter
+    if "prediction" in kinds and row_filter.weights is not None and row_filter.weight_type == "precision":
         raise LinmodError("A weighted fit has no one prediction band. Use interval='confidence', or predict(weights=).")
     scene = set_scene(inference, x, by, at, bool(kinds))
     if len(scene.group_labels()) > _MOST_LINES:
@@ -88,8 +89,8 @@ def _title(scene: Scene) -> str:
         lines.append(f"at {held}")
     if scene.inference.note:
         lines.append(scene.inference.note)
-    if fit.nobs > MOST_POINTS:
-        lines.append(f"about {MOST_POINTS:,} of {fit.nobs:,} rows shown")
+    if fit.sample.nobs > MOST_POINTS:
+        lines.append(f"about {MOST_POINTS:,} of {fit.sample.nobs:,} rows shown")
     return "\n".join(textwrap.fill(line, _TITLE_WIDTH, max_lines=2) for line in lines)
 
 

@@ -36,6 +36,8 @@ _MOST_CHOSEN_LINES = 8
 _CURVE_POINTS = 200
 _SURFACE_POINTS = 25
 """Enough along an axis to look smooth. A surface has the square of its number."""
+_TIED = 1e-13
+"""Levels whose total weights are this close are equally common, so that rounding does not choose between them."""
 
 
 @dataclass(frozen=True)
@@ -58,7 +60,9 @@ class Scene:
         """An array indexed by group, then by grid point, and with an interval then by fit, stderr, lower and upper."""
         design = self.inference.fit.design
         observed = observe_grid(design, self.settings, combinations(self.settings, self.groups + self.across))
-        values = Predictor(self.inference, interval, level)(design.rows(observed), observed)
+        # As in `predict`, a new observation has the average weight. Precision weights get no prediction band.
+        predictor = Predictor(self.inference, interval, level, weight=self.fit.total_weight / self.fit.nobs)
+        values = predictor(design.rows(observed), observed)
         return values.reshape(-1, *(len(self.settings[name]) for name in self.across), *values.shape[1:])
 
     def points(self) -> Floats:
@@ -206,5 +210,6 @@ def _typical(found: Profile) -> Column:
     if found.moments is not None:
         return found.column_type.from_floats(np.array([found.moments.mean]))
     assert found.tally is not None
-    commonest = found.tally.levels[found.tally.weight.argmax()]
+    weights = found.tally.weight
+    commonest = found.tally.levels[np.argmax(weights >= weights.max() * (1 - _TIED))]
     return found.grid[np.array([found.levels.index(commonest)])]

@@ -46,6 +46,11 @@ class _OneSide(NamedTuple):
 
 def newey_west(fit: Fit, choice: Choice) -> Covariance:
     """The meat is Σₜᵤ k(t − u)·sₜsᵤᵀ over each unit's scores s, with Bartlett's kernel k, times n/(n − p)."""
+    if fit.sample.row_filter.has_frequencies:
+        raise LinmodError(
+            "vcov='HAC' needs the observations in order, and those that a frequency weight repeats have none. "
+            "Use vcov='DK' with time=, which sums each period's observations, or use cluster=."
+        )
     clocks = sample_clocks(fit.sample)
     lags = _default_lags(fit, clocks) if choice.lags is None else choice.lags
     if lags >= fit.nobs:
@@ -109,6 +114,11 @@ def driscoll_kraay(fit: Fit, choice: Choice) -> Covariance:
     clocks = sample_clocks(fit.sample)
     if clocks is None or clocks.timing.terms.time is None:
         raise LinmodError(needs_time("vcov='DK'"))
+    if fit.sample.row_filter.has_frequencies and clocks.timing.terms.counts_rows:
+        raise LinmodError(
+            "vcov='DK' by row order has no meaning with frequency weights, since a row's repeats have no order. "
+            "Name a column as time=."
+        )
     ticks, totals = _sum_by_period(fit, clocks)
     count = len(ticks)
     if count < 2:

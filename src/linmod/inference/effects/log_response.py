@@ -10,6 +10,7 @@ from linmod.expression.functions.record import Logarithm
 from linmod.expression.values import floats
 from linmod.fit.result import Fit
 from linmod.formula.syntax import Chain
+from linmod.linalg.rows import Rows
 
 
 def response_logarithm(design: Design) -> Logarithm | None:
@@ -33,7 +34,14 @@ def response_logarithm(design: Design) -> Logarithm | None:
 
 
 def smearing_factor(fit: Fit, logarithm: Logarithm) -> float:
-    """Duan's mean of the exponentiated residuals, which turns an exponentiated fitted value into a mean."""
-    least_squares = fit.least_squares
-    total = fit.sample.over_rows(lambda rows: np.exp(logarithm.rate * least_squares.residuals(rows)).sum(), add)
-    return total / fit.nobs
+    """Duan's mean of the exponentiated residuals, which turns an exponentiated fitted value into a mean.
+
+    It estimates a mean in the population, so frequency and sampling weights count in it.
+    """
+    least_squares, is_weighted = fit.least_squares, fit.sample.row_filter.weighs_averages
+
+    def total(rows: Rows) -> float:
+        ratios = np.exp(logarithm.rate * least_squares.residuals(rows))
+        return float(ratios @ rows.weights if is_weighted and rows.weights is not None else ratios.sum())
+
+    return fit.sample.over_rows(total, add) / (fit.total_weight if is_weighted else fit.nobs)

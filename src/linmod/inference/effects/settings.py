@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from linmod.arrays import Ints
+from linmod.arrays import Floats, Ints
 from linmod.data.columns.column_types import NUMBER, ColumnType, conform, type_of
 from linmod.data.columns.columns import Column, Dates, Durations, Integers
 from linmod.data.columns.labels import CATEGORIES, Labels, Level, label_text
@@ -82,14 +82,20 @@ def factor_columns(design: Design) -> dict[str, tuple[Level, ...]]:
 
 
 def profile(fit: Fit, names: Sequence[str], as_labels: Sequence[str] = ()) -> dict[str, Profile]:
-    """Summarise raw variables in one pass. The model's factors, and those in `as_labels`, are read as labels."""
+    """Summarise raw variables in one pass. The model's factors, and those in `as_labels`, are read as labels.
+
+    Frequency and sampling weights count in the means and the tallies. Precision weights do not.
+    """
     factors = factor_columns(fit.design)
     labelled = {*factors, *as_labels}
+    row_filter = fit.sample.row_filter
+    is_weighted, are_counts = row_filter.weighs_averages, row_filter.has_frequencies
 
     def summarise(batch: Batch) -> list[Profile]:
         block = batch.observed.block
         columns = (block.labels(name) if name in labelled else block.column(name) for name in names)
-        return [_profile(batch.observed.used(column)) for column in columns]
+        weights = batch.observed.weights if is_weighted else None
+        return [_profile(batch.observed.used(column), weights, are_counts) for column in columns]
 
     profiles = dict(zip(names, fit.sample.unprojected().reading(names).reduce(summarise, _merge_each)))
     for name, levels in factors.items():
@@ -107,16 +113,19 @@ def _in_model_order(tally: LevelTally, levels: tuple[Level, ...]) -> LevelTally:
     return LevelTally(levels, CATEGORIES, np.array([counts[label_text(level)] for level in levels]))
 
 
-def _profile(column: Column) -> Profile:
+def _profile(column: Column, weights: Floats | None, are_counts: bool) -> Profile:
     if isinstance(column, Labels):
-        counts = np.bincount(column.codes[column.codes >= 0], minlength=len(column.levels)).astype(float)
+        is_known = column.codes >= 0
+        known_weights = None if weights is None else weights[is_known]
+        counts = np.bincount(column.codes[is_known], known_weights, len(column.levels)).astype(float)
         return Profile(None, False, LevelTally(column.levels, column.rules, counts))
     values = column.as_floats()
     if not math.isfinite(values.sum()):
-        values = values[np.isfinite(values)]
+        is_finite = np.isfinite(values)
+        values, weights = values[is_finite], None if weights is None else weights[is_finite]
     if not len(values):
         return Profile(None, False, None)
-    moments = Moments.of(values)
+    moments = Moments.of(values, weights, are_counts)
     is_binary = bool(((values == moments.lowest) | (values == moments.highest)).all())
     return Profile(moments, is_binary, None, type_of(column))
 

@@ -42,10 +42,11 @@ class _Totals(NamedTuple):
 
     columns: Floats
     constant: Floats
-    nobs: Floats
+    weight: Floats
+    """The number of rows, or their total frequency or sampling weight."""
 
     def merge(self, other: "_Totals") -> "_Totals":
-        return _Totals(self.columns + other.columns, self.constant + other.constant, self.nobs + other.nobs)
+        return _Totals(self.columns + other.columns, self.constant + other.constant, self.weight + other.weight)
 
 
 def slopes_table(inference: Inference, variables: Names, by: Names, at: At, elasticity: bool, level: float) -> Table:
@@ -128,27 +129,29 @@ def _average(
     # With no settings there is one scenario, in which the rows stay as they are.
     scenarios = [dict(zip(settings, places)) for places in np.ndindex(*map(len, settings.values()))]
     count = math.prod(len(factor.levels) for factor in groups.values())
+    is_weighted = fit.sample.row_filter.weighs_averages
 
     def summarise(batch: Batch) -> _Totals:
         observed = batch.observed
         cells, included = _membership(groups, observed)
+        shares = included * observed.weights if is_weighted and observed.weights is not None else included
         columns = np.zeros((len(scenarios), count, layout.width))
         constants = np.zeros((len(scenarios), count))
         for number, places in enumerate(scenarios):
             with np.errstate(all="ignore"):
                 for change in changes(at_settings(design, observed, settings, places)):
-                    columns[number] += dense(layout.group_sums(change.rows, included, cells, count))
-                    constants[number] += np.bincount(cells, change.constant * included, count)
-        nobs = np.tile(np.bincount(cells, included, count).astype(float), len(scenarios))
-        return _Totals(columns.reshape(-1, layout.width), constants.ravel(), nobs)
+                    columns[number] += dense(layout.group_sums(change.rows, shares, cells, count))
+                    constants[number] += np.bincount(cells, change.constant * shares, count)
+        weight = np.tile(np.bincount(cells, shares, count).astype(float), len(scenarios))
+        return _Totals(columns.reshape(-1, layout.width), constants.ravel(), weight)
 
     totals = fit.sample.unprojected().reading(names).reduce(summarise, _Totals.merge)
-    present = totals.nobs > 0
-    nobs = totals.nobs[present]
-    averages = totals.columns[present] / nobs[:, None]
+    present = totals.weight > 0
+    group_weights = totals.weight[present]
+    averages = totals.columns[present] / group_weights[:, None]
     # `linear` takes weights on the shifted columns. Only a model with an intercept, its first column, has shifts.
     weights = averages - np.outer(averages[:, 0], solution.qr.shift)
-    functions = linear(solution, weights, totals.constant[present] / nobs)
+    functions = linear(solution, weights, totals.constant[present] / group_weights)
     if long_run is not None:
         functions = long_run.of(functions)
     index = settings_index(everything, positions)[present] if positions else pd.Index([label])

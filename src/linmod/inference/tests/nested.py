@@ -113,6 +113,11 @@ def _check_comparable(model: Inference, largest: Inference) -> None:
     responses = small.design.formula.response, large.design.formula.response
     if responses[0] != responses[1]:
         raise LinmodError(f"The responses differ: {responses[0].text} and {responses[1].text}. Use one response.")
+    if small.sample.row_filter.weight_type != large.sample.row_filter.weight_type:
+        raise LinmodError(
+            f"The models' weights differ in kind: {_kind_of_weights(small)} and {_kind_of_weights(large)}. "
+            "Fit both with the same weights= and weight_type=."
+        )
     if small.nobs != large.nobs:
         singletons = "Absorbing leaves out singletons: see dropped. " if large.dropped.singletons else ""
         raise DataError(f"The models use different rows: {small.nobs:,} and {large.nobs:,}. {singletons}{_OTHER_ROWS}")
@@ -121,6 +126,11 @@ def _check_comparable(model: Inference, largest: Inference) -> None:
             f"The models' covariances differ: {model.covariance.description} and {largest.covariance.description}. "
             "The test uses the larger model's, so give it the one you want."
         )
+
+
+def _kind_of_weights(fit: Fit) -> str:
+    row_filter = fit.sample.row_filter
+    return "no weights" if row_filter.weights is None else f"{row_filter.weight_type} weights"
 
 
 def _not_nested(small: Fit, large: Fit) -> LinmodError:
