@@ -13,3 +13,8 @@ RowIndex = slice | Ints | Bools
 """A choice of rows: a range, their positions, or a mask."""
 Keys = NDArray[np.uint64]
 """Hashes that identify groups of rows."""
+
+
+def pick(values: NDArray[Any], rows: RowIndex) -> NDArray[Any]:
+    """values[rows]. For positions, `take` is two or three times as fast."""
+    return values.take(rows, axis=0) if isinstance(rows, np.ndarray) and rows.dtype.kind == "i" else values[rows]

@@ -333,6 +333,8 @@ class Model:
     def means(self, variables: Names, *, by: Names = None, at: At = None, level: float = 0.95) -> Table:
         """Estimated marginal means, as in emmeans: other factors are averaged equally, with covariates at their means.
 
+        Frequency and sampling weights weight those means, and the averages of `slopes` and `effect`.
+
         variables, by: a column's name, or a list of names, at whose levels to take the means.
         at: a value or a list of values for any variable, as in {"educ": 16}.
 

@@ -1,7 +1,9 @@
 """The values of a formula's variables on a block of data: what R calls the model frame."""
 
+import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -15,6 +17,7 @@ from linmod.errors import DataError
 from linmod.expression.evaluate import Evaluator, Variable, blame
 from linmod.expression.values import describe_text, floats, needs_rows
 from linmod.formula.terms import Formula
+from linmod.threads import in_parallel
 
 _ByRow = TypeVar("_ByRow", bound=Any)
 """Anything with a value for each row that an array of positions can index."""
@@ -65,10 +68,17 @@ class Observed:
         response, offset, weights = (
             None if values is None else values.take(rows) for values in (self.response, self.offset, self.weights)
         )
-        variables = [values[rows] for values in self.variables]
-        side_labels = [[labels[rows] for labels in term] for term in self.side_labels]
+        # A column often has several roles, as when firms are both absorbed and clustered on.
+        columns = {id(own): own for own in itertools.chain(self.variables, *self.side_labels)}
+        taken = dict(zip(columns, in_parallel(partial(_take, rows), list(columns.values()), len(rows))))
+        variables = [taken[id(values)] for values in self.variables]
+        side_labels = [[taken[id(labels)] for labels in term] for term in self.side_labels]
         positions = rows if self.positions is None else self.positions[rows]
         return Observed(self.block, positions, len(rows), variables, response, offset, weights, side_labels)
+
+
+def _take(rows: Ints, values: Any) -> Any:
+    return values.take(rows) if isinstance(values, np.ndarray) and values.ndim == 1 else values[rows]
 
 
 class RightSide(NamedTuple):

@@ -17,6 +17,7 @@ from linmod.linalg.absorbing.sums import LevelSums, merge_each
 from linmod.sample.absorbed_levels import LevelFinder
 from linmod.sample.recipe import Recipe
 from linmod.sample.survey import Survey, WholeSample, survey_observed, survey_source
+from linmod.threads import in_parallel
 
 
 def without_singletons(recipe: Recipe, source: Source, survey: Survey) -> tuple[Recipe, Survey]:
@@ -68,7 +69,11 @@ def _survey_remaining(recipe: Recipe, survey: Survey, whole: WholeSample, counts
         if not left.all():
             is_kept &= (left > 0).take(own)
     kept = is_kept.nonzero()[0]
-    codes = [own[is_kept] for own in whole.effect_codes]
-    codes = [own if left.all() else ((left > 0).cumsum() - 1).take(own) for own, left in zip(codes, counts)]
+
+    def renumbered(term: int) -> Ints:
+        own, has_rows = whole.effect_codes[term].take(kept), counts[term] > 0
+        return own if has_rows.all() else (has_rows.cumsum() - 1).take(own)
+
+    codes = in_parallel(renumbered, range(len(counts)), len(kept))
     observed = whole.observed.take(kept)
     return survey_observed(recipe, observed, survey.findings)._replace(whole=WholeSample(observed, codes))

@@ -26,6 +26,7 @@ from linmod.sample.absorbed_levels import Levels, tally_levels
 from linmod.sample.findings import Findings, examine, function_totals
 from linmod.sample.recipe import Recipe
 from linmod.sample.row_filter import WeightTotals
+from linmod.threads import in_parallel
 
 
 class WholeSample(NamedTuple):
@@ -109,7 +110,9 @@ def survey_block(recipe: Recipe, block: Block) -> Survey:
     if not side.absorbed or side.emptied_levels or not observed.size:
         return survey
     repeats = recipe.row_filter.repeats(observed)
-    tallied = [tally_levels(labels, repeats) for labels in observed.side_labels[: len(side.absorbed)]]
+    tallied = in_parallel(
+        partial(tally_levels, repeats=repeats), observed.side_labels[: len(side.absorbed)], observed.size
+    )
     whole = WholeSample(observed, [own.codes for own in tallied]) if block.is_whole else None
     return survey._replace(absorbed=tuple(own.levels for own in tallied), whole=whole)
 

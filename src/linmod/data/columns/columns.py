@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from linmod.arrays import Bools, Floats, RowIndex
+from linmod.arrays import Bools, Floats, RowIndex, pick
 from linmod.data.columns.labels import SORTED_CATEGORIES, Labels, Level, RankedText, code_type, make_labels
 
 LARGEST_EXACT = 2**53
@@ -29,7 +29,7 @@ class Numbers:
         return len(self.values)
 
     def __getitem__(self, rows: RowIndex) -> "Numbers":
-        return Numbers(self.values[rows], self.is_single)
+        return Numbers(pick(self.values, rows), self.is_single)
 
     def is_missing(self) -> Bools:
         return np.isnan(self.values)
@@ -88,7 +88,7 @@ class Integers:
         return len(self.values)
 
     def __getitem__(self, rows: RowIndex) -> "Integers":
-        return Integers(self.values[rows], None if self.missing is None else self.missing[rows])
+        return Integers(pick(self.values, rows), None if self.missing is None else self.missing[rows])
 
     def is_missing(self) -> Bools:
         return np.zeros(len(self), bool) if self.missing is None else self.missing

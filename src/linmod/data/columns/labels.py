@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import DTypeLike
 
-from linmod.arrays import Bools, Ints, RowIndex
+from linmod.arrays import Bools, Ints, RowIndex, pick
 from linmod.data.columns.contrasts import TREATMENT, Contrast
 
 Level = str | int | float | bool
@@ -87,7 +87,7 @@ class Labels:
         return len(self.codes)
 
     def __getitem__(self, rows: RowIndex) -> "Labels":
-        return Labels(self.codes[rows], self.levels, self.rules)
+        return Labels(pick(self.codes, rows), self.levels, self.rules)
 
     def is_missing(self) -> Bools:
         return self.codes < 0

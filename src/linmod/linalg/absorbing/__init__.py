@@ -6,7 +6,8 @@
     graphs.py       which levels the rows connect
     equations.py    solving DᵀWD·α = DᵀW·x; start here
     dense.py        the part of that for factors with few levels
-    iterative.py    the part for factors with many, by conjugate gradients
+    reduced.py      the equations that are left for factors with many
+    iterative.py    solving those, by conjugate gradients
     multigrid.py    their preconditioner where the levels are weakly connected
     rank.py         the rank of D, and which sums of effects can be estimated
     variances.py    d·(DᵀWD)⁻·dᵀ, for leverages and intervals

@@ -72,6 +72,18 @@ class Crossings(NamedTuple):
         indices: tuple[Ints, Ints] = (rows.astype(kind, copy=False), columns.astype(kind, copy=False))
         return sparse.coo_array((weights, indices), shape=(row_starts[-1], column_starts[-1]))
 
+    def dense_table(self, down: Sequence[int], across: Sequence[int]) -> Floats:
+        """The same block as a dense matrix."""
+        row_starts, column_starts = self.starts(down), self.starts(across)
+        width = column_starts[-1]
+        table = np.zeros((row_starts[-1], width))
+        for (first, top), (second, left) in itertools.product(zip(down, row_starts), zip(across, column_starts)):
+            rows, columns, weights = self.between(first, second)
+            cells = np.multiply(rows, width, dtype=np.intp)
+            cells += columns
+            np.add.at(table.reshape(-1)[top * width + left :], cells, weights)
+        return table
+
     def times(self, effects: Sequence[Floats]) -> list[Floats]:
         """DᵀWD·α. Each factor's part has a row for each vector, and a column for each level."""
         factors = range(len(effects))

@@ -19,9 +19,12 @@ from scipy.linalg import blas
 from linmod.arrays import Floats
 from linmod.linalg.absorbing.crossings import Crossings, by_rows
 from linmod.linalg.absorbing.dense import inverse_root
-from linmod.linalg.absorbing.iterative import Accuracy, IterativeSolver, Reduced
+from linmod.linalg.absorbing.graphs import components_by_factor
+from linmod.linalg.absorbing.iterative import Accuracy, IterativeSolver
+from linmod.linalg.absorbing.reduced import Links, Reduced
 from linmod.linalg.matrices import Matrix, cross_product, multiply
 from linmod.linalg.triangle import norms
+from linmod.threads import in_parallel
 
 _ALL_DENSE = 256
 """If the factors but the largest have no more levels than this in all, factorising beats iterating."""
@@ -55,33 +58,45 @@ class Equations:
         self._border_links: Matrix = np.zeros((len(self.inverse_weights), 0))
         self.border_root: Floats = np.zeros((0, 0))
         """F, for which F·Fᵀ inverts the border's equations once the largest factor is eliminated."""
-        if self.border:
-            self._border_links = _compact(self._scaled_links(self.border))
-            own = crossings.table(self.border, self.border).toarray() - _gram(self._border_links)
-            self.border_root = inverse_root(own, crossings.starts(self.border), self._weights_of(self.border))
-
         self.solver: IterativeSolver | None = None
+        steps = [
+            step
+            for step, factors in ((self._link_iterated, self.iterated), (self._eliminate_border, self.border))
+            if factors
+        ]
+        in_parallel(lambda step: step(), steps, crossings.pair_count)
         if self.iterated:
-            self._links = by_rows(self._scaled_links(self.iterated))
-            self._coupling: Floats = np.zeros((self._links.shape[1], 0))
+            self._coupling: Floats = np.zeros((self._links.table.shape[1], 0))
             if self.border:
-                coupling = crossings.table(self.iterated, self.border).toarray()
-                coupling -= cross_product(self._links, self._border_links)
+                coupling = self._own_coupling - self._links.inner(self._border_links)
                 self._coupling = multiply(coupling, self.border_root)
             self.reduced = Reduced(by_rows(crossings.table(self.iterated, self.iterated)), self._links, self._coupling)
-            self.solver = IterativeSolver(
-                self.reduced, crossings.starts(self.iterated), self._weights_of(self.iterated)
-            )
+            starts, weights = crossings.starts(self.iterated), self._weights_of(self.iterated)
+            self.solver = IterativeSolver(self.reduced, starts, weights, self._components)
 
-    def _scaled_links(self, factors: Sequence[int]) -> sparse.coo_array:
+    def _eliminate_border(self) -> None:
+        crossings, border = self.crossings, self.border
+        pair_count = sum(len(crossings.between(self.largest, factor).weights) for factor in border)
+        if len(self.inverse_weights) * crossings.starts(border)[-1] <= _CELLS_PER_PAIR * pair_count:
+            self._border_links = crossings.dense_table([self.largest], border)
+            self._border_links *= self._root_weights[:, None]
+        else:
+            self._border_links = self._sparse_links(border)
+        own = crossings.dense_table(border, border) - _gram(self._border_links)
+        self.border_root = inverse_root(own, crossings.starts(border), self._weights_of(border))
+
+    def _link_iterated(self) -> None:
+        self._links = Links.of(self._sparse_links(self.iterated))
+        self._components = components_by_factor(self._links.table, self.crossings.starts(self.iterated))
+        self._own_coupling = self.crossings.dense_table(self.iterated, self.border)
+
+    def _sparse_links(self, factors: Sequence[int]) -> sparse.csr_array:
         """The weight that each level of the largest factor has in these factors' levels, over the root of its own.
 
         Eliminating the largest factor takes the cross products of such tables from the rest of DᵀWD.
         """
-        table = self.crossings.table([self.largest], factors)
-        scaled = self._root_weights.take(table.row)
-        scaled *= table.data
-        table.data = scaled
+        table = by_rows(self.crossings.table([self.largest], factors))
+        table.data *= self._root_weights.repeat(np.diff(table.indptr))
         return table
 
     def border_shares(self) -> Matrix:
@@ -110,7 +125,7 @@ class Equations:
             left = _stacked(sums, self.border) - cross_product(self._border_links, on_largest)
             on_border = multiply(self.border_root.T, left)
         if self.solver is not None:
-            left = _stacked(sums, self.iterated) - cross_product(self._links, on_largest)
+            left = _stacked(sums, self.iterated) - self._links.inner(on_largest)
             left -= multiply(self._coupling, on_border)
             # In units of its own length, no column's squares can overflow.
             units = np.where(lengths > 0, lengths, 1.0)
@@ -120,7 +135,7 @@ class Equations:
 
             # Going back, each set of effects is taken from the coordinates before it.
             on_border -= multiply(self._coupling.T, effects)
-            on_largest -= self._links @ effects
+            on_largest -= self._links.times(effects)
             self._distribute(effects, self.iterated, by_factor)
         if self.border:
             effects = multiply(self.border_root, on_border)
@@ -158,12 +173,6 @@ def _choose_border(crossings: Crossings, factors: list[int]) -> list[int]:
         if width <= _WIDEST_BORDER and iterated_levels * width <= _CELLS_PER_PAIR * pairs_per_table:
             return factors[first:]
     return []
-
-
-def _compact(table: sparse.coo_array) -> Matrix:
-    if table.shape[0] * table.shape[1] <= _CELLS_PER_PAIR * table.nnz:
-        return table.toarray()
-    return by_rows(table)
 
 
 def _gram(matrix: Matrix) -> Floats:

@@ -1,5 +1,7 @@
 """Which levels are connected: two firms are if a worker has been at both, or at firms that are connected."""
 
+from collections.abc import Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -7,6 +9,7 @@ from scipy import sparse
 from scipy.sparse import csgraph
 
 from linmod.arrays import Floats, Ints
+from linmod.linalg.absorbing.sums import sum_by_level
 
 _SAMPLED_LINKS_PER_NODE = 6
 """In a well connected graph so many links, taken anywhere, leave few nodes apart."""
@@ -28,13 +31,7 @@ class Components(NamedTuple):
 
     def totals(self, values: Floats) -> Floats:
         """The sums of a matrix's rows within each component."""
-        return self.membership.T @ values
-
-    @property
-    def membership(self) -> sparse.csr_array:
-        """A row for each node, with a 1 in its component's column."""
-        count = len(self.labels)
-        return sparse.csr_array((np.ones(count), self.labels, np.arange(count + 1)), shape=(count, self.number))
+        return sum_by_level(self.labels, self.number, values.T).in_full().T
 
 
 def components_of_links(heads: Ints, tails: Ints, size: int) -> Components:
@@ -56,3 +53,17 @@ def components_of_columns(table: sparse.csr_array) -> Components:
         return rough
     joined = components_of_links(rough.labels.take(heads), rough.labels.take(tails), rough.number)
     return Components(joined.number, joined.labels[rough.labels])
+
+
+def columns_by_factor(table: sparse.csr_array, starts: Sequence[int]) -> list[sparse.csr_array]:
+    """`starts` says where each factor's columns start, and then where they end."""
+    return [table] if len(starts) == 2 else [table[:, start:stop] for start, stop in pairwise(starts)]
+
+
+def components_by_factor(table: sparse.csr_array, starts: Sequence[int]) -> Components:
+    """Within each factor, the levels that the table's rows connect. Each component leaves one effect open."""
+    number, labels = 0, []
+    for own in map(components_of_columns, columns_by_factor(table, starts)):
+        labels.append(own.labels + number)
+        number += own.number
+    return Components(number, np.concatenate(labels))

@@ -8,19 +8,15 @@ first solve takes along a probe: random effects that are turned into sums, and m
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from linmod.arrays import Floats
 from linmod.errors import DataError
-from linmod.linalg.absorbing.graphs import Components, components_of_columns
-from linmod.linalg.absorbing.multigrid import Multigrid
-from linmod.linalg.matrices import multiply
+from linmod.linalg.absorbing.graphs import Components
+from linmod.linalg.absorbing.reduced import Reduced, with_multigrid
 from linmod.linalg.triangle import norms
 
 _ROUNDING = 1e-15
@@ -36,12 +32,6 @@ _PROBE_LOST = 1e-3
 """The probe has come back once its error is shorter than this. A direction that is hidden or open loses about 1."""
 _CAUTIOUS_TOLERANCE = 1e-11
 """If the probe does not come back, the steps go on to this tolerance, which no error can hide below."""
-_FEW_LINKS = 4
-"""Eliminating a level that links no more than this many others adds about as many links as it removes."""
-_FOLDING_WORK = 64
-_FOLDED_SIZE = 2
-"""All levels are eliminated outright if, for each link, it takes no more products and leaves no more links."""
-_SAMPLED_COLUMNS = 64
 
 
 class Accuracy(NamedTuple):
@@ -59,27 +49,6 @@ class Solved(NamedTuple):
     """For each column, about how far its residuals are from the exact ones."""
 
 
-@dataclass(frozen=True, eq=False)
-class Reduced:
-    """The matrix own − linksᵀ·links − border·borderᵀ, which is never formed.
-
-    It is what remains of DᵀWD when the largest factor has been eliminated, and then those with few levels.
-    """
-
-    own: sparse.csr_array
-    links: sparse.csr_array
-    """The weight that each level of the largest factor (a row) has in each level, over the root of its own."""
-    border: Floats
-
-    def __call__(self, effects: Floats) -> Floats:
-        product = self.own @ effects
-        if self.links.nnz:
-            product -= self.links.T @ (self.links @ effects)
-        if self.border.size:
-            product -= multiply(self.border, multiply(effects.T, self.border).T)
-        return product
-
-
 class _Method(NamedTuple):
     matrix: Callable[[Floats], Floats]
     precondition: Callable[[Floats], Floats]
@@ -88,23 +57,14 @@ class _Method(NamedTuple):
 class IterativeSolver:
     """Solves a `Reduced` system for several columns at once. Its arrays have a row for each level."""
 
-    def __init__(self, matrix: Reduced, starts: list[int], level_weights: Floats) -> None:
+    def __init__(self, matrix: Reduced, starts: list[int], level_weights: Floats, components: Components) -> None:
         """`starts` says where each factor's levels start, and then where they end."""
+        self.components = components
         self._matrix = matrix
         self._starts = starts
         self._level_weights = level_weights[:, None]
         self._is_weakly_connected = False
         self._probe_came_back: bool | None = None
-
-    @cached_property
-    def components(self) -> Components:
-        """Within each factor, the levels that the largest factor connects. Each component leaves one effect open."""
-        number, labels = 0, []
-        for links in self._by_factor(self._matrix.links):
-            own = components_of_columns(links)
-            labels.append(own.labels + number)
-            number += own.number
-        return Components(number, np.concatenate(labels))
 
     def centred(self, effects: Floats) -> Floats:
         """The effects less their mean in each component, which changes no fitted value."""
@@ -155,64 +115,9 @@ class IterativeSolver:
         if not state.has_converged and not (state.squared_errors <= state.cautious_limits + _STALLED**2).all():
             raise not_converged()
 
-    def _by_factor(self, table: sparse.csr_array) -> list[sparse.csr_array]:
-        if len(self._starts) == 2:
-            return [table]
-        return [table[:, start:stop] for start, stop in pairwise(self._starts)]
-
     @cached_property
     def _multigrid(self) -> _Method:
-        """Eliminate outright as many of the largest factor's levels as pays. The others stay as nodes of the graph."""
-        links = _without_repeats(self._matrix.links)
-        is_folded = np.diff(links.indptr) <= (links.shape[1] if _folding_all_pays(links) else _FEW_LINKS)
-        folded = links if is_folded.all() else links[is_folded]
-        through = sparse.csr_array(sparse.csr_array(folded.T) @ folded)
-        left = links[~is_folded]
-        matrix = Reduced(sparse.csr_array(self._matrix.own - through), left, self._matrix.border)
-
-        grids = []
-        for (start, stop), own_left in zip(pairwise(self._starts), self._by_factor(left)):
-            graph = through if len(self._starts) == 2 else through[start:stop, start:stop]
-            if left.nnz:
-                # A row of one factor's links sums to the root of its level's weight, by which it was divided.
-                weights = sparse.diags_array(own_left.sum(axis=1)) @ own_left
-                graph = sparse.csr_array(sparse.bmat([[graph, weights.T], [weights, None]]))
-            grids.append(Multigrid(graph))
-        return _Method(matrix, _EachFactor(grids, self._starts, left.shape[0]))
-
-
-@dataclass(frozen=True)
-class _EachFactor:
-    """Preconditions each factor by its own graph, whose last nodes are `extra` levels of the largest factor."""
-
-    grids: list[Multigrid]
-    starts: list[int]
-    extra: int
-
-    def __call__(self, residuals: Floats) -> Floats:
-        parts = []
-        for grid, (start, stop) in zip(self.grids, pairwise(self.starts)):
-            own = residuals[start:stop]
-            padded = np.vstack([own, np.zeros((self.extra, own.shape[1]))]) if self.extra else own
-            parts.append(grid(padded)[: len(own)])
-        return parts[0] if len(parts) == 1 else np.vstack(parts)
-
-
-def _without_repeats(links: sparse.csr_array) -> sparse.csr_array:
-    """Each pair once. A product with the identity adds the repeats up without the sort that `sum_duplicates` makes."""
-    return sparse.csr_array(links @ sparse.eye_array(links.shape[1], format="csr"))
-
-
-def _folding_all_pays(links: sparse.csr_array) -> bool:
-    """Whether linksᵀ·links is cheap to form and small. Its size is judged from a sample of its rows."""
-    work = np.square(np.diff(links.indptr), dtype=np.float64).sum()
-    if work <= _FEW_LINKS * links.nnz:
-        return True
-    if work > _FOLDING_WORK * links.nnz:
-        return False
-    stride = max(1, links.shape[1] // _SAMPLED_COLUMNS)
-    sampled = sparse.csr_array(links[:, ::stride].T) @ links
-    return bool(sampled.nnz * stride <= _FOLDED_SIZE * links.nnz)
+        return _Method(*with_multigrid(self._matrix, self._starts))
 
 
 class _State:

@@ -5,11 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from linmod.arrays import Ints
+from linmod.threads import in_parallel
 
 _LEVELS_PER_ROW = 2
 """With more levels than this for each of a block's rows, finding those that occur is quicker than listing them all."""
+_MANY_ROWS = 100_000
 
 
 class LevelSums(NamedTuple):
@@ -42,10 +45,18 @@ def sum_by_level(codes: Ints, size: int, columns: Sequence[np.ndarray] | np.ndar
     levels = None
     if size > _LEVELS_PER_ROW * len(codes):
         codes, levels = pd.factorize(codes)
-    totals = np.zeros((len(columns), size if levels is None else len(levels)), columns[0].dtype)
-    for total, column in zip(totals, columns):
-        np.add.at(total, codes, column)
-    return LevelSums(size, levels, totals)
+    count = size if levels is None else len(levels)
+    if len(codes) < _MANY_ROWS:
+        totals = np.zeros((len(columns), count), columns[0].dtype)
+        for total, column in zip(totals, columns):
+            np.add.at(total, codes, column)
+        return LevelSums(size, levels, totals)
+
+    def summed(column: np.ndarray) -> np.ndarray:
+        """A sparse matrix of one column adds up its repeated entries. Unlike `add.at`, that lets other threads run."""
+        return sparse.csc_array((column, codes, np.array([0, len(codes)])), shape=(count, 1)) @ np.ones(1, column.dtype)
+
+    return LevelSums(size, levels, np.array(in_parallel(summed, list(columns), len(codes))))
 
 
 def merge_each(firsts: Sequence[LevelSums], seconds: Sequence[LevelSums]) -> list[LevelSums]:

@@ -1,0 +1,97 @@
+"""Running independent pieces of numerical work on the machine's cores.
+
+How work is cut into pieces never depends on the number of threads, and results come back in order. So every answer is
+the same to the last bit however many threads there are.
+"""
+
+import os
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from typing import TypeVar
+
+import numpy as np
+
+from linmod.errors import LinmodError
+
+_Piece = TypeVar("_Piece")
+_Result = TypeVar("_Result")
+
+_LEAST_WORK = 100_000
+"""Handing work to a thread takes about as long as one pass over this many values, so less is not shared."""
+_MOST_THREADS = 64
+
+
+class _Thread(threading.local):
+    is_sharing = False
+    """This thread is working on a piece already, so the cores are taken."""
+
+
+_this_thread = _Thread()
+
+
+def thread_count() -> int:
+    """LINMOD_NUM_THREADS; or else the cores that this process may run on, up to OMP_NUM_THREADS.
+
+    Dask's workers and joblib's set OMP_NUM_THREADS to their share of the machine.
+    """
+    if own := os.environ.get("LINMOD_NUM_THREADS", "").strip():
+        if not own.isdecimal() or not int(own):
+            raise LinmodError(f"LINMOD_NUM_THREADS is {own[:20]!r}. Set it to a whole number from 1, or unset it.")
+        return min(int(own), _MOST_THREADS)
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    # OpenMP takes a list, with a number for each depth of nesting.
+    limit = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    return min(cores, _MOST_THREADS, int(limit) if limit.isdecimal() and int(limit) else cores)
+
+
+@cache
+def _pool() -> ThreadPoolExecutor:
+    """It starts a thread only when it has none idle."""
+    return ThreadPoolExecutor(_MOST_THREADS - 1, "linmod")
+
+
+if hasattr(os, "register_at_fork"):
+    # A child process inherits the pool without its threads.
+    os.register_at_fork(after_in_child=_pool.cache_clear)
+
+
+def in_parallel(function: Callable[[_Piece], _Result], pieces: Sequence[_Piece], work: int) -> list[_Result]:
+    """The function's result for each piece. If several fail, the error is the first one's.
+
+    work: about how many values each piece goes over.
+
+    Only the main thread shares its work. Any other belongs to a caller, such as Dask, that is using the cores itself.
+    """
+    if len(pieces) < 2 or work < _LEAST_WORK or _this_thread.is_sharing:
+        return [function(piece) for piece in pieces]
+    count = min(len(pieces), thread_count()) if threading.current_thread() is threading.main_thread() else 1
+    if count < 2:
+        return [function(piece) for piece in pieces]
+
+    results: dict[int, _Result] = {}
+    errors: dict[int, BaseException] = {}
+    waiting = iter(range(len(pieces)))
+    floating_point_errors = np.geterr()
+
+    def take_pieces() -> None:
+        with np.errstate(**floating_point_errors):
+            while not errors and (position := next(waiting, None)) is not None:
+                try:
+                    results[position] = function(pieces[position])
+                except BaseException as error:
+                    errors[position] = error
+
+    helpers = [_pool().submit(take_pieces) for _ in range(count - 1)]
+    _this_thread.is_sharing = True
+    try:
+        take_pieces()
+    finally:
+        _this_thread.is_sharing = False
+    for helper in helpers:
+        if not helper.cancel():
+            helper.result()
+    if errors:
+        raise errors[min(errors)]
+    return [results[position] for position in range(len(pieces))]
