@@ -11,9 +11,9 @@ from linmod.arrays import Floats
 from linmod.linalg.absorbing.crossings import Crossings, pairs_of_rows, pairs_of_tables, tabulate_pairs
 from linmod.linalg.absorbing.equations import Effects, Equations
 from linmod.linalg.absorbing.iterative import not_converged
-from linmod.linalg.absorbing.rank import rank_of
+from linmod.linalg.absorbing.rank import Rank, rank_of
 from linmod.linalg.absorbing.sums import LevelSums, merge_each, sum_by_level
-from linmod.linalg.factorisation import Factorisation, factorise
+from linmod.linalg.factorisation import ColumnRoles, Factorisation, factorise
 from linmod.linalg.layout import Layout
 from linmod.linalg.rows import Rows, ones
 from linmod.linalg.triangle import Triangle, norms, too_large
@@ -52,6 +52,13 @@ class Projected(NamedTuple):
     """See `Factorisation.rounding`."""
 
 
+class Absorption(NamedTuple):
+    """What the effects leave of some columns, and the effects themselves."""
+
+    projected: Projected
+    absorbed: Absorbed
+
+
 class _Sums(NamedTuple):
     """What a pass finds of the columns' sums by level."""
 
@@ -85,46 +92,70 @@ class _Tables(NamedTuple):
             max(self.heaviest, other.heaviest),
         )
 
+    def weights_of(self, levels: tuple[Levels, ...]) -> tuple[Floats, ...]:
+        """For each term, the total weight in each of its levels."""
+        if self.level_weights:
+            return tuple(own.in_full()[0] for own in self.level_weights)
+        return tuple(own.counts.astype(float) for own in levels)
+
 
 def absorb(sample: Sample, levels: tuple[Levels, ...], whole: WholeSample | None) -> Projected:
     sizes = [len(own.keys) for own in levels]
     sample = sample.finding(tuple(LevelFinder(own.keys) for own in levels), whole)
     tables = sample.reduce(partial(_tabulate, sample.layout, sizes, whole is None), _Tables.merge)
-    level_weights = [own.in_full()[0] for own in tables.level_weights] or [own.counts.astype(float) for own in levels]
     if whole is None:
         pairs = pairs_of_tables(tables.pairs, sizes)
     else:
         weights = whole.observed.weights
         pairs = pairs_of_rows(whole.effect_codes, ones(sample.nobs) if weights is None else weights)
-    equations = Equations(Crossings(tuple(level_weights), pairs))
+    equations = Equations(Crossings(tables.weights_of(levels), pairs))
+    return _solve(sample, levels, rank_of(equations), tables, equations).projected
 
+
+def absorb_auxiliary(sample: Sample, is_reweighted: bool = False) -> Absorption:
+    """Take a fitted model's effects out of the columns of an auxiliary regression on its sample.
+
+    is_reweighted: the regression's weights are not the model's, so the model's equations do not serve.
+    """
+    model = sample.absorbed
+    assert model is not None and sample.auxiliary is not None
+    sizes = [len(own.keys) for own in model.levels]
+    tables = sample.reduce(partial(_tabulate, sample.layout, sizes, is_reweighted), _Tables.merge)
+    if is_reweighted:
+        equations = Equations(Crossings(tables.weights_of(model.levels), pairs_of_tables(tables.pairs, sizes)))
+    else:
+        equations = model.equations()
+    return _solve(sample, model.levels, model.rank, tables, equations)
+
+
+def _solve(sample: Sample, levels: tuple[Levels, ...], rank: Rank, tables: _Tables, equations: Equations) -> Absorption:
+    """Solve for the effects and take them out; and solve again if their errors could show in the results."""
     spread = tables.sums.spread
     if not np.isfinite(spread.lengths).all():
         raise too_large()
     tolerance = _SMALL_TOLERANCE if sample.nobs <= _SMALL_SAMPLE else _TOLERANCE
     effects = tables.sums.solve(equations, tolerance)
-    absorbed = Absorbed(levels, tuple(effects.by_factor), spread, rank_of(equations), equations.crossings)
-    projected = _project(sample, absorbed)
+    first = _project(sample, Absorbed(levels, tuple(effects.by_factor), spread, rank, equations.crossings))
     if tables.heaviest > _EXTREME_WEIGHTS * tables.lightest:
-        return _solve_until_settled(sample, projected, equations)
+        return _solve_until_settled(sample, first, equations)
     errors = np.maximum(effects.errors, _SUM_ROUNDING * spread.lengths)
-    if _magnified(errors, projected) > _MAGNIFICATION * tolerance:
-        return _solve_again(sample, projected, equations).projected
-    return projected
+    if _magnified(errors, first.projected) > _MAGNIFICATION * tolerance:
+        return _solve_again(sample, first, equations).absorption
+    return first
 
 
-def _project(sample: Sample, absorbed: Absorbed) -> Projected:
+def _project(sample: Sample, absorbed: Absorbed) -> Absorption:
     projecting = sample.projecting(absorbed)
     triangle = projecting.triangle()
     rounding = np.diag(np.insert(EXPLAINED * absorbed.spread.lengths, -1, 0))
     # Noise must not pass for a column, and in the response it would be tested against noise.
     triangle.factor[:, norms(triangle.factor) <= rounding.diagonal()] = 0
-    return Projected(projecting, triangle, rounding)
+    return Absorption(Projected(projecting, triangle, rounding), absorbed)
 
 
 def _magnified(errors: Floats, projected: Projected) -> float:
     """The largest share that these errors in the columns are of what is new in any one, the response included."""
-    roles = projected.sample.design.roles
+    roles = ColumnRoles(len(errors) - 1, has_intercept=False)
     qr = factorise(projected.triangle, roles, rounding=projected.rounding)
     in_design = norms(qr.inverse * errors[qr.kept, None]).max(initial=0)
     factor = qr.triangle.factor
@@ -135,14 +166,13 @@ def _magnified(errors: Floats, projected: Projected) -> float:
 
 
 class _Corrected(NamedTuple):
-    projected: Projected
+    absorption: Absorption
     has_settled: bool
 
 
-def _solve_again(sample: Sample, projected: Projected, equations: Equations) -> _Corrected:
+def _solve_again(sample: Sample, earlier: Absorption, equations: Equations) -> _Corrected:
     """Regress the projected columns on the effects, as closely as rounding allows, and add what that finds."""
-    absorbed = projected.sample.absorbed
-    assert absorbed is not None
+    projected, absorbed = earlier
     sums = projected.sample.reduce(partial(_sum, projected.sample.layout, equations.crossings.sizes), _Sums.merge)
     corrections = sums.solve(equations, 0.0).by_factor
     units = np.where(sums.spread.lengths > 0, sums.spread.lengths, 1)[:, None]
@@ -154,11 +184,11 @@ def _solve_again(sample: Sample, projected: Projected, equations: Equations) -> 
     return _Corrected(_project(sample, replace(absorbed, effects=effects)), bool(np.all(moved <= allowed**2)))
 
 
-def _solve_until_settled(sample: Sample, projected: Projected, equations: Equations) -> Projected:
+def _solve_until_settled(sample: Sample, absorption: Absorption, equations: Equations) -> Absorption:
     for _ in range(_MOST_ROUNDS):
-        projected, has_settled = _solve_again(sample, projected, equations)
+        absorption, has_settled = _solve_again(sample, absorption, equations)
         if has_settled:
-            return projected
+            return absorption
     raise not_converged()
 
 

@@ -52,6 +52,12 @@ class Auxiliary(NamedTuple):
 
     make_rows: Callable[[Batch], Rows]
     layout: Layout
+    projection: Projection | None = None
+    """Takes the absorbed effects out of the rows that `make_rows` gives. `layout` is then that of what it leaves."""
+
+    def rows(self, batch: Batch) -> Rows:
+        rows = self.make_rows(batch)
+        return rows if self.projection is None else self.projection.apply(rows, batch.effect_codes)
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,4 +87,4 @@ class BatchReader:
         batch = Batch(rows, observed, self, effect_codes)
         if self.auxiliary is None or not observed.size:
             return batch
-        return Batch(self.auxiliary.make_rows(batch), observed, self, effect_codes)
+        return Batch(self.auxiliary.rows(batch), observed, self, effect_codes)

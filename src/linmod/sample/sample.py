@@ -129,7 +129,13 @@ class Sample:
         return replace(sample, held=sample.reader.batch(whole.observed, whole.effect_codes))
 
     def projecting(self, absorbed: Absorbed) -> "Sample":
-        """The same rows, with these effects taken out."""
+        """The same rows, with these effects taken out. Those of an auxiliary regression are of its own columns."""
+        if self.auxiliary is not None:
+            layout = self.auxiliary.layout
+            projection = Projection(layout, absorbed.effects)
+            return replace(
+                self, auxiliary=Auxiliary(self.auxiliary.make_rows, projected_layout(layout.width), projection)
+            )
         sample = replace(
             self, finders=self.finders or absorbed.finders, absorbed=absorbed, absorbed_rank=absorbed.rank.value
         )
