@@ -44,6 +44,9 @@ PASSES = {
     "diagnose": lambda data: lm(FORMULA, data).diagnose(),
     "chow": lambda data: diagnostics.chow(lm(FORMULA, data, vcov="HC1"), "k > 15"),
     "lagged residuals": lambda data: diagnostics.breusch_godfrey(lm(FORMULA, data), 4),
+    "absorbed tests": lambda data: lm("y ~ x + z | firm + unit", data, weights="w", vcov="HC1").diagnose(),
+    "absorbed chow": lambda data: diagnostics.chow(lm("y ~ x + z | g + unit", data, cluster="firm"), "k > 15"),
+    "frequencies": lambda data: lm(FORMULA, data, weights="k + 1", weight_type="frequency").diagnose(),
     "means": lambda data: lm(FORMULA, data).pairwise("g"),
     "slopes": lambda data: lm(FORMULA, data).slopes("x", by="h", elasticity=True),
     "effect": lambda data: lm(FORMULA, data).effect({"x": (2, 3)}),
@@ -89,6 +92,20 @@ def test_no_pass_sends_rows(payloads, monkeypatch, name):
     PASSES[name](partitioned(40_000, 3))
     # More rows mean a few more of Newey-West's lags, and each lag is one earlier row to send.
     assert max(payloads) < min(MOST_BYTES, with_few_rows + 500)
+
+
+def test_diagnostics_do_not_send_the_pairs_of_absorbed_levels(payloads):
+    def largest_payload(rows):
+        rng = np.random.default_rng(0)
+        frame = sample_frame(rows).assign(a=rng.integers(0, 200, rows), b=rng.integers(0, 200, rows))
+        model = lm("y ~ x | a + b", dd.from_pandas(frame, npartitions=3), weights="w")
+        payloads.clear()
+        model.diagnose()
+        diagnostics.chow(model, "k > 15")
+        return max(payloads)
+
+    # The levels are the same at both sizes, and the pairs that occur are several times as many.
+    assert largest_payload(40_000) < largest_payload(6_000) + 500
 
 
 @pytest.mark.parametrize("name", ["HAC", "lagged residuals", "HAC by time", "lags"])

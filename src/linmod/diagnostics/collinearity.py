@@ -6,6 +6,7 @@ import numpy as np
 from scipy.linalg import svdvals
 
 from linmod.arrays import Floats
+from linmod.diagnostics.auxiliary import NotApplicableError
 from linmod.display.table import Table, titled
 from linmod.inference.inference import FittedModel, inference_of
 from linmod.linalg.factorisation import Factorisation
@@ -13,6 +14,7 @@ from linmod.linalg.triangle import householder, norms
 
 _LARGEST_EXPONENT = 709.0
 """exp overflows just above this. Capping there keeps inf for terms that really are aliased."""
+WITHIN_NOTE = "Collinearity is measured among the columns once the absorbed effects are taken out of them."
 
 
 def vif(model: FittedModel) -> Table:
@@ -21,6 +23,8 @@ def vif(model: FittedModel) -> Table:
     gvif: Fox and Monette's generalised VIF, the usual VIF for a term of one column; inf if a column is aliased.
     df: the term's number of columns.
     adjusted: gvif^(1/2df), the factor by which collinearity widens the term's intervals.
+
+    With absorbed effects these are of the within design, so they leave out a term's collinearity with the effects.
     """
     fit = inference_of(model).fit
     terms = fit.design.coding.term_columns
@@ -31,7 +35,9 @@ def vif(model: FittedModel) -> Table:
         "adjusted": np.array([math.exp(log / (2 * len(columns))) for log, columns in zip(logs, terms)]),
     }
     notes = []
-    if not fit.qr.roles.has_intercept:
+    if fit.sample.absorbed is not None:
+        notes.append(WITHIN_NOTE)
+    elif not fit.qr.roles.has_intercept:
         notes.append("Uncentred, since the model has no intercept.")
     if fit.qr.aliased.size:
         notes.append("inf marks a term with an aliased column.")
@@ -54,8 +60,13 @@ def _log_gram_determinant(columns: Floats) -> float:
 
 
 def condition_number(model: FittedModel) -> float:
-    """Belsley's condition number: of the weighted design with each column scaled to unit length. Aliasing gives inf."""
+    """Belsley's condition number: of the weighted design with each column scaled to unit length. Aliasing gives inf.
+
+    With absorbed effects it is that of the within design: the columns once the effects are taken out of them.
+    """
     qr = inference_of(model).fit.qr
+    if not qr.roles.design_width:
+        raise NotApplicableError("The model has no columns, and so no condition number. Add a term.")
     if qr.aliased.size:
         return math.inf
     width = qr.roles.design_width

@@ -10,7 +10,7 @@ from numpy.polynomial.polynomial import polyval
 from scipy import special
 
 from linmod.arrays import Floats
-from linmod.diagnostics.auxiliary import NotApplicableError, chi_squared_test, testable
+from linmod.diagnostics.auxiliary import NotApplicableError, chi_squared_test, refuse_sampling_weights, testable
 from linmod.inference.distributions import from_cdf
 from linmod.inference.inference import FittedModel
 from linmod.inference.result import TestResult
@@ -30,12 +30,14 @@ _W_RANGE = (0.5, 1 - 1e-12)
 def jarque_bera(model: FittedModel) -> TestResult:
     """Jarque and Bera's large-sample test of normal errors: n/6·(skewness² + (kurtosis − 3)²/4), against χ²(2)."""
     fit = testable(model).fit
+    refuse_sampling_weights(fit, "Jarque-Bera test")
     least_squares = fit.least_squares
 
     def power_sums(rows: Rows) -> Floats:
-        values = least_squares.scaled_residuals(rows)
+        values, counts = least_squares.observation_residuals(rows), least_squares.frequencies(rows)
         squares = values * values
-        return np.array([values.sum(), squares.sum(), (squares * values).sum(), (squares * squares).sum()])
+        powers = [values, squares, squares * values, squares * squares]
+        return np.array([power.sum() if counts is None else (power * counts).sum() for power in powers])
 
     mean, second, third, fourth = fit.sample.over_rows(power_sums, add) / fit.nobs
     variance = second - mean**2
@@ -50,6 +52,7 @@ def jarque_bera(model: FittedModel) -> TestResult:
 def shapiro_wilk(model: FittedModel) -> TestResult:
     """The Shapiro-Wilk test. Its p-value holds up to 5,000 rows; above that, this gives Jarque-Bera's test."""
     fit = testable(model).fit
+    refuse_sampling_weights(fit, "Shapiro-Wilk test")
     if fit.nobs > MAX_SHAPIRO_ROWS:
         result = jarque_bera(model)
         return replace(result, method=f"In place of Shapiro-Wilk, which takes at most 5,000 rows. {result.method}")
@@ -58,7 +61,13 @@ def shapiro_wilk(model: FittedModel) -> TestResult:
     from scipy.stats import shapiro  # slow to import, so it waits until it is needed
 
     least_squares = fit.least_squares
-    values = np.concatenate(fit.sample.over_rows(lambda rows: [least_squares.scaled_residuals(rows)], add))
+
+    def observations(rows: Rows) -> list[Floats]:
+        # There are at most 5,000 in all, so here the rows can be repeated.
+        values, counts = least_squares.observation_residuals(rows), least_squares.frequencies(rows)
+        return [values if counts is None else values.repeat(counts.astype(int))]
+
+    values = np.concatenate(fit.sample.over_rows(observations, add))
     statistic, p_value = shapiro(values)
     distribution = from_cdf("W", partial(_shapiro_cdf, fit.nobs), *_W_RANGE)
     return TestResult("Shapiro-Wilk test", _NULL, float(statistic), float(p_value), distribution, "lower")

@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from linmod.diagnostics.auxiliary import NotApplicableError, testable
-from linmod.diagnostics.collinearity import condition_number, vif
+from linmod.diagnostics.auxiliary import NotApplicableError, has_sampling_weights, testable
+from linmod.diagnostics.collinearity import WITHIN_NOTE, condition_number, vif
 from linmod.diagnostics.normality import MAX_SHAPIRO_ROWS, jarque_bera, shapiro_wilk
 from linmod.diagnostics.serial import breusch_godfrey, durbin_watson
 from linmod.diagnostics.stability import reset
-from linmod.diagnostics.variance import breusch_pagan, white
+from linmod.diagnostics.variance import ABSORBED_CAUTION, breusch_pagan, white
 from linmod.display.numbers import percent
 from linmod.display.table import Table, titled
 from linmod.inference.covariances.choice import WITH_LAGS
@@ -21,8 +21,10 @@ from linmod.inference.result import TestResult
 from linmod.sample.time.periods import TimeError
 
 _ROBUST = "Use vcov='HC3', weights, or a log response."
+_ROBUST_WITH_EFFECTS = "Use cluster= or vcov='HC1', weights, or a log response."
 _SERIAL = "Use vcov='HAC', or add lags."
 _SERIAL_IN_ROW_ORDER = "If the rows are in time order, name the time with time=, and use vcov='HAC' or add lags."
+_SERIAL_WITH_EFFECTS = "If the rows are a panel, name it with panel= and time=, and cluster on its units."
 _SHAPE = "Look for outliers, or transform the response. With many rows this matters only for prediction intervals."
 _COLLINEAR = "Centre variables that enter powers or interactions; drop or combine near-duplicates."
 _ALLOWED_FOR = "The covariance in use already allows for this."
@@ -60,7 +62,9 @@ def diagnose(model: FittedModel, alpha: float) -> Table:
         if not math.isnan(result.p_value):
             verdict = "rejected" if result.p_value < alpha else "not rejected"
             checks[test.__name__] = _Check(result.statistic, result.p_value, verdict, result.null, remedy)
-    if fit.df_model > 1:
+    is_absorbed = fit.sample.absorbed is not None
+    varying_columns = fit.qr.roles.design_width if is_absorbed else fit.df_model
+    if varying_columns > 1:
         # Squaring the adjusted value puts a term of several columns on the scale of the usual VIF.
         checks["vif"] = _collinearity_check(vif(model)["adjusted"].max() ** 2, _HIGH_VIF)
         checks["condition_number"] = _collinearity_check(condition_number(model), _HIGH_CONDITION_NUMBER)
@@ -68,6 +72,14 @@ def diagnose(model: FittedModel, alpha: float) -> Table:
     notes = [f"Tests are at the {percent(alpha)} level; a remedy applies where the result is rejected or high."]
     if time_note:
         notes.append(time_note)
+    if has_sampling_weights(fit):
+        notes.append("Variance, serial correlation and normality were not tested, since the weights are for sampling.")
+    elif fit.weights.repeats:
+        notes.append("Serial correlation was not tested, since the repeats that frequencies count have no order.")
+    if is_absorbed and "breusch_pagan" in checks:
+        notes.append(f"In breusch_pagan: {ABSORBED_CAUTION}")
+    if is_absorbed and "vif" in checks:
+        notes.append(WITHIN_NOTE)
     if inference.note:
         notes.append(f"In reset: {inference.note}")
     table = pd.DataFrame(checks.values(), list(checks), list(_Check._fields))
@@ -81,6 +93,8 @@ def _tests_and_remedies(inference: Inference) -> dict[Callable[[FittedModel], Te
         for_variance = _ALLOWED_FOR
     elif timing is not None and timing.terms.panel is not None:
         for_variance = f"Use cluster={timing.panel_name!r}, weights, or a log response."
+    elif inference.fit.sample.absorbed is not None:
+        for_variance = _ROBUST_WITH_EFFECTS
     remedies: dict[Callable[[FittedModel], TestResult], str] = {
         reset: "Add powers or interactions, or transform a variable.",
         breusch_pagan: for_variance,
@@ -103,6 +117,8 @@ def _serial_remedy(inference: Inference) -> str | None:
     if timing is None or timing.terms.panel is None:
         if clusters:
             return None
+        if inference.fit.sample.absorbed is not None:
+            return _SERIAL_WITH_EFFECTS
         return _SERIAL_IN_ROW_ORDER if timing is None else _SERIAL
     if not clusters:
         return f"Use cluster={timing.panel_name!r}; or vcov='DK' if there are many periods and units share shocks."

@@ -12,7 +12,14 @@ from scipy.linalg import eigvalsh, qr
 
 from linmod.arguments import Alternative
 from linmod.arrays import Floats
-from linmod.diagnostics.auxiliary import NotApplicableError, augmented, chi_squared_test, solve_augmented, testable
+from linmod.diagnostics.auxiliary import (
+    NotApplicableError,
+    augmented,
+    chi_squared_test,
+    refuse_sampling_weights,
+    solve_augmented,
+    testable,
+)
 from linmod.errors import check_choice
 from linmod.fit.result import Fit
 from linmod.inference.distributions import from_cdf
@@ -45,8 +52,21 @@ _IMHOF_POINTS = 1201
 """The grid for Imhof's integral over log u. The integrand is smooth, and negligible beyond the limit on either side."""
 
 
+def _check_weights(fit: Fit, name: str) -> None:
+    refuse_sampling_weights(fit, name)
+    if fit.weights.repeats:
+        raise NotApplicableError(
+            f"The {name} needs the observations in order, and the repeats that frequency weights count have none. "
+            "Fit a row for each observation, with its time."
+        )
+
+
 def durbin_watson_statistic(fit: Fit) -> float:
-    """The statistic for a summary; NaN if the rows have no order in time, as when a date index repeats."""
+    """The statistic for a summary; NaN if the rows have no order in time, as when a date index repeats.
+
+    It raises `NotApplicableError` under weights that leave it no meaning.
+    """
+    _check_weights(fit, "Durbin-Watson test")
     try:
         return _statistic(fit, sample_clocks(fit.sample))
     except TimeError:
@@ -89,6 +109,7 @@ def durbin_watson(model: FittedModel, alternative: Alternative = "two-sided") ->
     """
     check_choice("alternative", alternative, _TAILS)
     fit = testable(model).fit
+    _check_weights(fit, "Durbin-Watson test")
     if fit.df_resid < 2:
         raise NotApplicableError("The Durbin-Watson test needs 2 residual degrees of freedom. Use more rows.")
     if has_lagged_response(fit):
@@ -99,7 +120,7 @@ def durbin_watson(model: FittedModel, alternative: Alternative = "two-sided") ->
     if fit.sample.absorbed is not None:
         raise NotApplicableError(
             "The distribution of the Durbin-Watson statistic depends on the columns of the absorbed effects. "
-            "Fit them as factors instead, or cluster on the units."
+            "Use breusch_godfrey, or fit the effects as factors."
         )
     clocks = sample_clocks(fit.sample)
     statistic = _statistic(fit, clocks)
@@ -197,6 +218,7 @@ def breusch_godfrey(model: FittedModel, lags: int = 1) -> TestResult:
     where the unit has no row, as at its start and after a gap.
     """
     fit = testable(model).fit
+    _check_weights(fit, "Breusch-Godfrey test")
     if not isinstance(lags, int | np.integer) or not 0 < lags < fit.df_resid:
         raise NotApplicableError(f"lags must be a whole number from 1 to {fit.df_resid - 1:,}, below the residual df.")
     least_squares = fit.least_squares
@@ -213,7 +235,7 @@ def breusch_godfrey(model: FittedModel, lags: int = 1) -> TestResult:
     # The earlier rows are the model's own, so they are collected without the added columns, from the same blocks.
     clocks = sample_clocks(fit.sample)
     plan = serial_order(replace(sample, auxiliary=None), clocks, lags).sample.plan
-    auxiliary = solve_augmented(fit.qr, replace(sample, plan=plan).triangle())
+    auxiliary = solve_augmented(fit, replace(sample, plan=plan)).solution
     # A lag that no row has, as when it is longer than any unit, is a column of zeros and tests nothing.
     df = auxiliary.qr.rank - fit.qr.rank
     if not df:
@@ -221,4 +243,6 @@ def breusch_godfrey(model: FittedModel, lags: int = 1) -> TestResult:
     statistic = fit.nobs * np.square(auxiliary.effects).sum() / fit.df_resid
     null = f"the errors have no serial correlation up to lag {lags}"
     method = f"Residuals are taken {order_description(clocks)}."
+    if fit.sample.absorbed is not None:
+        method += " Absorbed effects correlate a level's residuals, so with few rows to a level this rejects too often."
     return chi_squared_test("Breusch-Godfrey test", null, statistic, df, method)

@@ -9,9 +9,17 @@ import numpy as np
 from scipy import special
 
 from linmod.arguments import Data
-from linmod.arrays import Bools
+from linmod.arrays import Bools, Floats, Ints
 from linmod.data.opening import open_source
-from linmod.diagnostics.auxiliary import NotApplicableError, augmented, solve_augmented, testable
+from linmod.diagnostics.auxiliary import (
+    NotApplicableError,
+    augmented,
+    centred_columns,
+    full_fitted,
+    refuse_sampling_weights,
+    solve_augmented,
+    testable,
+)
 from linmod.errors import DataError, LinmodError
 from linmod.expression.bound import Expressions
 from linmod.expression.values import is_logical, is_missing, truth
@@ -36,23 +44,25 @@ _MAX_DEGREE = 10
 
 
 def reset(model: FittedModel, degree: int = 3) -> TestResult:
-    """Ramsey's RESET: the F test of adding the fitted values' powers from 2 to `degree`."""
+    """Ramsey's RESET: the F test of adding the fitted values' powers from 2 to `degree`.
+
+    The fitted values include any absorbed effects.
+    """
     inference = testable(model)
     if not isinstance(degree, int) or not 2 <= degree <= _MAX_DEGREE:
         raise LinmodError(f"degree must be a whole number from 2 to {_MAX_DEGREE}.")
     fit = inference.fit
     least_squares = fit.least_squares
     # Centring leaves the test as it is where the model spans a constant, and keeps the powers from being collinear.
-    centre = fit.column_moments().means[fit.solution.column] if fit.qr.spans_constant else 0.0
+    centre = fit.column_moments().means[fit.solution.column] if fit.spans_constant else 0.0
     scale = fit.model_norm or 1.0
 
     def make_rows(batch: Batch) -> Rows:
-        rows = batch.rows
-        fitted = (least_squares.fitted(rows) - centre) / scale
+        fitted = full_fitted(least_squares, batch, centre) / scale
         powers = [fitted * fitted]
         while len(powers) < degree - 1:
             powers.append(powers[-1] * fitted)
-        return rows.with_inputs(powers)
+        return batch.rows.with_inputs(powers)
 
     wald = _test_added(inference, augmented(fit, degree - 1, make_rows))
     if not wald.df:
@@ -73,6 +83,9 @@ def chow(model: FittedModel, split: str | int) -> TestResult:
     """Chow's test that two regimes share their coefficients: an F test, under the model's covariance.
 
     split: a condition such as "year >= 1990", or the data's row position, from 0, where the second regime starts.
+
+    Absorbed effects are common to both regimes and are not tested. Nor is a shift in level between the regimes, which
+    is allowed for so that the test does not depend on where a column has its zero.
     """
     inference = testable(model)
     fit = inference.fit
@@ -81,20 +94,43 @@ def chow(model: FittedModel, split: str | int) -> TestResult:
     else:
         sample, is_second = _split_by_position(fit, split)
 
-    make_rows = partial(_with_second_regime, fit.least_squares, is_second)
-    wald = _test_added(inference, augmented(replace(fit, sample=sample), fit.qr.rank, make_rows))
+    fit = replace(fit, sample=sample)
+    absorbed = sample.absorbed
+    if absorbed is None:
+        make_rows = partial(_with_second_regime, fit.least_squares, is_second)
+        wald = _test_added(inference, augmented(fit, fit.qr.rank, make_rows))
+    else:
+        # The effects may explain a column, such as a person's schooling, and yet not a change in its coefficient.
+        explained = [column for column, terms in zip(fit.qr.aliased, absorbed.explained_by) if terms]
+        columns = np.array([*fit.qr.kept, *explained], int)
+        if not len(columns):
+            raise NotApplicableError("The Chow test compares coefficients, and this model has none. Add a term.")
+        make_rows = partial(_with_shift_and_second_regime, columns, absorbed.spread.means, is_second)
+        wald = _test_added(inference, augmented(fit, 1 + len(columns), make_rows), untested=1)
     if not wald.df:
         raise NotApplicableError(
             f"split={split!r} leaves a regime empty, or the model already separates them. "
             "Give a condition such as 'year >= 1990'; a number is a row's position."
         )
     where = f"where {split} and elsewhere" if isinstance(split, str) else f"before row {split} and from it on"
-    return inference.f_test("Chow test", f"the coefficients are the same {where}", wald)
+    result = inference.f_test("Chow test", f"the coefficients are the same {where}", wald)
+    if absorbed is None:
+        return result
+    method = "The absorbed effects are common to both regimes, up to a shift in level; only coefficients are tested."
+    return replace(result, method=f"{method} {result.method}".rstrip())
 
 
 def _with_second_regime(least_squares: LeastSquares, is_second: Callable[[Batch], Bools], batch: Batch) -> Rows:
     """The rows, with a copy of the design's columns that is zero in the first regime."""
     return batch.rows.with_inputs(least_squares.kept_columns(batch.rows) * is_second(batch))
+
+
+def _with_shift_and_second_regime(
+    columns: Ints, means: Floats, is_second: Callable[[Batch], Bools], batch: Batch
+) -> Rows:
+    """The same for absorbed effects. The copy is of the columns as they are read, and follows the regime's dummy."""
+    second = is_second(batch).astype(float)
+    return batch.rows.with_inputs([second, *(centred_columns(batch, means)[columns] * second)])
 
 
 def _split_by_position(fit: Fit, position: int) -> _Regimes:
@@ -130,12 +166,12 @@ def _meets_condition(expression: Expressions, batch: Batch) -> Bools:
     return batch.observed.used(truth(value) > 0)
 
 
-def _test_added(inference: Inference, sample: Sample) -> Wald:
-    """The Wald test that the columns which an `augmented` sample adds have no effect."""
-    solution = solve_augmented(inference.fit.qr, sample.triangle())
+def _test_added(inference: Inference, sample: Sample, untested: int = 0) -> Wald:
+    """The Wald test that the columns which an `augmented` sample adds, after the first `untested`, have no effect."""
+    sample, solution = solve_augmented(inference.fit, sample)
     larger = replace(inference.fit, sample=sample, solution=solution)
     tested = Inference(larger, estimate_covariance(larger, inference.covariance.choice))
-    is_added = solution.qr.kept >= inference.fit.qr.roles.design_width
+    is_added = solution.qr.kept >= inference.fit.qr.roles.design_width + untested
     return tested.wald(np.eye(solution.qr.rank)[:, is_added])
 
 
@@ -146,6 +182,12 @@ def forecast_test(model: FittedModel, newdata: Data) -> TestResult:
     """
     inference = testable(model)
     fit = inference.fit
+    refuse_sampling_weights(fit, "Chow forecast test")
+    if fit.sample.absorbed is not None:
+        raise NotApplicableError(
+            "The Chow forecast test adds the new rows to the fit, which absorbed effects do not allow. "
+            "Fit all the rows and use chow, or fit the effects as factors."
+        )
     if inference.covariance.meat is not None:
         raise LinmodError("The forecast test assumes one error variance. Apply it to model.update(vcov='classical').")
     if is_array_option(fit.sample.row_filter.weights):

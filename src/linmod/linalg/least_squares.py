@@ -40,6 +40,14 @@ class LeastSquares:
         """√w·r/σ, which under the model all have about unit variance."""
         return rows.weigh(self.residuals(rows)) / self.sigma
 
+    def observation_residuals(self, rows: Rows) -> Floats:
+        """The scaled residual of one of each row's observations. Only with frequencies does a row have several."""
+        return self.residuals(rows) / self.sigma if self.has_frequencies else self.scaled_residuals(rows)
+
+    def frequencies(self, rows: Rows) -> Floats | None:
+        """How many observations each row stands for; None if each is one."""
+        return rows.weights if self.has_frequencies else None
+
     def kept_columns(self, rows: Rows) -> Floats:
         """The shifted design without its aliased columns, transposed: a row for each column."""
         return self.layout.matrix(rows, self.qr.shift).T[self.qr.kept]

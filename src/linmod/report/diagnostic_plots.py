@@ -3,13 +3,14 @@
 import textwrap
 from collections.abc import Callable
 from operator import add
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from scipy import special
 
 from linmod.arrays import Floats
-from linmod.diagnostics.influence import MEASURES, measurer
+from linmod.diagnostics.auxiliary import has_sampling_weights
+from linmod.diagnostics.influence import has_leverage, measurer
 from linmod.display.canvas import COLOURS, literal, new_figure
 from linmod.errors import LinmodError
 from linmod.fit.result import Fit
@@ -30,49 +31,94 @@ _SMALLEST_LEVERAGE = 1e-9
 _WINDOW_MARGIN = 1.001
 _NARROWEST_WINDOW = 1e-300
 """The smoother's window is a little over the median distance, and never zero, so that tied points keep some weight."""
+_NO_LEVERAGE = (
+    "No exact leverage: more than one absorbed term has many levels. The other panels standardize the residuals by σ "
+    "alone. Absorb fewer terms to see this one."
+)
+
+
+class _Values(NamedTuple):
+    """What the panels show of some rows."""
+
+    fitted: Floats
+    residual: Floats
+    standardized: Floats
+    leverage: Floats
+    cooks_d: Floats
+    counts: Floats
+    """How many observations each row counts as: its frequency, its sampling weight over the mean of those, or 1."""
+
+
+def _values_of(fit: Fit) -> Callable[[Batch], _Values]:
+    """Where there is no exact leverage, it is NaN and the residuals are standardized by σ alone."""
+    least_squares = fit.least_squares
+    measure = measurer(fit) if has_leverage(fit) else None
+    is_precision = _has_precision_weights(fit)
+    mean_weight = fit.total_weight / fit.nobs if has_sampling_weights(fit) else 1.0
+
+    def values(batch: Batch) -> _Values:
+        rows = batch.rows
+        residual = least_squares.residuals(rows)
+        fitted = np.asarray(batch.observed.response) - residual
+        if is_precision:
+            residual = rows.weigh(residual)
+        counts = np.ones(len(rows)) if is_precision or rows.weights is None else rows.weights / mean_weight
+        if measure is None:
+            unknown = np.full(len(rows), np.nan)
+            standardized = residual * (np.sqrt(mean_weight) / least_squares.sigma)
+            return _Values(fitted, residual, standardized, unknown, unknown, counts)
+        leverage, standardized, _, cooks_d, _ = measure(batch).T
+        return _Values(fitted, residual, standardized, leverage, cooks_d, counts)
+
+    return values
+
+
+def _has_precision_weights(fit: Fit) -> bool:
+    return fit.sample.row_filter.has_relative_weights and not has_sampling_weights(fit)
 
 
 def plot_diagnostics(fit: Fit) -> "Figure":
     if not fit.is_testable:
         raise LinmodError(fit.untestable_reason)
-    least_squares = fit.least_squares
-    measure = measurer(fit)
-
-    def values(batch: Batch) -> Floats:
-        residual = least_squares.residuals(batch.rows)
-        fitted = np.asarray(batch.observed.response) - residual
-        leverage, standardized, _, cooks_d, _ = measure(batch).T
-        return np.array([fitted, batch.rows.weigh(residual), standardized, leverage, cooks_d]).T
-
-    # An extreme in any column but the fitted value is something that the panels are meant to reveal.
-    points = thin(fit.sample, values, extremes=(1, 2, 3, 4))
-    fitted, residual, standardized, leverage, cooks_d = points.values.T
+    values = _values_of(fit)
+    # An extreme residual, leverage or distance is something that the panels are meant to reveal.
+    extremes = (1, 2, 3, 4) if has_leverage(fit) else (1, 2)
+    points = thin(fit.sample, lambda batch: np.array(values(batch)).T, extremes)
+    shown = _Values(*points.values.T)
+    fitted, residual, standardized, leverage, cooks_d, counts = shown
     figure = new_figure(figsize=(9, 7))
     residual_ax, normal_ax, scale_ax, leverage_ax = figure.subplots(2, 2).flat
 
     _draw_points(residual_ax, points, fitted, residual, label_by=residual)
-    y_label = "Residual" if fit.sample.row_filter.weights is None else "Weighted residual"
+    y_label = "Weighted residual" if _has_precision_weights(fit) else "Residual"
     residual_ax.set(title="Residuals against fitted", xlabel="Fitted value", ylabel=y_label)
     residual_ax.axhline(0, **GUIDE_LINE)
 
-    quantiles = _normal_quantiles(fit, measure, standardized)
+    quantiles = _normal_quantiles(fit, values, shown)
     _draw_points(normal_ax, points, quantiles, standardized, label_by=standardized, smooth=False)
     normal_ax.set(title="Normal Q-Q", xlabel="Normal quantile", ylabel="Standardized residual")
-    lower, upper = np.nanquantile(standardized[points.is_random], [0.25, 0.75])
+    typical = points.is_random & ~np.isnan(standardized)
+    lower, upper = _quantiles(standardized[typical], counts[typical], np.array([0.25, 0.75]))
     normal_quartile = special.ndtri(0.75)
     normal_ax.axline((-normal_quartile, lower), (normal_quartile, upper), **GUIDE_LINE)
 
     _draw_points(scale_ax, points, fitted, abs(standardized) ** 0.5, label_by=standardized)
     scale_ax.set(title="Scale and location", xlabel="Fitted value", ylabel="√|Std. residual|")
 
-    _draw_points(leverage_ax, points, leverage, standardized, label_by=cooks_d)
-    leverage_ax.set(title="Residuals against leverage", xlabel="Leverage", ylabel="Standardized residual")
-    _draw_cooks_contours(leverage_ax, fit.nobs - fit.df_resid)
-    leverage_ax.legend(fontsize="small")
+    if has_leverage(fit):
+        _draw_points(leverage_ax, points, leverage, standardized, label_by=cooks_d)
+        leverage_ax.set(title="Residuals against leverage", xlabel="Leverage", ylabel="Standardized residual")
+        # Under sampling weights a row's distance depends on its weight as well, so no curve marks a given distance.
+        if not has_sampling_weights(fit):
+            _draw_cooks_contours(leverage_ax, fit.nobs - fit.df_resid)
+        leverage_ax.legend(fontsize="small")
+    else:
+        leverage_ax.text(0.5, 0.5, textwrap.fill(_NO_LEVERAGE, 45), ha="center", va="center")
+        leverage_ax.set_axis_off()
 
     title = literal(textwrap.shorten(fit.design.formula.text, 100))
-    if fit.nobs > MOST_POINTS:
-        title += f"\nthe extreme rows and about {MOST_POINTS:,} others, of {fit.nobs:,}"
+    if fit.sample.nobs > MOST_POINTS:
+        title += f"\nthe extreme rows and about {MOST_POINTS:,} others, of {fit.sample.nobs:,}"
     figure.suptitle(title)
     return figure
 
@@ -84,7 +130,8 @@ def _draw_points(ax: "Axes", points: Points, x: Floats, y: Floats, label_by: Flo
         ax.annotate(literal(points.labels[row]), (x[row], y[row]), (3, 3), textcoords="offset points", fontsize="small")
     if smooth:
         # Rows that were kept only for being extreme would bias the average.
-        ax.plot(*_smooth(x[points.is_random], y[points.is_random]), color=COLOURS[1], label="Local average")
+        random, counts = points.is_random, _Values(*points.values.T).counts
+        ax.plot(*_smooth(x[random], y[random], counts[random]), color=COLOURS[1], label="Local average")
     ax.spines[["top", "right"]].set_visible(False)
 
 
@@ -103,28 +150,47 @@ def _draw_cooks_contours(ax: "Axes", rank: int) -> None:
             ax.plot(x, y, **style, label=f"Cook's distance {distance}")
 
 
-def _normal_quantiles(fit: Fit, measure: Callable[[Batch], Floats], standardized: Floats) -> Floats:
-    """The normal quantiles of the points' ranks among all the rows, of which they may be only a sample."""
+def _normal_quantiles(fit: Fit, values: Callable[[Batch], _Values], shown: _Values) -> Floats:
+    """The normal quantiles of the points' ranks among all the observations, of which they may be only a sample.
+
+    A row that counts as several observations has the middle one of their ranks.
+    """
+    standardized = shown.standardized
     order = np.argsort(standardized)[: np.count_nonzero(~np.isnan(standardized))]
-    ranks = np.arange(len(order)) + 0.5
-    total = len(order)
-    if len(standardized) < fit.nobs:
+    counts = shown.counts[order]
+    if len(standardized) < fit.sample.nobs:
         bounds = np.append(standardized[order], np.inf)
-        column = MEASURES.index("std_resid")
-        counts = fit.sample.reduce(lambda batch: np.sort(measure(batch)[:, column]).searchsorted(bounds), add)
-        total = counts[-1]
-        ranks = np.minimum(counts[:-1] + 0.5, total - 0.5)
+        below = fit.sample.reduce(lambda batch: _counts_below(values(batch), bounds), add)
+    else:
+        below = np.append(0, counts.cumsum())
+    total = below[-1]
     quantiles = np.full(len(standardized), np.nan)
-    quantiles[order] = special.ndtri(ranks / total)
+    quantiles[order] = special.ndtri(np.minimum(below[:-1] + counts / 2, total - counts / 2) / total)
     return quantiles
 
 
-def _smooth(x: Floats, y: Floats) -> tuple[Floats, Floats]:
-    """Tricube-weighted means over the nearest half of the points."""
+def _counts_below(values: _Values, bounds: Floats) -> Floats:
+    """How many observations have a standardized residual below each bound."""
+    order = values.standardized.argsort()
+    return np.append(0, values.counts[order].cumsum())[values.standardized[order].searchsorted(bounds)]
+
+
+def _quantiles(values: Floats, counts: Floats, shares: Floats) -> Floats:
+    """What `np.quantile` would give if each value were repeated `counts` times."""
+    order = values.argsort()
+    ends = counts[order].cumsum()
+    place, fraction = np.divmod(shares * max(ends[-1] - 1, 0), 1)
+    lower, upper = (values[order].take(ends.searchsorted(at, "right"), mode="clip") for at in (place, place + 1))
+    return lower + fraction * (upper - lower)
+
+
+def _smooth(x: Floats, y: Floats, counts: Floats) -> tuple[Floats, Floats]:
+    """Tricube-weighted means over the nearest half of the observations."""
     known = np.isfinite(x + y)
-    x, y = x[known], y[known]
-    grid = np.unique(np.quantile(x, np.linspace(0.01, 0.99, 40)))
+    x, y, counts = x[known], y[known], counts[known]
+    grid = np.unique(_quantiles(x, counts, np.linspace(0.01, 0.99, 40)))
     distances = np.abs(grid[:, None] - x)
-    window = _WINDOW_MARGIN * np.median(distances, axis=1, keepdims=True) + _NARROWEST_WINDOW
-    weights = (1 - (distances / window).clip(max=1) ** 3) ** 3
+    medians = np.array([_quantiles(own, counts, np.array([0.5])) for own in distances])
+    window = _WINDOW_MARGIN * medians + _NARROWEST_WINDOW
+    weights = counts * (1 - (distances / window).clip(max=1) ** 3) ** 3
     return grid, weights @ y / weights.sum(axis=1)

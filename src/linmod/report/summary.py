@@ -3,11 +3,11 @@
 import itertools
 import math
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from linmod.data.source import RowsAbsentError
+from linmod.diagnostics.auxiliary import NotApplicableError
 from linmod.diagnostics.serial import durbin_watson_statistic
 from linmod.display import numbers
 from linmod.display.document import Document, Grid
@@ -118,18 +118,23 @@ def _eviews_style(inference: Inference, level: float) -> _Page:
     formula = fit.design.formula
     response = " - ".join(node.text for node in (formula.response, *formula.offsets))
     above = ["Method: Least Squares", *rows_used(fit), f"Covariance: {inference.covariance.description}"]
-    return _Page(f"Dependent Variable: {response}", above, grid, [_eviews_statistics(inference)])
+    return _Page(f"Dependent Variable: {response}", above, grid, _eviews_statistics(inference))
 
 
-def _eviews_statistics(inference: Inference) -> Grid:
+def _eviews_statistics(inference: Inference) -> list[str | Grid]:
+    """The table of statistics, and any note on it."""
     fit = inference.fit
     test = overall_test(inference)
     means, deviations = fit.column_moments()
     durbin_watson = math.nan
+    notes = []
     if fit.sigma > 0:
-        # A model that was loaded from a file has no residuals, and leaves the statistic blank.
-        with suppress(RowsAbsentError):
+        try:
             durbin_watson = durbin_watson_statistic(fit)
+        except RowsAbsentError:
+            pass  # A model that was loaded from a file has no residuals, and leaves the statistic blank.
+        except NotApplicableError as error:
+            notes.append(str(error))
 
     def criterion(penalty: float) -> float:
         """As EViews has it: per observation, and without counting the error variance as a parameter."""
@@ -154,7 +159,7 @@ def _eviews_statistics(inference: Inference) -> Grid:
     }
     rows = [[first, _eviews(left[first]), second, _eviews(right[second])] for first, second in zip(left, right)]
     rows.append(["Prob(F-statistic)", numbers.fixed(test.p_value, 6), "", ""])
-    return Grid(None, rows, "lrlr")
+    return [Grid(None, rows, "lrlr"), *notes]
 
 
 def _eviews(value: float) -> str:
