@@ -44,7 +44,7 @@ PASSES = {
     "diagnose": lambda data: lm(FORMULA, data).diagnose(),
     "chow": lambda data: diagnostics.chow(lm(FORMULA, data, vcov="HC1"), "k > 15"),
     "lagged residuals": lambda data: diagnostics.breusch_godfrey(lm(FORMULA, data), 4),
-    "absorbed tests": lambda data: lm("y ~ x + z | firm + unit", data, weights="w", vcov="HC1").diagnose(),
+    "absorbed tests": lambda data: lm("y ~ x + z | k + unit", data, weights="w", vcov="HC1").diagnose(),
     "absorbed chow": lambda data: diagnostics.chow(lm("y ~ x + z | g + unit", data, cluster="firm"), "k > 15"),
     "frequencies": lambda data: lm(FORMULA, data, weights="k + 1", weight_type="frequency").diagnose(),
     "means": lambda data: lm(FORMULA, data).pairwise("g"),
