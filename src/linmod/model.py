@@ -477,7 +477,10 @@ class Model:
         return fit_plots.plot_fit(self._inference, x, by, interval, at, level, ax)
 
     def plot_diagnostics(self) -> "Figure":
-        """Draw R's four panels of residuals, with the three most extreme rows labelled, and return the figure."""
+        """Draw R's four panels of residuals, with the three most extreme rows labelled, and return the figure.
+
+        Where absorbed effects are too many for exact leverage, the fourth is left out.
+        """
         return diagnostic_plots.plot_diagnostics(self._inference.fit)
 
     def plot_coefficients(

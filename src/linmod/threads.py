@@ -8,18 +8,20 @@ import os
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, nullcontext
 from functools import cache
 from typing import TypeVar
 
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 from linmod.errors import LinmodError
 
 _Piece = TypeVar("_Piece")
 _Result = TypeVar("_Result")
 
-_LEAST_WORK = 100_000
-"""Handing work to a thread takes about as long as one pass over this many values, so less is not shared."""
+_LEAST_WORK = 200_000
+"""Handing work to a thread takes a good part of one pass over this many values, so less is not shared."""
 _MOST_THREADS = 64
 
 
@@ -57,16 +59,27 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_pool.cache_clear)
 
 
+def _may_share(work: int) -> bool:
+    """Only the main thread shares its work. Any other belongs to a caller, such as Dask, that uses the cores itself."""
+    return work >= _LEAST_WORK and not _this_thread.is_sharing and threading.current_thread() is threading.main_thread()
+
+
+@cache
+def _native_libraries() -> ThreadpoolController:
+    return ThreadpoolController()
+
+
+def without_blas_threads(work: int) -> AbstractContextManager[object]:
+    """For thin products between calls of `in_parallel`. After each, BLAS's own threads would spin on the cores."""
+    return _native_libraries().limit(limits=1, user_api="blas") if _may_share(work) else nullcontext()
+
+
 def in_parallel(function: Callable[[_Piece], _Result], pieces: Sequence[_Piece], work: int) -> list[_Result]:
     """The function's result for each piece. If several fail, the error is the first one's.
 
-    work: about how many values each piece goes over.
-
-    Only the main thread shares its work. Any other belongs to a caller, such as Dask, that is using the cores itself.
+    work: about how many values the pieces go over in all.
     """
-    if len(pieces) < 2 or work < _LEAST_WORK or _this_thread.is_sharing:
-        return [function(piece) for piece in pieces]
-    count = min(len(pieces), thread_count()) if threading.current_thread() is threading.main_thread() else 1
+    count = min(len(pieces), thread_count()) if len(pieces) > 1 and _may_share(work) else 1
     if count < 2:
         return [function(piece) for piece in pieces]
 

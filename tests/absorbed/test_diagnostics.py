@@ -133,7 +133,7 @@ def test_refusals():
     ]:
         with pytest.raises(NotApplicableError, match=words):
             refused()
-    assert "breusch_pagan" in bare.diagnose().index
+    assert "white" in bare.diagnose().index
 
 
 @pytest.mark.parametrize("options", [{}, {"panel": "a", "time": "t"}], ids=str)
@@ -141,7 +141,17 @@ def test_a_clustered_panel_gets_no_time_series_advice(options):
     frame = make_panel("crossed").drop_duplicates(["a", "t"])
     table = lm("y ~ x + z | a + t", frame, cluster="a", **options).diagnose()
     assert not table["remedy"].str.contains("HAC|lags").any()
-    assert ("breusch_godfrey" in table.index) == bool(options)
+    assert "breusch_godfrey" not in table.index
+
+
+@pytest.mark.parametrize(("units", "periods", "are_run"), [(400, 4, False), (5, 200, True)])
+def test_diagnose_leaves_out_the_tests_that_short_panels_would_fail_by_construction(units, periods, are_run):
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(units * periods, 2)), columns=["x", "y"])
+    frame["a"], frame["t"] = np.divmod(np.arange(len(frame)), periods)
+    table = lm("y ~ x | a", frame, panel="a", time="t").diagnose(alpha=0.001)
+    assert ("breusch_pagan" in table.index) == ("breusch_godfrey" in table.index) == are_run
+    assert ("Left out" in str(table)) != are_run
+    assert "rejected" not in table.result.tolist()
 
 
 def test_without_exact_leverage():
@@ -149,7 +159,7 @@ def test_without_exact_leverage():
     frame = pd.DataFrame(rng.normal(size=(20_000, 2)), columns=["x", "y"])
     frame[["a", "b"]] = rng.integers(0, 4000, (len(frame), 2))
     model = lm("y ~ x | a + b", frame)
-    assert {"reset", "breusch_pagan", "white", "jarque_bera"} <= set(model.diagnose().index)
+    assert {"reset", "white", "jarque_bera"} <= set(model.diagnose().index)
     with pytest.raises(NotApplicableError, match="exact leverage"):
         model.influence()
     _, normal, _, leverage = model.plot_diagnostics().axes

@@ -11,9 +11,10 @@ from linmod.diagnostics.collinearity import WITHIN_NOTE, condition_number, vif
 from linmod.diagnostics.normality import MAX_SHAPIRO_ROWS, jarque_bera, shapiro_wilk
 from linmod.diagnostics.serial import breusch_godfrey, durbin_watson
 from linmod.diagnostics.stability import reset
-from linmod.diagnostics.variance import ABSORBED_CAUTION, breusch_pagan, white
+from linmod.diagnostics.variance import breusch_pagan, white
 from linmod.display.numbers import percent
 from linmod.display.table import Table, titled
+from linmod.fit.result import Fit
 from linmod.inference.covariances.choice import WITH_LAGS
 from linmod.inference.distributions import check_level
 from linmod.inference.inference import FittedModel, Inference
@@ -28,6 +29,8 @@ _SERIAL_WITH_EFFECTS = "If the rows are a panel, name it with panel= and time=, 
 _SHAPE = "Look for outliers, or transform the response. With many rows this matters only for prediction intervals."
 _COLLINEAR = "Centre variables that enter powers or interactions; drop or combine near-duplicates."
 _ALLOWED_FOR = "The covariance in use already allows for this."
+_HARMLESS_SHIFT = 0.5
+"""A statistic whose mean is off by half its standard deviation rejects about 8% of true nulls at the 5% level."""
 _HIGH_VIF = 10
 _HIGH_CONDITION_NUMBER = 30
 """The textbooks' rules of thumb for harmful collinearity."""
@@ -49,7 +52,9 @@ def diagnose(model: FittedModel, alpha: float) -> Table:
     fit = inference.fit
     checks = {}
     time_note = ""
-    for test, remedy in _tests_and_remedies(inference).items():
+    tests = _tests_and_remedies(inference)
+    biased = [test for test in _biased_by_effects(fit) if tests.pop(test, None)]
+    for test, remedy in tests.items():
         try:
             result = test(model)
         except NotApplicableError:
@@ -76,14 +81,22 @@ def diagnose(model: FittedModel, alpha: float) -> Table:
         notes.append("Variance, serial correlation and normality were not tested, since the weights are for sampling.")
     elif fit.weights.repeats:
         notes.append("Serial correlation was not tested, since the repeats that frequencies count have no order.")
-    if is_absorbed and "breusch_pagan" in checks:
-        notes.append(f"In breusch_pagan: {ABSORBED_CAUTION}")
+    if biased:
+        names = " and ".join(test.__name__ for test in biased)
+        notes.append(f"Left out: {names}, which would reject too often with so few rows to an absorbed level.")
     if is_absorbed and "vif" in checks:
         notes.append(WITHIN_NOTE)
     if inference.note:
         notes.append(f"In reset: {inference.note}")
     table = pd.DataFrame(checks.values(), list(checks), list(_Check._fields))
     return titled(table, f"Diagnostics for {fit.design.formula.text}", *notes)
+
+
+def _biased_by_effects(fit: Fit) -> list[Callable[[FittedModel], TestResult]]:
+    """A level's T residuals sum to zero, which correlates them by −1/(T − 1) and makes their squares alike."""
+    levels = max(0, fit.sample.absorbed_rank - 1)
+    shifts = {breusch_pagan: levels**1.5 / fit.nobs, breusch_godfrey: levels / math.sqrt(fit.nobs)}
+    return [test for test, shift in shifts.items() if shift > _HARMLESS_SHIFT]
 
 
 def _tests_and_remedies(inference: Inference) -> dict[Callable[[FittedModel], TestResult], str]:

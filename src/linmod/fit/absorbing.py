@@ -23,6 +23,7 @@ from linmod.sample.batch import Batch
 from linmod.sample.projection import varying_columns
 from linmod.sample.sample import Sample
 from linmod.sample.survey import WholeSample
+from linmod.threads import in_parallel, without_blas_threads
 
 EXPLAINED = 1e-12
 """If the effects leave less than this share of a column's length, what is left is the rounding in its sums."""
@@ -108,8 +109,9 @@ def absorb(sample: Sample, levels: tuple[Levels, ...], whole: WholeSample | None
     else:
         weights = whole.observed.weights
         pairs = pairs_of_rows(whole.effect_codes, ones(sample.nobs) if weights is None else weights)
-    equations = Equations(Crossings(tables.weights_of(levels), pairs))
-    return _solve(sample, levels, rank_of(equations), tables, equations).projected
+    with without_blas_threads(sample.nobs):
+        equations = Equations(Crossings(tables.weights_of(levels), pairs))
+    return _solve(sample, levels, tables, equations).projected
 
 
 def absorb_auxiliary(sample: Sample, is_reweighted: bool = False) -> Absorption:
@@ -125,16 +127,22 @@ def absorb_auxiliary(sample: Sample, is_reweighted: bool = False) -> Absorption:
         equations = Equations(Crossings(tables.weights_of(model.levels), pairs_of_tables(tables.pairs, sizes)))
     else:
         equations = model.equations()
-    return _solve(sample, model.levels, model.rank, tables, equations)
+    return _solve(sample, model.levels, tables, equations, model.rank)
 
 
-def _solve(sample: Sample, levels: tuple[Levels, ...], rank: Rank, tables: _Tables, equations: Equations) -> Absorption:
+def _solve(
+    sample: Sample, levels: tuple[Levels, ...], tables: _Tables, equations: Equations, rank: Rank | None = None
+) -> Absorption:
     """Solve for the effects and take them out; and solve again if their errors could show in the results."""
     spread = tables.sums.spread
     if not np.isfinite(spread.lengths).all():
         raise too_large()
     tolerance = _SMALL_TOLERANCE if sample.nobs <= _SMALL_SAMPLE else _TOLERANCE
-    effects = tables.sums.solve(equations, tolerance)
+    with without_blas_threads(sample.nobs):
+        effects = tables.sums.solve(equations, tolerance)
+    if rank is None:
+        # The first solve has taken a probe along, which usually settles the rank as well.
+        rank = rank_of(equations)
     first = _project(sample, Absorbed(levels, tuple(effects.by_factor), spread, rank, equations.crossings))
     if tables.heaviest > _EXTREME_WEIGHTS * tables.lightest:
         return _solve_until_settled(sample, first, equations)
@@ -205,21 +213,21 @@ def _tabulate(layout: Layout, sizes: list[int], with_pairs: bool, batch: Batch) 
 def _sum(layout: Layout, sizes: list[int], batch: Batch) -> _Sums:
     rows = batch.rows
     columns = varying_columns(layout, rows)
-    weighted = columns if rows.weights is None else [column * rows.weights for column in columns]
-    by_term = [sum_by_level(codes, size, weighted) for codes, size in zip(batch.effect_codes, sizes)]
+    by_term = [sum_by_level(codes, size, columns, rows.weights) for codes, size in zip(batch.effect_codes, sizes)]
     total_weight = float(len(rows) if rows.weights is None else rows.weights.sum())
     means = by_term[-1].totals.sum(axis=1) / total_weight
     return _Sums(by_term, Spread(total_weight, means, _centred_lengths(columns, means, rows)))
 
 
 def _centred_lengths(columns: list[Floats], means: Floats, rows: Rows) -> Floats:
-    lengths = np.zeros(len(columns))
-    for part in Rows(columns, (), rows.weights).blocks(len(columns)):
+    def lengths(part: Rows) -> Floats:
         centred = np.empty((len(columns), len(part)))
         for column, mean, out in zip(part.columns, means, centred):
             np.subtract(column, mean, out)
-        lengths = np.hypot(lengths, norms(part.weigh(centred.T)))
-    return lengths
+        return norms(part.weigh(centred.T))
+
+    parts = list(Rows(columns, (), rows.weights).blocks(len(columns)))
+    return np.hypot.reduce(in_parallel(lengths, parts, len(rows)))
 
 
 def with_explanations(absorbed: Absorbed, qr: Factorisation) -> Absorbed:

@@ -10,8 +10,9 @@ import numpy as np
 from scipy import sparse
 
 from linmod.arrays import Floats, Ints
-from linmod.linalg.matrices import Matrix, multiply
+from linmod.linalg.matrices import Matrix, multiply, totals_by_code
 from linmod.linalg.rows import Rows, cell_index
+from linmod.threads import in_parallel
 
 NO_COLUMN = -1
 """The target of a baseline level. As an index it means "the last", so arrays over S get a spare slot at their end."""
@@ -210,15 +211,17 @@ class Layout:
     def times_vector(self, rows: Rows, coefficients: Floats, shift: Floats | None = None) -> Floats:
         """X·b without forming X."""
         on_indicators = self.on_indicators(coefficients)
-        products = []
-        for block in rows.slices(_VECTOR_HEIGHT):
-            total = np.zeros(len(block))
-            for values, columns in self.entries(block, shift):
-                if isinstance(columns, int) and not on_indicators[columns]:
-                    continue
-                total += values * on_indicators[columns]
-            products.append(total)
-        return np.concatenate(products)
+        product = np.empty(len(rows))
+
+        def add_up(start: int) -> None:
+            part = slice(start, start + _VECTOR_HEIGHT)
+            product[part] = 0
+            for values, columns in self.entries(rows if len(rows) <= _VECTOR_HEIGHT else rows[part], shift):
+                if not isinstance(columns, int) or on_indicators[columns]:
+                    product[part] += values * on_indicators[columns]
+
+        in_parallel(add_up, range(0, len(rows), _VECTOR_HEIGHT), len(rows))
+        return product
 
     def times(self, rows: Rows, matrix: Floats, shift: Floats | None = None) -> Floats:
         """X·B, by whichever of the dense and sparse products is cheaper."""
@@ -259,11 +262,15 @@ class Layout:
             members = sparse.csc_array((scale, groups, np.arange(len(rows) + 1)), shape=(count, len(rows)))
             return sparse.csr_array(members) @ self.sparse_matrix(rows, shift)
         transposed = np.zeros((self.indicator_width + 1, count))
+        plain = []
         for values, columns in self.entries(rows, shift):
             if not isinstance(columns, int):
                 np.add.at(transposed.reshape(-1), columns * count + groups, values * scale)
             elif columns < self.indicator_width - spare:
-                np.add.at(transposed[columns], groups, values * scale)
+                plain.append((columns, values))
+        if plain:
+            targets, vectors = zip(*plain)
+            transposed[list(targets)] = totals_by_code(groups, count, vectors, scale)
         sums = transposed[:-1].T
         return sums if self.recode is None else sums @ self.recode
 

@@ -38,7 +38,9 @@ class LeastSquares:
 
     def scaled_residuals(self, rows: Rows) -> Floats:
         """√w·r/σ, which under the model all have about unit variance."""
-        return rows.weigh(self.residuals(rows)) / self.sigma
+        scaled = rows.weigh(self.residuals(rows))
+        scaled /= self.sigma
+        return scaled
 
     def observation_residuals(self, rows: Rows) -> Floats:
         """The scaled residual of one of each row's observations. Only with frequencies does a row have several."""

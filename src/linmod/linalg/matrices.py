@@ -1,12 +1,17 @@
 """Products of matrices that may be dense or sparse."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from scipy import sparse
 from scipy.linalg import blas
 
-from linmod.arrays import Floats
+from linmod.arrays import Floats, Ints
+from linmod.threads import in_parallel
 
 Matrix = Floats | sparse.csr_array
+_MANY_ROWS = 100_000
+"""With fewer, setting up a sparse matrix takes longer than the sums do."""
 
 
 def dense(matrix: Matrix) -> Floats:
@@ -34,3 +39,31 @@ def cross_product(left: Matrix, right: Matrix) -> Floats:
     if isinstance(right, np.ndarray):
         return left.T @ right
     return (sparse.csr_array(left.T) @ right).toarray()
+
+
+def totals_by_code(
+    codes: Ints, count: int, columns: Sequence[np.ndarray] | np.ndarray, weights: Floats | None = None
+) -> np.ndarray:
+    """A row for each column, with its weighted sum over the rows of each code. Whole numbers stay exact."""
+    totals = np.zeros((len(columns), count), columns[0].dtype)
+    if len(codes) < _MANY_ROWS:
+        for total, column in zip(totals, columns):
+            np.add.at(total, codes, column if weights is None else column * weights)
+        return totals
+
+    # A sparse matrix adds up its entries too, and unlike `add.at` it lets other threads run meanwhile.
+    starts = np.array([0, len(codes)]) if weights is None else np.arange(len(codes) + 1)
+    multipliers = np.ones(1, totals.dtype) if weights is None else weights
+    indices = codes.astype(np.intp, copy=False)
+
+    def add_up(position: int) -> None:
+        matrix = sparse.csc_array((columns[position], indices, starts), shape=(count, len(multipliers)))
+        totals[position] = matrix @ multipliers
+
+    in_parallel(add_up, range(len(columns)), len(codes))
+    return totals
+
+
+def without_repeats(matrix: sparse.csr_array) -> sparse.csr_array:
+    """Each entry once. A product with the identity adds up the repeats without the sort of `sum_duplicates`."""
+    return sparse.csr_array(matrix @ sparse.eye_array(matrix.shape[1], format="csr"))

@@ -20,6 +20,7 @@ from linmod.errors import DataError
 from linmod.linalg.layout import Layout
 from linmod.linalg.matrices import multiply
 from linmod.linalg.rows import Rows
+from linmod.threads import in_parallel
 
 PANEL = 4000
 """The rows that are reduced at a time. At a power of two, the columns would compete for the same cache lines."""
@@ -93,7 +94,8 @@ def norms(matrix: Floats, axis: int = 0) -> Floats:
         return np.hypot.reduce(matrix, axis, initial=0.0)
     result = np.sqrt(np.einsum("ij,ij->j" if axis == 0 else "ij,ij->i", matrix, matrix))
     extreme = ~((result > _SMALLEST_SAFE_NORM) & (result < _LARGEST_SAFE_NORM))
-    result[extreme] = np.hypot.reduce(matrix.compress(extreme, 1 - axis), axis, initial=0.0)
+    if extreme.any():
+        result[extreme] = np.hypot.reduce(matrix.compress(extreme, 1 - axis), axis, initial=0.0)
     return result
 
 
@@ -167,12 +169,16 @@ def factor_rows(layout: Layout, rows: Rows, input_shift: Floats | None) -> Float
     height = _panel_height(width)
     if len(rows) <= height:
         return householder(weighted_panel(layout, rows, input_shift))
+
+    def reduced(panel: Rows) -> Floats:
+        return householder(weighted_panel(layout, panel, input_shift))
+
     triangles: list[Floats] = []
-    for panel in rows.slices(height):
-        # Merge the triangles whenever they fill a panel themselves, so that memory does not grow with the rows.
-        if len(triangles) * width >= height:
-            triangles = [householder(np.vstack(triangles))]
-        triangles.append(householder(weighted_panel(layout, panel, input_shift)))
+    # Merge the triangles whenever they fill a panel themselves, so that memory does not grow with the rows.
+    for run in rows.slices(height * (height // width)):
+        earlier = [householder(np.vstack(triangles))] if triangles else []
+        # LAPACK shares out the work on a wide panel itself.
+        triangles = earlier + in_parallel(reduced, list(run.slices(height)), len(run) if width <= _NARROW else 0)
     return householder(np.vstack(triangles))
 
 

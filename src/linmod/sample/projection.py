@@ -9,8 +9,9 @@ import numpy as np
 from linmod.arrays import Floats, Ints
 from linmod.linalg.layout import Layout
 from linmod.linalg.rows import Rows, ones
+from linmod.threads import in_parallel
 
-_ROWS_IN_CACHE = 2**15
+_ROWS_IN_CACHE = 2**16
 """Effects are subtracted from this many rows at a time, so that a column is written to memory only once."""
 
 
@@ -32,15 +33,18 @@ class Projection(NamedTuple):
         projected = np.empty((len(columns), len(rows)))
         # The largest term's effects hold a column's mean. Taking them first leaves small numbers, which round less.
         terms = sorted(range(len(codes)), key=lambda term: -self.effects[term].shape[1])
-        taken = np.empty(min(len(rows), _ROWS_IN_CACHE))
-        for start in range(0, len(rows), _ROWS_IN_CACHE):
+
+        def project(start: int) -> None:
             part = slice(start, start + _ROWS_IN_CACHE)
+            taken = np.empty(len(codes[0][part]))
             for position, column in enumerate(columns):
-                left, out = column[part], projected[position, part]
+                left = column[part]
                 for term in terms:
                     # No code is out of range. "wrap" is only the fastest mode, since it writes straight to `out`.
-                    own = self.effects[term][position].take(codes[term][part], out=taken[: len(out)], mode="wrap")
-                    left = np.subtract(left, own, out)
+                    self.effects[term][position].take(codes[term][part], out=taken, mode="wrap")
+                    left = np.subtract(left, taken, projected[position, part])
+
+        in_parallel(project, range(0, len(rows), _ROWS_IN_CACHE), len(rows))
         return Rows([ones(len(rows)), *projected], (), rows.weights)
 
 

@@ -23,7 +23,7 @@ from linmod.inference.covariances.clusters import check_cluster_count
 from linmod.linalg.absorbing.variances import DenseInverse
 from linmod.linalg.keyed import condense_by_key
 from linmod.linalg.least_squares import LeastSquares
-from linmod.linalg.matrices import Matrix, multiply
+from linmod.linalg.matrices import Matrix, multiply, without_repeats
 from linmod.linalg.rows import block_height
 from linmod.sample.batch import Batch
 from linmod.sample.groups import number_values
@@ -105,7 +105,7 @@ class Basis:
             return ClusterSums(sparse.csr_array((count, 0)), on_design)
 
         def by_level(values: Floats, levels: Ints, size: int) -> sparse.csr_array:
-            return sparse.csr_array((values, levels, bounds), shape=(count, size))
+            return without_repeats(sparse.csr_array((values, levels, bounds), shape=(count, size)))
 
         largest = by_level(weights * self.largest, self.levels, self.level_count)
         root = self.effects.root
@@ -175,7 +175,9 @@ class _Cells(NamedTuple):
     values: Floats
 
     def only(self, rows: Ints) -> "_Cells":
-        return _Cells(self.cluster_keys[rows], [own[rows] for own in self.codes], self.values[rows])
+        return _Cells(
+            self.cluster_keys.take(rows), [own.take(rows) for own in self.codes], self.values.T.take(rows, axis=1).T
+        )
 
     def merge(self, *others: "_Cells") -> "_Cells":
         keys, codes, values = zip(self, *others)
@@ -209,7 +211,7 @@ def _read_cells(least_squares: LeastSquares, is_unweighted: bool, batch: Batch) 
             values = np.vstack([columns, columns * rows.weights, residuals]).T
         else:
             values = rows.weigh(np.vstack([columns, residuals]).T)
-        return _Cells(keys[clusters[chosen]], [own[chosen] for own in batch.effect_codes], values)
+        return _Cells(keys.take(clusters[chosen]), [own[chosen] for own in batch.effect_codes], values)
 
     if batch.effect_codes:
         # Projected rows are dense already, so there is no memory to save by taking them a part at a time.

@@ -1,5 +1,6 @@
 """The usual cluster-robust covariance, CR1, for one way of clustering or two."""
 
+from collections.abc import Iterable
 from functools import partial
 from typing import NamedTuple, cast
 
@@ -57,7 +58,7 @@ def cr1(fit: Fit, choice: Choice) -> Covariance:
     k is the number of coefficients and absorbed effects, less the effects that are nested in the clusters.
     """
     sums, nesting = fit.sample.reduce(partial(_sum_by_cluster, fit.least_squares), _Scores.merge)
-    factor = (fit.nobs - 1) / (fit.df_resid + uncounted_effects(fit, nesting))
+    factor = residual_factor(fit, (term for term, _ in nesting))
     meats = [factor * _meat(fit, own) for own in sums]
     counts = [len(own.keys) for own in sums[:2]]  # a third set of sums is for the cells of the first two
     df = min(counts) - 1
@@ -72,14 +73,9 @@ def cr1(fit: Fit, choice: Choice) -> Covariance:
     )
 
 
-def cr1_factor(fit: Fit, count: int) -> float:
-    """G/(G − 1)·(n − 1)/(n − k), for one way of clustering. With absorbed effects it takes a pass."""
-    nesting = {} if fit.sample.absorbed is None else fit.sample.reduce(_nesting_in, merge_nesting)
-    return count / (count - 1) * (fit.nobs - 1) / (fit.df_resid + uncounted_effects(fit, nesting))
-
-
-def _nesting_in(batch: Batch) -> Nesting:
-    return find_nesting(batch, batch.clusters)
+def residual_factor(fit: Fit, nested_terms: Iterable[int]) -> float:
+    """CR1's (n − 1)/(n − k), given which absorbed terms are nested in the clusters."""
+    return (fit.nobs - 1) / (fit.df_resid + uncounted_effects(fit, nested_terms))
 
 
 def cluster_names(fit: Fit) -> str:

@@ -227,9 +227,6 @@ class Satterthwaite:
 
 def _trace_of_square(left: sparse.csr_array, right: sparse.csr_array) -> float:
     """That of left·rightᵀ, or of rightᵀ·left if that product is less work. The two are equal."""
-    left, right = left.copy(), right.copy()
-    left.sum_duplicates()
-    right.sum_duplicates()
     by_columns = np.square(np.bincount(left.indices), dtype=float).sum()
     by_rows = np.square(np.diff(left.indptr), dtype=float).sum()
     product = left @ right.T if by_columns < by_rows else right.T @ left

@@ -4,7 +4,7 @@ The residuals sum to zero within such a level, and that is all that its effect d
 allows for it already. Counting the effects again would inflate a two-period panel's standard errors by √2.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +14,7 @@ from linmod.fit.result import Fit
 from linmod.sample.batch import Batch
 from linmod.sample.groups import Groups, number_values
 
-_SCREENED_ROWS = 4096
+_SCREENED_ROWS = (2**8, 2**12, 2**16)
 """Enough to show that most terms are not nested, so that few need checking on all rows."""
 
 
@@ -44,8 +44,9 @@ def find_nesting(batch: Batch, ways: Sequence[Groups]) -> Nesting:
 
 def parents_among(groups: Groups, levels: Ints) -> _Parents | None:
     """None unless each level lies within one of the groups."""
-    if _parents(levels[:_SCREENED_ROWS], groups.keys.take(groups.codes[:_SCREENED_ROWS])) is None:
-        return None
+    for count in _SCREENED_ROWS:
+        if count < len(levels) and _parents(levels[:count], groups.keys.take(groups.codes[:count])) is None:
+            return None
     return _parents(levels, groups.keys.take(groups.codes))
 
 
@@ -67,7 +68,7 @@ def _parents(levels: Ints, clusters: Keys) -> _Parents | None:
     return _Parents(numbered.values, parents) if np.array_equal(parents.take(numbered.codes), clusters) else None
 
 
-def uncounted_effects(fit: Fit, nesting: Nesting) -> int:
+def uncounted_effects(fit: Fit, nested_terms: Iterable[int]) -> int:
     """The rank of the nested terms, but for the constant, which still counts. This is fixest's and reghdfe's rule."""
-    terms = sorted({term for term, _ in nesting})
+    terms = sorted(set(nested_terms))
     return fit.sample.absorbed.rank_of(terms) - 1 if terms and fit.sample.absorbed is not None else 0

@@ -13,20 +13,24 @@ from typing import NamedTuple
 
 import numpy as np
 
-from linmod.arrays import Floats
+from linmod.arrays import Floats, Ints
 from linmod.errors import LinmodError
+from linmod.fit.result import Fit
 from linmod.inference.covariances.cluster_rows import ClusterSums, cluster_rows
-from linmod.inference.covariances.clusters import cluster_names, cr1_factor
+from linmod.inference.covariances.clusters import cluster_names, residual_factor
+from linmod.inference.covariances.nested_effects import parents_among
 from linmod.inference.distributions import Distribution, check_level
 from linmod.inference.inference import Inference
 from linmod.inference.result import TestResult
 from linmod.linalg.matrices import dense, multiply
 from linmod.linalg.triangle import norms
+from linmod.sample.groups import Groups
 
 MAX_DRAWS = 10_000_000
 _TIE = 1e-9
 """A draw that is this close to the observed statistic equals it, as the draw with no sign flipped must."""
-_SIGNS_AT_ONCE = 2**20
+_SIGNS_AT_ONCE = 2**17
+_FEWEST_DRAWS_AT_ONCE = 8
 _FEW_CLUSTERS = 1000
 """Up to here, the map from signs to scores is formed as a matrix."""
 _NO_VARIANCE = 1e-14
@@ -63,18 +67,17 @@ class Draws:
     def are_all(self, clusters: int) -> bool:
         return 2**clusters <= self.count
 
-    def signs(self, clusters: int) -> Iterator[Floats]:
-        """Matrices with a row for each cluster and a column for each draw."""
+    def flips(self, clusters: int) -> Iterator[Ints]:
+        """Matrices with a row for each draw, and a 1 for each cluster whose sign it flips."""
         count = 2**clusters if self.are_all(clusters) else self.count
         random = np.random.default_rng(self.seed)
-        step = max(1, _SIGNS_AT_ONCE // clusters)
+        step = max(_FEWEST_DRAWS_AT_ONCE, _SIGNS_AT_ONCE // clusters)
         for start in range(0, count, step):
             numbers = np.arange(start, min(count, start + step))
             if self.are_all(clusters):
-                bits = numbers[:, None] >> np.arange(clusters) & 1
+                yield numbers[:, None] >> np.arange(clusters) & 1
             else:
-                bits = random.integers(0, 2, (len(numbers), clusters), np.int8)
-            yield (1.0 - 2.0 * bits).T
+                yield random.integers(0, 2, (len(numbers), clusters), np.int8)
 
 
 class _Flipping(NamedTuple):
@@ -85,6 +88,9 @@ class _Flipping(NamedTuple):
     direction: ClusterSums
     residuals: ClusterSums
     matrix: Floats | None
+
+    def estimates(self, signs: Floats) -> Floats:
+        return np.einsum("g,gb->b", self.own, signs)
 
     def scores(self, signs: Floats) -> Floats:
         """The scores of what is left after fitting again."""
@@ -115,11 +121,17 @@ class _Clusters:
             f"{which} draws of Rademacher signs, with the null imposed."
         )
 
+    def cr1_factor(self, fit: Fit) -> float:
+        groups = Groups(self.basis.clusters, np.arange(self.count, dtype=np.uint64))
+        nested = [term for term, codes in enumerate(self.basis.codes) if parents_among(groups, codes) is not None]
+        return self.count / (self.count - 1) * residual_factor(fit, nested)
+
     def totals(self, values: Floats) -> Floats:
         return np.add.reduceat(values, self.basis.starts)
 
     def signs(self) -> Iterator[Floats]:
-        return (signs[self._ranks] for signs in self._draws.signs(self.count))
+        """Matrices with a row for each cluster and a column for each draw."""
+        return ((1.0 - 2.0 * flips.take(self._ranks, axis=1)).T for flips in self._draws.flips(self.count))
 
     def flipping(self, column: Floats, residuals: Floats) -> _Flipping:
         own = self.totals(column * residuals)
@@ -141,7 +153,7 @@ def bootstrap_test(
         raise LinmodError(f"{clusters.count:,} clusters cannot test {count:,} restrictions at once. Test fewer.")
     columns = multiply(clusters.basis.design, basis)
     scaled = coordinates / inference.fit.sigma
-    restricted = clusters.residuals + columns @ scaled
+    restricted = clusters.residuals + multiply(columns, scaled[:, None])[:, 0]
     flippings = [clusters.flipping(column, restricted) for column in columns.T]
 
     def statistics(estimates: Floats, scores: Floats) -> Floats:
@@ -159,12 +171,12 @@ def bootstrap_test(
     observed = statistics(scaled[None], scores[None]).item()
     parts = []
     for signs in clusters.signs():
-        estimates = np.array([flipping.own @ signs for flipping in flippings]).T
+        estimates = np.array([flipping.estimates(signs) for flipping in flippings]).T
         parts.append(statistics(estimates, np.array([own.scores(signs) for own in flippings]).transpose(2, 0, 1)))
     drawn = np.nan_to_num(np.concatenate(parts), nan=0.0)
 
     # CR1's factor for small samples is the same in every draw. It matters only to the statistic that is shown.
-    factor = cr1_factor(inference.fit, clusters.count)
+    factor = clusters.cr1_factor(inference.fit)
     if alternative != "two-sided":
         sign = 1 if alternative == "greater" else -1
         p_value = np.mean(sign * drawn >= sign * observed - _TIE * abs(observed))
@@ -202,7 +214,7 @@ def bootstrap_intervals(inference: Inference, level: float, draws: Draws) -> Int
     lengths = norms(fit.qr.coef_directions, 1)
     limits = np.full((2, fit.qr.rank), np.nan)
     for position, direction in enumerate(fit.qr.coef_directions / lengths[:, None]):
-        column = clusters.basis.design @ direction
+        column = multiply(clusters.basis.design, direction[:, None])[:, 0]
         stderr = math.hypot(*clusters.totals(column * clusters.residuals))
         if stderr**2 > _NO_VARIANCE:
             p_value = _p_value_curve(clusters, column, stderr)
@@ -234,7 +246,7 @@ def _p_value_curve(clusters: _Clusters, column: Floats, stderr: float) -> _PValu
     estimates, variances = [], []
     for signs in clusters.signs():
         first, second = fixed.scores(signs), moving.scores(signs)
-        estimates.append([fixed.own @ signs, moving.own @ signs])
+        estimates.append([fixed.estimates(signs), moving.estimates(signs)])
         variances.append([(first * first).sum(0), 2 * (first * second).sum(0), (second * second).sum(0)])
     return _PValueCurve(np.hstack(estimates), np.hstack(variances))
 

@@ -10,7 +10,7 @@ from scipy import sparse
 from linmod.arrays import Floats, Ints
 from linmod.linalg.absorbing.sums import LevelSums, sum_by_level
 
-_SCREENED_PAIRS = 4096
+_SCREENED_PAIRS = (2**12, 2**16)
 """Enough to show that most factors are crossed, so that few need checking on all their pairs."""
 
 
@@ -93,7 +93,7 @@ class Crossings(NamedTuple):
         """Whether each level of one factor meets only one level of the other, as a firm has one industry."""
         pairs = self.between(finer, coarser)
         parents = np.empty(len(self.level_weights[finer]), pairs.second.dtype)
-        for part in (slice(_SCREENED_PAIRS), slice(None)):
+        for part in map(slice, (*_SCREENED_PAIRS, None)):
             parents[pairs.first[part]] = pairs.second[part]
             if (parents[pairs.first[part]] != pairs.second[part]).any():
                 return False

@@ -9,7 +9,9 @@ An error in the effects lies in the span of D, to which the exact residuals are 
 products, and with them a model's coefficients, only as its square.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
+from operator import call
 from typing import NamedTuple
 
 import numpy as np
@@ -19,9 +21,9 @@ from scipy.linalg import blas
 from linmod.arrays import Floats
 from linmod.linalg.absorbing.crossings import Crossings, by_rows
 from linmod.linalg.absorbing.dense import inverse_root
-from linmod.linalg.absorbing.graphs import components_by_factor
+from linmod.linalg.absorbing.graphs import Components, components_of_columns, joined_components
 from linmod.linalg.absorbing.iterative import Accuracy, IterativeSolver
-from linmod.linalg.absorbing.reduced import Links, Reduced
+from linmod.linalg.absorbing.reduced import Links, Reduced, side_by_side
 from linmod.linalg.matrices import Matrix, cross_product, multiply
 from linmod.linalg.triangle import norms
 from linmod.threads import in_parallel
@@ -43,6 +45,16 @@ class Effects(NamedTuple):
     """For each column, about how far its residuals are from the exact ones, apart from rounding."""
 
 
+class _Iterated(NamedTuple):
+    """A factor that is solved for by iterating."""
+
+    links: sparse.csr_array
+    components: Components
+    """Its levels that the largest factor connects. Each component leaves one effect open."""
+    with_border: Floats
+    """Its block of DᵀWD with the border."""
+
+
 class Equations:
     """DᵀWD, prepared for solving."""
 
@@ -59,20 +71,13 @@ class Equations:
         self.border_root: Floats = np.zeros((0, 0))
         """F, for which F·Fᵀ inverts the border's equations once the largest factor is eliminated."""
         self.solver: IterativeSolver | None = None
-        steps = [
-            step
-            for step, factors in ((self._link_iterated, self.iterated), (self._eliminate_border, self.border))
-            if factors
-        ]
-        in_parallel(lambda step: step(), steps, crossings.pair_count)
+        self._iterated_parts: dict[int, _Iterated] = {}
+        steps: list[Callable[[], None]] = [partial(self._link, factor) for factor in self.iterated]
+        if self.border:
+            steps.append(self._eliminate_border)
+        in_parallel(call, steps, crossings.pair_count)
         if self.iterated:
-            self._coupling: Floats = np.zeros((self._links.table.shape[1], 0))
-            if self.border:
-                coupling = self._own_coupling - self._links.inner(self._border_links)
-                self._coupling = multiply(coupling, self.border_root)
-            self.reduced = Reduced(by_rows(crossings.table(self.iterated, self.iterated)), self._links, self._coupling)
-            starts, weights = crossings.starts(self.iterated), self._weights_of(self.iterated)
-            self.solver = IterativeSolver(self.reduced, starts, weights, self._components)
+            self._prepare_iterating([self._iterated_parts.pop(factor) for factor in self.iterated])
 
     def _eliminate_border(self) -> None:
         crossings, border = self.crossings, self.border
@@ -85,10 +90,21 @@ class Equations:
         own = crossings.dense_table(border, border) - _gram(self._border_links)
         self.border_root = inverse_root(own, crossings.starts(border), self._weights_of(border))
 
-    def _link_iterated(self) -> None:
-        self._links = Links.of(self._sparse_links(self.iterated))
-        self._components = components_by_factor(self._links.table, self.crossings.starts(self.iterated))
-        self._own_coupling = self.crossings.dense_table(self.iterated, self.border)
+    def _link(self, factor: int) -> None:
+        links = self._sparse_links([factor])
+        with_border = self.crossings.dense_table([factor], self.border)
+        self._iterated_parts[factor] = _Iterated(links, components_of_columns(links), with_border)
+
+    def _prepare_iterating(self, parts: list[_Iterated]) -> None:
+        by_factor = [part.links for part in parts]
+        self._links = Links.of(side_by_side(by_factor))
+        self._coupling: Floats = np.vstack([part.with_border for part in parts])
+        if self.border:
+            self._coupling = multiply(self._coupling - self._links.inner(self._border_links), self.border_root)
+        own = Links.of(by_rows(self.crossings.table(self.iterated, self.iterated)))
+        self.reduced = Reduced(own, self._links, self._coupling)
+        components = joined_components([part.components for part in parts])
+        self.solver = IterativeSolver(self.reduced, by_factor, self._weights_of(self.iterated), components)
 
     def _sparse_links(self, factors: Sequence[int]) -> sparse.csr_array:
         """The weight that each level of the largest factor has in these factors' levels, over the root of its own.

@@ -1,7 +1,6 @@
 """Which levels are connected: two firms are if a worker has been at both, or at firms that are connected."""
 
 from collections.abc import Sequence
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -55,15 +54,7 @@ def components_of_columns(table: sparse.csr_array) -> Components:
     return Components(joined.number, joined.labels[rough.labels])
 
 
-def columns_by_factor(table: sparse.csr_array, starts: Sequence[int]) -> list[sparse.csr_array]:
-    """`starts` says where each factor's columns start, and then where they end."""
-    return [table] if len(starts) == 2 else [table[:, start:stop] for start, stop in pairwise(starts)]
-
-
-def components_by_factor(table: sparse.csr_array, starts: Sequence[int]) -> Components:
-    """Within each factor, the levels that the table's rows connect. Each component leaves one effect open."""
-    number, labels = 0, []
-    for own in map(components_of_columns, columns_by_factor(table, starts)):
-        labels.append(own.labels + number)
-        number += own.number
-    return Components(number, np.concatenate(labels))
+def joined_components(parts: Sequence[Components]) -> Components:
+    """Those of several graphs, whose nodes follow one another."""
+    firsts = np.cumsum([0, *(part.number for part in parts)])
+    return Components(int(firsts[-1]), np.concatenate([part.labels + first for part, first in zip(parts, firsts)]))

@@ -12,11 +12,12 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from linmod.arrays import Floats
 from linmod.errors import DataError
 from linmod.linalg.absorbing.graphs import Components
-from linmod.linalg.absorbing.reduced import Reduced, with_multigrid
+from linmod.linalg.absorbing.reduced import Method, Reduced, with_multigrid
 from linmod.linalg.triangle import norms
 
 _ROUNDING = 1e-15
@@ -49,19 +50,16 @@ class Solved(NamedTuple):
     """For each column, about how far its residuals are from the exact ones."""
 
 
-class _Method(NamedTuple):
-    matrix: Callable[[Floats], Floats]
-    precondition: Callable[[Floats], Floats]
-
-
 class IterativeSolver:
     """Solves a `Reduced` system for several columns at once. Its arrays have a row for each level."""
 
-    def __init__(self, matrix: Reduced, starts: list[int], level_weights: Floats, components: Components) -> None:
-        """`starts` says where each factor's levels start, and then where they end."""
+    def __init__(
+        self, matrix: Reduced, by_factor: list[sparse.csr_array], level_weights: Floats, components: Components
+    ) -> None:
+        """`by_factor` has the matrix's links, factor by factor."""
         self.components = components
         self._matrix = matrix
-        self._starts = starts
+        self._by_factor = by_factor
         self._level_weights = level_weights[:, None]
         self._is_weakly_connected = False
         self._probe_came_back: bool | None = None
@@ -108,7 +106,7 @@ class IterativeSolver:
 
     def _converge(self, state: "_State") -> None:
         if not self._is_weakly_connected:
-            state.advance(_Method(self._matrix, lambda residuals: residuals / self._level_weights), _SLOW, patience=1)
+            state.advance(Method(self._matrix, lambda residuals: residuals / self._level_weights), _SLOW, patience=1)
         if not state.has_converged:
             self._is_weakly_connected = True
             state.advance(self._multigrid, 1.0, _PATIENCE)
@@ -116,8 +114,8 @@ class IterativeSolver:
             raise not_converged()
 
     @cached_property
-    def _multigrid(self) -> _Method:
-        return _Method(*with_multigrid(self._matrix, self._starts))
+    def _multigrid(self) -> Method:
+        return with_multigrid(self._matrix, self._by_factor)
 
 
 class _State:
@@ -145,7 +143,7 @@ class _State:
             return True
         return bool((self.squared_errors <= self._limits(self._tolerance)).all()) and self._is_trusted(self.effects)
 
-    def advance(self, method: _Method, gain: float, patience: int) -> None:
+    def advance(self, method: Method, gain: float, patience: int) -> None:
         """Step until all columns converge, or one has failed `patience` times in a row to cut its error by `gain`."""
         effects = self.effects.copy()
         residuals = self._sums - method.matrix(effects) if effects.any() else self._sums.copy()

@@ -62,7 +62,7 @@ def _lost(equations: Equations, probes: Floats) -> Floats:
     """What does not come back of some effects of the iterated factors, beyond what their components explain."""
     solver = equations.solver
     assert solver is not None
-    lengths = np.sqrt(np.einsum("ij,ij->j", probes, equations.reduced.own @ probes))
+    lengths = np.sqrt(np.einsum("ij,ij->j", probes, equations.reduced.own.times(probes)))
     solved = solver.solve(equations.reduced(probes / lengths), Accuracy(np.ones(len(lengths)), _TOLERANCE))
     return solver.centred(probes - solved.effects * lengths)
 

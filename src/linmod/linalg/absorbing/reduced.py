@@ -1,6 +1,6 @@
 """What remains of DᵀWD when the largest factor has been eliminated, and then those with few levels."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from itertools import pairwise
@@ -11,9 +11,8 @@ import numpy as np
 from scipy import sparse
 
 from linmod.arrays import Floats
-from linmod.linalg.absorbing.graphs import columns_by_factor
 from linmod.linalg.absorbing.multigrid import Multigrid
-from linmod.linalg.matrices import Matrix, cross_product, multiply
+from linmod.linalg.matrices import Matrix, cross_product, multiply, without_repeats
 from linmod.threads import in_parallel
 
 _Result = TypeVar("_Result")
@@ -36,9 +35,9 @@ class _Band(NamedTuple):
 
 
 class Links(NamedTuple):
-    """The weight that each level of the largest factor (a row) has in each other level, over the root of its own.
+    """A sparse table of the weights between levels.
 
-    Products with it are most of the work of iterating, so it is cut into bands of rows that threads can share.
+    Products with such tables are most of the work of iterating, so each is cut into bands of rows for threads to share.
     """
 
     table: sparse.csr_array
@@ -57,10 +56,11 @@ class Links(NamedTuple):
         return cls(table, bands)
 
     def _each(self, function: Callable[[_Band], _Result]) -> list[_Result]:
-        return in_parallel(function, self.bands, self.table.nnz // len(self.bands))
+        return in_parallel(function, self.bands, self.table.nnz)
 
     def times(self, matrix: Floats) -> Floats:
-        return np.vstack(self._each(lambda band: band.table @ matrix))
+        parts = self._each(lambda band: band.table @ matrix)
+        return parts[0] if len(parts) == 1 else np.vstack(parts)
 
     def inner(self, matrix: Matrix) -> Floats:
         """linksᵀ·matrix."""
@@ -74,21 +74,20 @@ class Links(NamedTuple):
         return reduce(add, self._each(lambda band: sparse.csr_array(sparse.csr_array(band.transposed) @ band.table)))
 
     def without_repeats(self) -> sparse.csr_array:
-        """Each pair once. A product with the identity adds up the repeats without the sort of `sum_duplicates`."""
-        identity = sparse.eye_array(self.table.shape[1], format="csr")
-        return sparse.csr_array(sparse.vstack(self._each(lambda band: band.table @ identity), format="csr"))
+        return sparse.csr_array(sparse.vstack(self._each(lambda band: without_repeats(band.table)), format="csr"))
 
 
 @dataclass(frozen=True, eq=False)
 class Reduced:
     """The matrix own − linksᵀ·links − border·borderᵀ, which is never formed."""
 
-    own: sparse.csr_array
+    own: Links
     links: Links
+    """The weight that each level of the largest factor (a row) has in each level, over the root of its own."""
     border: Floats
 
     def __call__(self, effects: Floats) -> Floats:
-        product = self.own @ effects
+        product = self.own.times(effects)
         if self.links.table.nnz:
             product -= self.links.gram_times(effects)
         if self.border.size:
@@ -96,44 +95,56 @@ class Reduced:
         return product
 
 
-@dataclass(frozen=True)
-class _EachFactor:
-    """Preconditions each factor by its own graph, whose last nodes are `extra` levels of the largest factor."""
+class _Graph:
+    """One factor's levels, as the largest factor links them.
 
-    grids: list[Multigrid]
-    starts: list[int]
-    extra: int
+    As many of the largest factor's levels are eliminated outright as pays. The others stay as nodes of the graph.
+    """
 
-    def __call__(self, residuals: Floats) -> Floats:
-        parts = []
-        for grid, (start, stop) in zip(self.grids, pairwise(self.starts)):
-            own = residuals[start:stop]
-            padded = np.vstack([own, np.zeros((self.extra, own.shape[1]))]) if self.extra else own
-            parts.append(grid(padded)[: len(own)])
-        return parts[0] if len(parts) == 1 else np.vstack(parts)
-
-
-class Preconditioned(NamedTuple):
-    matrix: Reduced
-    precondition: _EachFactor
-
-
-def with_multigrid(matrix: Reduced, starts: list[int]) -> Preconditioned:
-    """Eliminate outright as many of the largest factor's levels as pays. The others stay as nodes of the graphs."""
-    links = matrix.links.without_repeats()
-    is_folded = np.diff(links.indptr) <= (links.shape[1] if _folding_all_pays(links) else _FEW_LINKS)
-    through = Links.of(links if is_folded.all() else links[is_folded]).gram()
-    left = links[~is_folded]
-    grids = []
-    for (start, stop), own_left in zip(pairwise(starts), columns_by_factor(left, starts)):
-        graph = through if len(starts) == 2 else through[start:stop, start:stop]
-        if left.nnz:
-            # A row of one factor's links sums to the root of its level's weight, by which it was divided.
-            weights = sparse.diags_array(own_left.sum(axis=1)) @ own_left
+    def __init__(self, table: sparse.csr_array) -> None:
+        self.links = links = Links.of(table).without_repeats()
+        is_folded = np.diff(links.indptr) <= (links.shape[1] if _folding_all_pays(links) else _FEW_LINKS)
+        self.folded = graph = Links.of(links if is_folded.all() else links[is_folded]).gram()
+        self.unfolded = links[~is_folded]
+        if self.unfolded.nnz:
+            # A row of links sums to the root of its level's weight, by which it was divided.
+            weights = sparse.diags_array(self.unfolded.sum(axis=1)) @ self.unfolded
             graph = sparse.csr_array(sparse.bmat([[graph, weights.T], [weights, None]]))
-        grids.append(Multigrid(graph))
-    folded = Reduced(sparse.csr_array(matrix.own - through), Links.of(left), matrix.border)
-    return Preconditioned(folded, _EachFactor(grids, starts, left.shape[0]))
+        self._multigrid = Multigrid(graph)
+
+    def precondition(self, residuals: Floats) -> Floats:
+        if not self.unfolded.nnz:
+            return self._multigrid(residuals)
+        padded = np.vstack([residuals, np.zeros((self.unfolded.shape[0], residuals.shape[1]))])
+        return self._multigrid(padded)[: len(residuals)]
+
+
+class Method(NamedTuple):
+    """A matrix, and an approximate inverse of it."""
+
+    matrix: Reduced
+    precondition: Callable[[Floats], Floats]
+
+
+def with_multigrid(matrix: Reduced, by_factor: Sequence[sparse.csr_array]) -> Method:
+    """`by_factor` has the matrix's links, factor by factor. Each factor is preconditioned by its own graph."""
+    graphs = [_Graph(table) for table in by_factor]
+    if len(graphs) == 1:
+        (graph,) = graphs
+        own = Links.of(sparse.csr_array(matrix.own.table - graph.folded))
+        return Method(Reduced(own, Links.of(graph.unfolded), matrix.border), graph.precondition)
+
+    starts = np.cumsum([table.shape[1] for table in by_factor])[:-1]
+
+    def precondition(residuals: Floats) -> Floats:
+        return np.vstack([graph.precondition(own) for graph, own in zip(graphs, np.split(residuals, starts))])
+
+    links = Links.of(side_by_side([graph.links for graph in graphs]))
+    return Method(Reduced(Links.of(matrix.own.without_repeats()), links, matrix.border), precondition)
+
+
+def side_by_side(tables: Sequence[sparse.csr_array]) -> sparse.csr_array:
+    return tables[0] if len(tables) == 1 else sparse.csr_array(sparse.hstack(tables, format="csr"))
 
 
 def _folding_all_pays(links: sparse.csr_array) -> bool:

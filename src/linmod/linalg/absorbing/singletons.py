@@ -32,6 +32,8 @@ def remaining_counts(counts: Sequence[Ints], code_sums: Sequence[Ints]) -> list[
             levels = np.unique(candidates[factor])
             levels = levels[counts[factor][levels] == 1]
             candidates[factor] = levels[:0]
+            if not len(levels):
+                continue
             rows = np.insert(code_sums[factor][:, levels], factor, levels, axis=0)
             for other in factors:
                 np.subtract.at(counts[other], rows[other], 1)

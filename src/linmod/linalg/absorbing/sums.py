@@ -5,14 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
-from linmod.arrays import Ints
-from linmod.threads import in_parallel
+from linmod.arrays import Floats, Ints
+from linmod.linalg.matrices import totals_by_code
 
 _LEVELS_PER_ROW = 2
 """With more levels than this for each of a block's rows, finding those that occur is quicker than listing them all."""
-_MANY_ROWS = 100_000
 
 
 class LevelSums(NamedTuple):
@@ -40,23 +38,14 @@ class LevelSums(NamedTuple):
         return totals
 
 
-def sum_by_level(codes: Ints, size: int, columns: Sequence[np.ndarray] | np.ndarray) -> LevelSums:
+def sum_by_level(
+    codes: Ints, size: int, columns: Sequence[np.ndarray] | np.ndarray, weights: Floats | None = None
+) -> LevelSums:
     """Sum columns of one type. Whole numbers stay exact."""
     levels = None
     if size > _LEVELS_PER_ROW * len(codes):
         codes, levels = pd.factorize(codes)
-    count = size if levels is None else len(levels)
-    if len(codes) < _MANY_ROWS:
-        totals = np.zeros((len(columns), count), columns[0].dtype)
-        for total, column in zip(totals, columns):
-            np.add.at(total, codes, column)
-        return LevelSums(size, levels, totals)
-
-    def summed(column: np.ndarray) -> np.ndarray:
-        """A sparse matrix of one column adds up its repeated entries. Unlike `add.at`, that lets other threads run."""
-        return sparse.csc_array((column, codes, np.array([0, len(codes)])), shape=(count, 1)) @ np.ones(1, column.dtype)
-
-    return LevelSums(size, levels, np.array(in_parallel(summed, list(columns), len(codes))))
+    return LevelSums(size, levels, totals_by_code(codes, size if levels is None else len(levels), columns, weights))
 
 
 def merge_each(firsts: Sequence[LevelSums], seconds: Sequence[LevelSums]) -> list[LevelSums]:
