@@ -45,23 +45,22 @@ def totals_by_code(
     codes: Ints, count: int, columns: Sequence[np.ndarray] | np.ndarray, weights: Floats | None = None
 ) -> np.ndarray:
     """A row for each column, with its weighted sum over the rows of each code. Whole numbers stay exact."""
-    totals = np.zeros((len(columns), count), columns[0].dtype)
     if len(codes) < _MANY_ROWS:
+        totals = np.zeros((len(columns), count), columns[0].dtype)
         for total, column in zip(totals, columns):
             np.add.at(total, codes, column if weights is None else column * weights)
         return totals
 
     # A sparse matrix adds up its entries too, and unlike `add.at` it lets other threads run meanwhile.
     starts = np.array([0, len(codes)]) if weights is None else np.arange(len(codes) + 1)
-    multipliers = np.ones(1, totals.dtype) if weights is None else weights
+    multipliers = np.ones(1, columns[0].dtype) if weights is None else weights
     indices = codes.astype(np.intp, copy=False)
 
-    def add_up(position: int) -> None:
-        matrix = sparse.csc_array((columns[position], indices, starts), shape=(count, len(multipliers)))
-        totals[position] = matrix @ multipliers
+    def add_up(column: np.ndarray) -> np.ndarray:
+        return sparse.csc_array((column, indices, starts), shape=(count, len(multipliers))) @ multipliers
 
-    in_parallel(add_up, range(len(columns)), len(codes))
-    return totals
+    sums = in_parallel(add_up, list(columns), len(codes))
+    return sums[0][None] if len(sums) == 1 else np.array(sums)
 
 
 def without_repeats(matrix: sparse.csr_array) -> sparse.csr_array:

@@ -9,6 +9,7 @@ from scipy import sparse
 
 from linmod.arrays import Floats, Ints
 from linmod.linalg.absorbing.sums import LevelSums, sum_by_level
+from linmod.linalg.matrices import totals_by_code
 
 _SCREENED_PAIRS = (2**12, 2**16)
 """Enough to show that most factors are crossed, so that few need checking on all their pairs."""
@@ -74,15 +75,17 @@ class Crossings(NamedTuple):
 
     def dense_table(self, down: Sequence[int], across: Sequence[int]) -> Floats:
         """The same block as a dense matrix."""
-        row_starts, column_starts = self.starts(down), self.starts(across)
-        width = column_starts[-1]
-        table = np.zeros((row_starts[-1], width))
-        for (first, top), (second, left) in itertools.product(zip(down, row_starts), zip(across, column_starts)):
-            rows, columns, weights = self.between(first, second)
-            cells = np.multiply(rows, width, dtype=np.intp)
-            cells += columns
-            np.add.at(table.reshape(-1)[top * width + left :], cells, weights)
-        return table
+        if not across:
+            return np.zeros((self.starts(down)[-1], 0))
+        blocks = [[self._dense_block(first, second) for second in across] for first in down]
+        return blocks[0][0] if len(down) == len(across) == 1 else np.block(blocks)
+
+    def _dense_block(self, first: int, second: int) -> Floats:
+        rows, columns, weights = self.between(first, second)
+        height, width = len(self.level_weights[first]), len(self.level_weights[second])
+        cells = np.multiply(rows, width, dtype=np.intp)
+        cells += columns
+        return totals_by_code(cells, height * width, [weights]).reshape(height, width)
 
     def times(self, effects: Sequence[Floats]) -> list[Floats]:
         """DᵀWD·α. Each factor's part has a row for each vector, and a column for each level."""

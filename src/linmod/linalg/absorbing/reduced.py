@@ -34,6 +34,18 @@ class _Band(NamedTuple):
     transposed: sparse.csc_array
 
 
+def _cut(table: sparse.csr_array, count: int) -> list[_Band]:
+    """Bands of rows with about equally many links. They share the table's memory."""
+    cuts = [0, *table.indptr.searchsorted(np.arange(1, count) * (table.nnz / count)).tolist(), table.shape[0]]
+    bands = []
+    for start, stop in pairwise(cuts):
+        first, last = table.indptr[start], table.indptr[stop]
+        parts = (table.data[first:last], table.indices[first:last], table.indptr[start : stop + 1] - first)
+        band = sparse.csr_array(parts, shape=(stop - start, table.shape[1]))
+        bands.append(_Band(slice(start, stop), band, band.T))
+    return bands
+
+
 class Links(NamedTuple):
     """A sparse table of the weights between levels.
 
@@ -46,14 +58,7 @@ class Links(NamedTuple):
     @classmethod
     def of(cls, table: sparse.csr_array) -> "Links":
         count = max(1, round(table.nnz / max(_LINKS_PER_BAND, _LINKS_PER_COLUMN * table.shape[1])))
-        cuts = [0, *table.indptr.searchsorted(np.arange(1, count) * (table.nnz / count)).tolist(), table.shape[0]]
-        bands = []
-        for start, stop in pairwise(cuts):
-            first, last = table.indptr[start], table.indptr[stop]
-            parts = (table.data[first:last], table.indices[first:last], table.indptr[start : stop + 1] - first)
-            band = sparse.csr_array(parts, shape=(stop - start, table.shape[1]))
-            bands.append(_Band(slice(start, stop), band, band.T))
-        return cls(table, bands)
+        return cls(table, _cut(table, count))
 
     def _each(self, function: Callable[[_Band], _Result]) -> list[_Result]:
         return in_parallel(function, self.bands, self.table.nnz)
@@ -64,7 +69,12 @@ class Links(NamedTuple):
 
     def inner(self, matrix: Matrix) -> Floats:
         """linksᵀ·matrix."""
-        return reduce(iadd, self._each(lambda band: cross_product(band.table, matrix[band.rows])))
+        bands = self.bands
+        if len(bands) > 2 and self.table.shape[1] * matrix.shape[1] > _LINKS_PER_BAND:
+            # Each band would fill a result that is larger than itself, so there are only two.
+            bands = _cut(self.table, 2)
+        parts = in_parallel(lambda band: cross_product(band.table, matrix[band.rows]), bands, self.table.nnz)
+        return reduce(iadd, parts)
 
     def gram_times(self, matrix: Floats) -> Floats:
         """linksᵀ·links·matrix."""
