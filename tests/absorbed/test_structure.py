@@ -168,6 +168,7 @@ def test_an_event_study_is_measured_from_its_reference():
         assert_close(model.coef.dropna(), (gaps - gaps[-1]).drop(-1))
         assert model.test("rel < -1").df == (3, 49)
         assert "Aliased" not in str(model.summary()) and "Explained" not in str(model.summary())
+        assert sum("reference" in line.split()[1:2] for line in str(model.summary()).splitlines()) == 2  # and its note
         assert "Years = -2" in str(linmod.compare(model, labels={"rel": "Years"}))
         assert model.plot_coefficients(keep="rel").axes[0].get_xlabel() == "rel"
 
@@ -280,6 +281,7 @@ def test_tables_show_the_effects(panel):
 @pytest.mark.parametrize(
     ("call", "message"),
     [
+        (lambda model, frame: model.means("a"), "a is absorbed"),
         (lambda model, frame: model.extend(frame), "Fit the joined data"),
         (lambda model, frame: model.update(vcov="HC1").predict(interval="confidence"), "vcov='classical'"),
         (lambda model, frame: model.update(vcov="HC3").means("g"), "pairwise"),

@@ -70,6 +70,12 @@ def reference_columns(design: Design, qr: Factorisation) -> set[int]:
     return Aliasing(design, qr).stated_references()
 
 
+def redundant_margins(design: Design, qr: Factorisation) -> set[int]:
+    """Those among `reference_columns` that are a whole main effect, which other terms or absorbed effects fit."""
+    references = reference_columns(design, qr)
+    return references & Aliasing(design, qr).redundant_margins() if references else set()
+
+
 class Aliasing:
     """A factorisation's aliased columns, term by term. A term is given by its position in the formula."""
 
@@ -101,7 +107,7 @@ class Aliasing:
 
     def stated_references(self) -> set[int]:
         """The aliased columns that serve as the baseline of a term with a stated reference."""
-        baselines = self._reference_columns() | self._redundant_margins()
+        baselines = self._reference_columns() | self.redundant_margins()
         aliased = baselines.intersection(self._qr.aliased.tolist())
         return {column for column in aliased if self._states_reference(self._term_of[column])}
 
@@ -120,7 +126,7 @@ class Aliasing:
         # A finer factor explains a coarser one, so the one with more columns is taken first.
         factors.sort(key=lambda term: -len(self._columns[term]))
         references = self._reference_columns()
-        margins = self._redundant_margins() - references
+        margins = self.redundant_margins() - references
         columns = [
             column
             for term in factors + displaced + numbers
@@ -190,7 +196,7 @@ class Aliasing:
     def _states_reference(self, term: int) -> bool:
         return any(self._design.factors[factor].has_stated_reference for factor in factors_in(self._design, term))
 
-    def _redundant_margins(self) -> set[int]:
+    def redundant_margins(self) -> set[int]:
         """Main effects that an interaction with a stated reference brings along, where other columns already fit them.
 
         With truth values for treated, treated:C(rel, ref=-1) also has the columns of C(rel), for the untreated. If

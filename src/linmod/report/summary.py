@@ -14,7 +14,7 @@ from linmod.display.document import Document, Grid
 from linmod.display.markup import Shown
 from linmod.display.numbers import significant
 from linmod.errors import check_choice, counted
-from linmod.fit.aliasing import reference_columns
+from linmod.fit.aliasing import redundant_margins, reference_columns
 from linmod.fit.result import Fit
 from linmod.inference.distributions import check_level
 from linmod.inference.effects.settings import Names
@@ -54,14 +54,18 @@ def summarise(inference: Inference, level: float, style: str, keep: Names = None
     fit = inference.fit
     shown = select_columns(fit.design, keep, drop)
     page = _r_style(inference, level) if style == "r" else _eviews_style(inference, level)
+    left_out = len(fit.design.coding.names) - len(shown)
+    # An event study with truth values for the treated has a blank row for each period, which would bury the others.
+    margins = redundant_margins(fit.design, fit.qr)
+    shown = [column for column in shown if column not in margins]
     grid = page.coefficients._replace(rows=[page.coefficients.rows[column] for column in shown])
     below = [*page.below, *caveats(inference)]
     if not reference_columns(fit.design, fit.qr).isdisjoint(shown):
         below.append("A reference is fixed at zero, and the rest of its term is measured from it.")
-    if left_out := len(fit.design.coding.names) - len(shown):
+    if left_out:
         below.insert(0, f"{counted(left_out, 'coefficient')} not shown")
-    full = Document(page.title, [*page.above, grid, *below])
-    abridged = Document(page.title, [*page.above, _abridge(fit, grid, shown), *below])
+    full = Document(page.title, [*page.above, *([grid] if shown else []), *below])
+    abridged = Document(page.title, [*page.above, *([_abridge(fit, grid, shown)] if shown else []), *below])
     return Summary(full, abridged)
 
 

@@ -146,6 +146,8 @@ def variable_names(design: Design, names: Names, known: Sequence[str] | None = N
     chosen = []
     for name in names:
         if name not in known and name not in column_of:
+            if name in design.env.columns_in(*(node for term in design.formula.absorbed for node in term.variables)):
+                raise LinmodError(f"{name} is absorbed. See fixed_effects(), or fit it before the '|' as C({name}).")
             raise LinmodError(f"{name!r} is not a variable on the model's right side. {suggestion(str(name), known)}")
         chosen.append(name if name in known else column_of[name])
     return list(dict.fromkeys(chosen))
