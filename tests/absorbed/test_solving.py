@@ -91,9 +91,37 @@ def test_close_fits_and_extreme_units(change):
 
 
 def test_a_solve_that_does_not_converge_is_an_error(monkeypatch):
-    monkeypatch.setattr(iterative, "_MOST_STEPS", 3)
+    monkeypatch.setattr(iterative, "_MULTIGRID_STEPS", 1)
+    monkeypatch.setattr(iterative, "_MOST_STEPS", 1)
     with pytest.raises(DataError, match="did not converge"):
         lm("y ~ x | a + b", known_answer("chain")[0])
+
+
+def test_factors_that_nearly_repeat_each_other():
+    rng = np.random.default_rng(0)
+    a, t = rng.integers(700, size=8000), rng.integers(10, size=8000)
+    frame = pd.DataFrame({"a": a, "p": a + t, "c": 2 * a + t, "x": rng.normal(size=8000), "y": rng.normal(size=8000)})
+    model = lm("y ~ x | a + p + c", frame)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("linmod.linalg.absorbing.equations._ALL_DENSE", 10**4)
+        directly = lm("y ~ x | a + p + c", frame)
+    assert model.df_resid == directly.df_resid
+    assert_close(model.tidy(), directly.tidy())
+
+
+@pytest.mark.parametrize("spread", [0, 3])
+def test_a_path(spread):
+    # On a tree the effects fit every cell's mean, and the variance of a sum of effects adds up along the path.
+    rng, units = np.random.default_rng(1), 20_000
+    cell = np.arange(2 * units).repeat(2)
+    frame = pd.DataFrame({"a": cell // 2, "b": (cell + 1) // 2, "cell": cell, "x": rng.normal(size=len(cell))})
+    frame = frame.assign(y=rng.normal(size=len(cell)), w=(10 ** rng.uniform(-spread, spread, 2 * units)).repeat(2))
+    model, by_cell = lm("y ~ x | a + b", frame, weights="w"), lm("y ~ x | cell", frame, weights="w")
+    assert_close(model.tidy(), by_cell.tidy())
+    if not spread:
+        alone = lm("y ~ 1 | a + b", frame)
+        stderr = alone.predict({"a": [0], "b": [units]}, interval="confidence").stderr.item()
+        assert_close(stderr, alone.sigma * np.sqrt((2 * units - 1) / 2), 1e-7)
 
 
 def trade(countries=22, years=14):

@@ -168,7 +168,7 @@ def test_an_event_study_is_measured_from_its_reference():
         assert_close(model.coef.dropna(), (gaps - gaps[-1]).drop(-1))
         assert model.test("rel < -1").df == (3, 49)
         assert "Aliased" not in str(model.summary()) and "Explained" not in str(model.summary())
-        assert sum("reference" in line.split()[1:2] for line in str(model.summary()).splitlines()) == 2  # and its note
+        assert sum(line.strip().endswith("reference") for line in str(model.summary()).splitlines()) == 1
         assert "Years = -2" in str(linmod.compare(model, labels={"rel": "Years"}))
         assert model.plot_coefficients(keep="rel").axes[0].get_xlabel() == "rel"
 
@@ -194,6 +194,30 @@ def test_the_type_of_the_levels_does_not_matter(panel, change):
     assert_same_fit(model, expected)
     assert_close(model.predict(frame.iloc[::-3]), expected.fitted.iloc[::-3])
     assert_close(np.sort(model.fixed_effects()["a"]), np.sort(expected.fixed_effects()["a"]))
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda t: pd.to_timedelta(4 * (t - 2000) + 2, unit="D"),
+        lambda t: pd.to_datetime(t.astype(str)),
+        lambda t: pd.to_datetime(t.astype(str)).dt.tz_localize("Europe/Paris"),
+        lambda t: pd.to_datetime(t.astype(str)).dt.to_period("M"),
+        lambda t: pd.Categorical.from_codes(t - 2000, ["Jan", "Feb", "Mar", "Apr", "May"]),
+    ],
+)
+def test_the_effects_keep_their_levels_type_and_order(panel, tmp_path, change):
+    frame, expected = panel.assign(t=change(panel.t)), lm("y ~ x | a + t", panel).fixed_effects()["t"]
+    model = lm("y ~ x | a + t", frame)
+    model.save(tmp_path / "model.json")
+    for effects in (model.fixed_effects()["t"], linmod.load(tmp_path / "model.json").fixed_effects()["t"]):
+        assert_close(effects, expected)
+        assert_close(frame.t.map(effects), panel.t.map(expected))
+
+
+def test_a_large_mean_is_not_mistaken_for_an_effect(panel):
+    frame = panel.assign(x=(panel.x + 2e12) - 2e12, y=(panel.y + 2e12) - 2e12)
+    assert_close(lm("I(y + 2e12) ~ I(x + 2e12) | a + t", frame).tidy(), lm("y ~ x | a + t", frame).tidy(), 1e-5)
 
 
 def test_small_integer_types_do_not_wrap(panel):

@@ -10,11 +10,12 @@ import numpy as np
 from linmod.arrays import Floats
 from linmod.linalg.absorbing.crossings import Crossings, pairs_of_rows, pairs_of_tables, tabulate_pairs
 from linmod.linalg.absorbing.equations import Effects, Equations
-from linmod.linalg.absorbing.iterative import not_converged
+from linmod.linalg.absorbing.iterative import NotConvergedError
 from linmod.linalg.absorbing.rank import Rank, rank_of
 from linmod.linalg.absorbing.sums import LevelSums, merge_each, sum_by_level
 from linmod.linalg.factorisation import ColumnRoles, Factorisation, factorise
 from linmod.linalg.layout import Layout
+from linmod.linalg.rank import TOLERANCE
 from linmod.linalg.rows import Rows, ones
 from linmod.linalg.triangle import Triangle, norms, too_large
 from linmod.sample.absorbed import Absorbed, Spread
@@ -25,8 +26,8 @@ from linmod.sample.sample import Sample
 from linmod.sample.survey import WholeSample
 from linmod.threads import in_parallel, without_blas_threads
 
-EXPLAINED = 1e-12
-"""If the effects leave less than this share of a column's length, what is left is the rounding in its sums."""
+EXPLAINED = TOLERANCE
+"""If the effects leave less than this share of a column's length, what is left is rounding, as for any aliasing."""
 _TOLERANCE = 1e-7
 """The error allowed in the residuals of an iterative solve. It leaves the coefficients over 12 digits."""
 _SMALL_TOLERANCE = 1e-11
@@ -40,6 +41,8 @@ _EXTREME_WEIGHTS = 1e6
 _SETTLED = 1e-9
 """The check is passed once solving again moves no column by more than this share of its length."""
 _MOST_ROUNDS = 6
+_ALIAS_NOISE = 200
+"""The effects of a column that is aliased without their help are within this many times its rounding of zero."""
 _ONE_TERM_EXPLAINS = 1e-9
 """The share of a sum of squares that may be left, as rounding, by a term that wholly explains it."""
 
@@ -152,10 +155,11 @@ def _solve(
     return first
 
 
-def _project(sample: Sample, absorbed: Absorbed) -> Absorption:
+def _project(sample: Sample, absorbed: Absorbed, errors: float | Floats = 0.0) -> Absorption:
+    """`errors` is what solving could not remove from each column, and so must count as its rounding."""
     projecting = sample.projecting(absorbed)
     triangle = projecting.triangle()
-    rounding = np.diag(np.insert(EXPLAINED * absorbed.spread.lengths, -1, 0))
+    rounding = np.diag(np.insert(np.maximum(EXPLAINED * absorbed.spread.lengths, _MAGNIFICATION * errors), -1, 0))
     # Noise must not pass for a column, and in the response it would be tested against noise.
     triangle.factor[:, norms(triangle.factor) <= rounding.diagonal()] = 0
     return Absorption(Projected(projecting, triangle, rounding), absorbed)
@@ -182,14 +186,14 @@ def _solve_again(sample: Sample, earlier: Absorption, equations: Equations) -> _
     """Regress the projected columns on the effects, as closely as rounding allows, and add what that finds."""
     projected, absorbed = earlier
     sums = projected.sample.reduce(partial(_sum, projected.sample.layout, equations.crossings.sizes), _Sums.merge)
-    corrections = sums.solve(equations, 0.0).by_factor
+    corrections, errors = sums.solve(equations, 0.0)
     units = np.where(sums.spread.lengths > 0, sums.spread.lengths, 1)[:, None]
     moved = sum(
         np.einsum("ij,ij->i", own / units, total.in_full() / units) for own, total in zip(corrections, sums.by_term)
     )
     allowed = _SETTLED + EXPLAINED * absorbed.spread.lengths / units[:, 0]
     effects = tuple(old + new for old, new in zip(absorbed.effects, corrections))
-    return _Corrected(_project(sample, replace(absorbed, effects=effects)), bool(np.all(moved <= allowed**2)))
+    return _Corrected(_project(sample, replace(absorbed, effects=effects), errors), bool(np.all(moved <= allowed**2)))
 
 
 def _solve_until_settled(sample: Sample, absorption: Absorption, equations: Equations) -> Absorption:
@@ -197,7 +201,7 @@ def _solve_until_settled(sample: Sample, absorption: Absorption, equations: Equa
         absorption, has_settled = _solve_again(sample, absorption, equations)
         if has_settled:
             return absorption
-    raise not_converged()
+    raise NotConvergedError
 
 
 def _tabulate(layout: Layout, sizes: list[int], with_pairs: bool, batch: Batch) -> _Tables:
@@ -243,7 +247,7 @@ def with_explanations(absorbed: Absorbed, qr: Factorisation) -> Absorbed:
     sums = crossings.times(effects)
     total = np.sum([np.einsum("ij,ij->i", own, summed) for own, summed in zip(effects, sums)], axis=0)
     between = [np.square(summed) @ (1 / weights) for summed, weights in zip(sums, crossings.level_weights)]
-    noise = np.square(_MAGNIFICATION * qr.alias_rounding / lengths[:, 0])
+    noise = np.square(_ALIAS_NOISE * qr.alias_rounding / lengths[:, 0])
     coarsest_first = sorted(range(len(sums)), key=crossings.sizes.__getitem__)
     explanations: list[tuple[int, ...]] = []
     for column in range(len(qr.aliased)):

@@ -24,7 +24,7 @@ from linmod.sample.absorbed_levels import LevelFinder, Levels
 
 MOST_SAVED_PAIRS = 250_000
 """A panel has as many pairs of levels as rows. Beyond this they are not saved, and predictions lose their intervals."""
-_ESTIMABLE_WITHIN = 1e-6
+_ESTIMABLE_WITHIN = 1e-4
 """An open combination is about 1 in a sum that cannot be estimated, and only the solver's error in one that can."""
 _MOST_SOLVING_WORK = 1e9
 """Rows times pairs of levels. Variances that each take a solve are refused beyond this, which is about a minute."""

@@ -10,7 +10,7 @@ import pandas as pd
 
 from linmod.arrays import Bools, Ints, Keys
 from linmod.data.columns.columns import Identifiers
-from linmod.data.columns.labels import Labels, label_text, sort_key
+from linmod.data.columns.labels import Labels, Level, is_sorted, label_text, sort_key
 from linmod.design.level_checks import check_spellings
 from linmod.formula.groups import GroupTerm
 from linmod.sample.groups import Groups, crossed_keys, groups_of_labels, label_keys, number_labels
@@ -54,10 +54,14 @@ class Levels(NamedTuple):
     """How many observations each level has."""
     are_declared: tuple[bool, ...] = ()
     """For each variable, whether its type lists its labels, so that those which look alike are meant to differ."""
+    orders: tuple[Sequence[Level] | None, ...] = ()
+    """For each variable, its labels in the order that the user gave them, if any."""
+    is_in_order: bool = False
 
     @classmethod
     def named(cls, labels: Sequence[np.ndarray], counts: Ints) -> "Levels":
-        return cls(reduce(crossed_keys, map(label_keys, labels)), tuple(labels), counts)
+        """Levels that are listed in order."""
+        return cls(reduce(crossed_keys, map(label_keys, labels)), tuple(labels), counts, is_in_order=True)
 
     def merge(self, other: "Levels") -> "Levels":
         """The levels of both sets of rows. These keep their places, and any new ones follow them."""
@@ -67,12 +71,13 @@ class Levels(NamedTuple):
         counts[places[~is_new]] += other.counts[~is_new]
         added = other.only(is_new)
         labels = tuple(_joined(ours, theirs) for ours, theirs in zip(self.labels, added.labels))
-        return Levels(np.append(self.keys, added.keys), labels, np.append(counts, added.counts), self.are_declared)
+        return self._replace(
+            keys=np.append(self.keys, added.keys), labels=labels, counts=np.append(counts, added.counts)
+        )
 
     def only(self, chosen: Bools | Ints) -> "Levels":
-        return Levels(
-            self.keys[chosen], tuple(own[chosen] for own in self.labels), self.counts[chosen], self.are_declared
-        )
+        labels = tuple(own[chosen] for own in self.labels)
+        return self._replace(keys=self.keys[chosen], labels=labels, counts=self.counts[chosen])
 
     def check_spellings(self, term: GroupTerm) -> None:
         """Refuse levels that are probably one, typed in two ways, as a factor's are refused."""
@@ -82,7 +87,9 @@ class Levels(NamedTuple):
 
     def order(self) -> Ints:
         """The positions of the levels in sorted order, the first variable varying slowest."""
-        return np.lexsort([_ranks(own) for own in reversed(self.labels)])
+        if self.is_in_order:
+            return np.arange(len(self.keys))
+        return np.lexsort(list(map(_ranks, self.labels, self.orders))[::-1])
 
     def texts(self) -> list[tuple[str, ...]]:
         """How each level prints. This makes an object for each, so it is for when hashes will not do."""
@@ -108,7 +115,8 @@ def tally_levels(variables: Sequence[Identifiers], repeats: Ints | None = None) 
     if counts is None or repeats is not None:
         counts = np.bincount(codes, repeats).astype(np.int64, copy=False)
     are_declared = tuple(not isinstance(column, Labels) or column.rules.is_declared for column in variables)
-    return TalliedLevels(Levels(keys, tuple(labels), counts, are_declared), codes)
+    orders = tuple(own.levels if isinstance(own, Labels) and own.rules.keeps_order else None for own in variables)
+    return TalliedLevels(Levels(keys, tuple(labels), counts, are_declared, orders), codes)
 
 
 def _joined(first: np.ndarray, second: np.ndarray) -> np.ndarray:
@@ -116,9 +124,11 @@ def _joined(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return np.concatenate([first, second], dtype=first.dtype if first.dtype == second.dtype else object)
 
 
-def _ranks(labels: np.ndarray) -> Ints:
+def _ranks(labels: np.ndarray, order: Sequence[Level] | None) -> Ints:
     if labels.dtype != object:
         return labels
     codes, distinct = pd.factorize(labels)
-    keys = [sort_key(level) for level in distinct.tolist()]
+    # Categories that are sorted may only have been inferred, block by block, and then say nothing of the others.
+    places = {} if order is None or is_sorted(order) else {level: place for place, level in enumerate(order)}
+    keys = [(places.get(level, len(places)), sort_key(level)) for level in distinct.tolist()]
     return np.argsort(sorted(range(len(keys)), key=keys.__getitem__)).take(codes)

@@ -13,7 +13,7 @@ from linmod.linalg.rows import Rows
 from linmod.sample.absorbed import Absorbed
 from linmod.sample.absorbed_levels import tally_levels
 
-_SLACK = 1e3
+_SLACK = 1e4
 """One row's share of the error in an aliased column may be this many times the average row's."""
 
 

@@ -6,10 +6,14 @@ import numpy as np
 import pandas as pd
 
 from linmod.arrays import Floats
+from linmod.data.columns.column_types import conform
+from linmod.data.columns.labels import Labels
 from linmod.errors import LinmodError, counted
+from linmod.expression.environment import Environment
 from linmod.fit.result import Fit
 from linmod.formula.groups import GroupTerm
-from linmod.formula.syntax import label_of
+from linmod.formula.syntax import Name, Node, label_of
+from linmod.inference.effects.settings import setting_values
 from linmod.linalg.absorbing.crossings import by_rows
 from linmod.linalg.absorbing.graphs import components_of_columns
 from linmod.sample.absorbed import Absorbed
@@ -43,7 +47,7 @@ def fixed_effects(fit: Fit) -> FixedEffects:
     result = FixedEffects()
     for term, levels, values in zip(terms, absorbed.levels, effects):
         order = levels.order()
-        result[term.label] = pd.Series(values[order], _index(term, levels.only(order)), name=term.label)
+        result[term.label] = pd.Series(values[order], _index(fit.design.env, term, levels.only(order)), name=term.label)
     result.normalisation = _describe(terms, absorbed, effects)
     for series in result.values():
         series.attrs["normalisation"] = result.normalisation
@@ -65,13 +69,23 @@ def normalised(absorbed: Absorbed, effects: Sequence[Floats]) -> list[Floats]:
     return [first, *others]
 
 
-def _index(term: GroupTerm, levels: Levels) -> pd.Index:
+def _index(env: Environment, term: GroupTerm, levels: Levels) -> pd.Index:
     names = [label_of(node) for node in term.variables]
-    labels = [
-        own if own.dtype != object else [str(one) if isinstance(one, str) else one for one in own]
-        for own in levels.labels
-    ]
-    return pd.Index(labels[0], name=names[0]) if len(names) == 1 else pd.MultiIndex.from_arrays(labels, names=names)
+    indexes = [_as_in_the_data(env, node, own) for node, own in zip(term.variables, levels.labels)]
+    return indexes[0].rename(names[0]) if len(names) == 1 else pd.MultiIndex.from_arrays(indexes, names=names)
+
+
+def _as_in_the_data(env: Environment, node: Node, labels: np.ndarray) -> pd.Index:
+    """Levels are held as they print. Dates become dates again, so that the effects can be joined to the data."""
+    if labels.dtype != object:
+        return pd.Index(labels)
+    plain = [str(label) if isinstance(label, str) else label for label in labels]
+    node = env.unwrapped(node, through_factors=True)
+    column_type = env.column_types.get(node.name) if isinstance(node, Name) else None
+    if column_type is None or not column_type.is_time:
+        return pd.Index(plain)
+    codes, distinct = pd.factorize(np.array(plain, object))
+    return pd.Index(setting_values(conform(Labels(codes, tuple(distinct)), column_type, node.text)))
 
 
 def _describe(terms: Sequence[GroupTerm], absorbed: Absorbed, effects: Sequence[Floats]) -> str:

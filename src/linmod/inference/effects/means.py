@@ -142,6 +142,7 @@ def _average_over_grid(fit: Fit, grid: ReferenceGrid, focus: list[str], cells: I
 
 def means_table(inference: Inference, variables: Names, by: Names, at: At, level: float) -> Table:
     absorbed = " and ".join(term.label for term in inference.fit.design.formula.absorbed)
+    variable_names(inference.fit.design, variables)  # which says so if one is absorbed
     inference = at_equal_average(inference)
     means = marginal_means(inference, variables, by, at)
     averaged = f"Averaged equally over the absorbed effects of {absorbed}." if absorbed else ""

@@ -9,6 +9,7 @@
     reduced.py      the equations that are left for factors with many
     iterative.py    solving those, by conjugate gradients
     multigrid.py    their preconditioner where the levels are weakly connected
+    banded.py       the one where even that is slow
     rank.py         the rank of D, and which sums of effects can be estimated
     variances.py    d·(DᵀWD)⁻·dᵀ, for leverages and intervals
 

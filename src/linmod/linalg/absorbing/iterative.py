@@ -16,19 +16,23 @@ from scipy import sparse
 
 from linmod.arrays import Floats
 from linmod.errors import DataError
+from linmod.linalg.absorbing.banded import with_band
 from linmod.linalg.absorbing.graphs import Components
 from linmod.linalg.absorbing.reduced import Method, Reduced, with_multigrid
 from linmod.linalg.triangle import norms
 
 _ROUNDING = 1e-15
 """An error below this share of a column's length cannot be told from the rounding in its sums."""
-_STALLED = 1e-12
-"""If the steps stop gaining, an error up to this share is still put down to that rounding."""
+_STALLED = 1e-9
+"""If the steps stop gaining, an error up to this share is put down to that rounding, which weak links magnify."""
 _SLOW = 0.3
 """A step that leaves more than this share of the squared error is slow: nine digits would take over 35 of them."""
-_PATIENCE = 200
-"""With multigrid, so many steps in a row that set no new low mean that the solve has stalled."""
-_MOST_STEPS = 5000
+_MULTIGRID_STEPS = 150
+"""Multigrid usually takes under 50. After this many, a band is tried if there is a narrow one."""
+_PATIENCE = 1000
+"""After that, so many steps in a row that set no new low mean that the solve has stalled."""
+_PATIENCE_AT_ROUNDING = 10
+_MOST_STEPS = 20_000
 _PROBE_LOST = 1e-3
 """The probe has come back once its error is shorter than this. A direction that is hidden or open loses about 1."""
 _CAUTIOUS_TOLERANCE = 1e-11
@@ -62,6 +66,7 @@ class IterativeSolver:
         self._by_factor = by_factor
         self._level_weights = level_weights[:, None]
         self._is_weakly_connected = False
+        self._needs_band = False
         self._probe_came_back: bool | None = None
 
     def centred(self, effects: Floats) -> Floats:
@@ -106,16 +111,25 @@ class IterativeSolver:
 
     def _converge(self, state: "_State") -> None:
         if not self._is_weakly_connected:
-            state.advance(Method(self._matrix, lambda residuals: residuals / self._level_weights), _SLOW, patience=1)
-        if not state.has_converged:
+            state.advance(
+                Method(self._matrix, lambda residuals: residuals / self._level_weights), _SLOW, 1, _MOST_STEPS
+            )
+        if not state.has_converged and not self._needs_band:
             self._is_weakly_connected = True
-            state.advance(self._multigrid, 1.0, _PATIENCE)
-        if not state.has_converged and not (state.squared_errors <= state.cautious_limits + _STALLED**2).all():
-            raise not_converged()
+            state.advance(self._multigrid, 1.0, _MULTIGRID_STEPS, _MULTIGRID_STEPS)
+        if not state.has_converged and not state.is_at_rounding:
+            self._needs_band = self._band is not None
+            state.advance(self._band or self._multigrid, 1.0, _PATIENCE, _MOST_STEPS)
+        if not state.has_converged and not state.is_at_rounding:
+            raise NotConvergedError
 
     @cached_property
     def _multigrid(self) -> Method:
         return with_multigrid(self._matrix, self._by_factor)
+
+    @cached_property
+    def _band(self) -> Method | None:
+        return with_band(self._matrix, self._level_weights[:, 0])
 
 
 class _State:
@@ -131,7 +145,12 @@ class _State:
         self._is_trusted = is_trusted
 
     def _limits(self, tolerance: float) -> Floats:
-        return np.maximum(tolerance**2 * self._unexplained, _ROUNDING**2)
+        # Sums that no column stands behind have only a guess for their length, and may explain more than all of it.
+        return np.maximum(tolerance**2 * np.abs(self._unexplained), _ROUNDING**2)
+
+    @property
+    def is_at_rounding(self) -> bool:
+        return bool((self.squared_errors <= self.cautious_limits + _STALLED**2).all())
 
     @property
     def cautious_limits(self) -> Floats:
@@ -143,16 +162,18 @@ class _State:
             return True
         return bool((self.squared_errors <= self._limits(self._tolerance)).all()) and self._is_trusted(self.effects)
 
-    def advance(self, method: Method, gain: float, patience: int) -> None:
+    def advance(self, method: Method, gain: float, patience: int, most_steps: int) -> None:
         """Step until all columns converge, or one has failed `patience` times in a row to cut its error by `gain`."""
         effects = self.effects.copy()
         residuals = self._sums - method.matrix(effects) if effects.any() else self._sums.copy()
         direction = corrections = method.precondition(residuals)
         self.squared_errors = errors = np.abs(_dots(residuals, corrections))
         failures = np.zeros(len(errors), int)
-        for _ in range(_MOST_STEPS):
+        for _ in range(most_steps):
             is_active = self.squared_errors > self.cautious_limits
-            if self.has_converged or not is_active.any() or failures[is_active].max() >= patience:
+            if self.has_converged or not is_active.any():
+                return
+            if failures[is_active].max() >= (min(patience, _PATIENCE_AT_ROUNDING) if self.is_at_rounding else patience):
                 return
             change = method.matrix(direction)
             curvature = _dots(direction, change)
@@ -180,9 +201,10 @@ def _ratios(numerators: Floats, denominators: Floats, where: np.ndarray) -> Floa
     return np.divide(numerators, denominators, out=np.zeros(len(numerators)), where=where)
 
 
-def not_converged() -> DataError:
-    return DataError(
-        "The absorbed effects did not converge, so there is no result. That can happen when the weights span many "
-        "orders of magnitude, or when the factors after '|' nearly repeat each other. Trim the weights, or absorb "
-        "fewer factors."
-    )
+class NotConvergedError(DataError):
+    def __init__(self, *_: object) -> None:
+        super().__init__(
+            "The absorbed effects did not converge, so there is no result. That can happen when the terms after '|' "
+            "nearly repeat each other, or when any weights span many orders of magnitude. Absorb fewer terms, or trim "
+            "the weights."
+        )

@@ -12,10 +12,10 @@ from scipy.linalg import svdvals
 
 from linmod.arrays import Floats
 from linmod.linalg.absorbing.equations import Equations
-from linmod.linalg.absorbing.iterative import Accuracy
+from linmod.linalg.absorbing.iterative import Accuracy, NotConvergedError
 
 _TOLERANCE = 1e-13
-_LOST = 1e-4
+_LOST = 1e-2
 """Each open combination shows as a singular value near 1, and an error as one far below this."""
 _SPARE_PROBES = 4
 """With this many more probes than the combinations that they show, none has been missed."""
@@ -47,9 +47,13 @@ def rank_of(equations: Equations) -> Rank:
     random = np.random.default_rng(0)
     affordable = min(_MOST_PROBES, _MOST_WORK / equations.crossings.pair_count, _MOST_VALUES / levels)
     lost = np.zeros((levels, 0))
+    found = 0
     while True:
         batches = range(max(1, lost.shape[1] // _BATCH))
-        more = [_lost(equations, random.standard_normal((levels, _BATCH))) for _ in batches]
+        try:
+            more = [_lost(equations, random.standard_normal((levels, _BATCH))) for _ in batches]
+        except NotConvergedError:
+            return Rank(rank - found, is_exact=False)
         lost = np.hstack([lost, *more])
         found = int(np.count_nonzero(svdvals(lost) > _LOST))
         if found + _SPARE_PROBES <= lost.shape[1]:
