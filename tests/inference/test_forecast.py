@@ -127,3 +127,22 @@ def test_refusals(series, tmp_path):
 def test_long_run_elasticity(series):
     model = lm("log(y) ~ lag(log(y)) + log(x)", series, time="t")
     assert_close(model.slopes("x", elasticity=True), model.estimate("log(x) / (1 - lag(log(y)))"))
+
+
+@pytest.mark.parametrize(("formula", "options"), [("y ~ x | lag(g)", {}), ("y ~ x", {"weights": "lag(w)"})], ids=str)
+def test_lags_outside_the_terms_reach_the_fitted_rows(series, formula, options):
+    past, future = both_parts(series)
+    model = lm(formula, past, time="t", **options)
+    assert_close(model.forecast(future, interval="prediction"), model.predict(series, interval="prediction")[55:])
+    given = {"interval": "prediction", "weights": "w"}
+    assert_close(model.forecast(future, **given), model.predict(series, **given)[55:])
+
+
+def test_an_absorbed_lag_of_the_response_is_refused_as_its_dummies_are(series):
+    past, future = both_parts(series.assign(y=series.y - series.y.median()))
+    for formula in ("y ~ x + lag(y > 0)", "y ~ x | lag(y > 0)"):
+        model = lm(formula, past, time="t")
+        with pytest.raises(LinmodError, match="cannot be fed back"):
+            model.slopes("x")
+        with pytest.raises(LinmodError, match="cannot be fed back"):
+            model.forecast(future)

@@ -90,6 +90,8 @@ def _collected(fit: Fit, new: Source, needed: Sequence[str], reach: Reach, timin
 
 def _lacking(stamps: Stamps, reach: Reach, clocks: Clocks) -> Stamps:
     """The stamps that the new rows' lags need and that no new row has. A new row replaces a fitted one of its time."""
+    if not reach.periods:
+        return stamps.take(slice(0))
     wanted = join_stamps([stamps.earlier(back * clocks.period.length) for back in reach.periods])
     wanted = wanted.take(wanted.is_known & (positions_among(wanted, stamps) < 0))
     return wanted.take(np.unique(np.column_stack(wanted), axis=0, return_index=True)[1])

@@ -39,10 +39,18 @@ class Feedback(NamedTuple):
 
 
 def lagged_responses(design: Design) -> list[Node]:
-    """The variables and offsets that read the response at other times. `lag(n)` is not one of those for `I(y/n)`."""
+    """The variables, offsets and absorbed factors that read the response at other times.
+
+    `lag(n)` is not one of those for `I(y/n)`.
+    """
     env = design.env
     outcome = set(env.columns_in(design.formula.response))
-    return [node for node in design.right_side if outcome <= set(env.columns_in(*env.lag_calls(node)))]
+    nodes = (*design.right_side, *_absorbed_variables(design))
+    return [node for node in nodes if outcome <= set(env.columns_in(*env.lag_calls(node)))]
+
+
+def _absorbed_variables(design: Design) -> list[Node]:
+    return [node for term in design.formula.absorbed for node in term.variables]
 
 
 def find_feedback(design: Design, remedy: str) -> Feedback | None:
@@ -52,7 +60,7 @@ def find_feedback(design: Design, remedy: str) -> Feedback | None:
         return None
     fixed, formula = design.expressions.evaluator(None), design.formula
     positions = [position for position, node in enumerate(formula.variables) if node in nodes]
-    culprit = next((node for node in nodes if node in formula.offsets), None)
+    culprit = next((node for node in nodes if node in (*formula.offsets, *_absorbed_variables(design))), None)
     culprit = culprit or next((formula.variables[own] for own in positions if design.is_factor[own]), None)
     # The whole response is tried as the series first, and then each expression inside it.
     for series in () if culprit else design.env.walk(formula.response):

@@ -32,8 +32,10 @@ def forecast(
     fit, design, timing = inference.fit, inference.fit.design, inference.fit.sample.timing
     if newdata is None:
         raise LinmodError("forecast needs the new rows: their times, and any variables that the model takes as given.")
-    reach = design.expressions.reach(*design.right_side)
-    if timing is None or not reach.periods:
+    side, fitted_weights = fit.sample.side_columns.for_new_rows(), fit.sample.row_filter.weights_expression
+    reach = design.expressions.reach(*design.right_side).merge(side.expressions.reach(*side.expressions.roots))
+    has_lagged_weights = interval == "prediction" and bool(fitted_weights.reach(*fitted_weights.roots).periods)
+    if timing is None or not (reach.periods or has_lagged_weights):
         return predict(inference, newdata, interval, level, weights, "model")
     predictor, weights = prepare_prediction(inference, interval, level, weights)
     feedback = find_feedback(design, "For one period ahead, use predict() on data that includes the periods before.")
@@ -41,9 +43,7 @@ def forecast(
 
     given = {} if feedback is None else feedback.variables
     computed = [node for position, node in enumerate(design.right_side) if position not in given]
-    side = fit.sample.side_columns.for_new_rows()
     side.expressions.check_applies_to_other_values(*side.expressions.roots)
-    reach = reach.merge(side.expressions.reach(*side.expressions.roots))
     needed = design.env.columns_in(*computed, *side.expressions.roots)
     source = open_source(newdata, lambda: [*needed, *timing.columns], design.env.column_types, keeps_empty_rows=True)
     weights_expression = None
