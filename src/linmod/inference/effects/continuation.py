@@ -81,7 +81,7 @@ def _collected(fit: Fit, new: Source, needed: Sequence[str], reach: Reach, timin
     columns = {name: joined([part[name] for part in parts], name) for name in own_names}
     for name in reach.columns - columns.keys():
         columns[name] = NUMBER.from_floats(np.full(len(index), np.nan))
-    for name in types.keys() & (reach.columns | set(timing.expressions.env.columns_in(*timing.terms.values))):
+    for name in types.keys() & (reach.columns | set(timing.columns)):
         columns[name] = conform(columns[name], types[name], name)
     frame = ColumnFrame(columns, len(index))
     frame.index = index
