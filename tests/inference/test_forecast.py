@@ -155,3 +155,15 @@ def test_a_unit_is_found_whatever_type_its_label_has(series, fitted, new):
     expected = lm("y ~ lag(y) + x", past, time="t", panel="unit").forecast(future)
     assert expected.notna().all()
     assert_close(model.forecast(future.astype({"unit": new})), expected)
+
+
+def test_a_variable_that_is_only_lagged_can_be_left_out(series):
+    past, future = both_parts(series)
+    model = lm("y ~ lag(y) + lag(x, 2:3) + lag(g, 2)", past, time="t")
+    expected = model.forecast(future, interval="prediction")[:2]
+    assert_close(model.forecast({"t": [55, 56]}, interval="prediction"), expected)
+    with pytest.warns(LinmodWarning, match="NaN for 1 row"):
+        model.forecast({"t": [55, 56, 57]})
+    for formula in ("y ~ lag(x, 0:1)", "y ~ diff(x)", "y ~ lag(lead(x, 2))"):
+        with pytest.raises(LinmodError, match="no column 'x'"):
+            lm(formula, past, time="t").forecast({"t": [55]})

@@ -13,8 +13,9 @@ from linmod.design.variables import Observed
 from linmod.display.numbers import percent
 from linmod.display.table import Table, titled
 from linmod.errors import LinmodError, counted, warn
-from linmod.expression.bound import Reach
+from linmod.expression.bound import Expressions, Reach
 from linmod.expression.values import floats
+from linmod.formula.syntax import Node
 from linmod.inference.distributions import t_critical
 from linmod.inference.effects.continuation import continue_series
 from linmod.inference.effects.feedback import Feedback, LagPolynomial, find_feedback
@@ -46,6 +47,9 @@ def forecast(
     side.expressions.check_applies_to_other_values(*side.expressions.roots)
     needed = design.env.columns_in(*computed, *side.expressions.roots)
     source = open_source(newdata, lambda: [*needed, *timing.columns], design.env.column_types, keeps_empty_rows=True)
+    # The first forecasts read a column that is only lagged from the fitted rows, so the new ones can do without it.
+    required = _read_from_now_on(design.expressions, *computed, *side.expressions.roots)
+    needed = [name for name in needed if name in required or name in source.names]
     weights_expression = None
     if interval == "prediction" and predictor.weight is None:
         weights_expression, source = weights_for(fit.sample.row_filter, source, weights)
@@ -78,6 +82,21 @@ def forecast(
     subject = "the mean" if interval == "confidence" else "a new observation"
     carried = "" if feedback is None else "Each forecast's error is carried into the later ones."
     return titled(result, f"Forecasts, with {percent(level)} intervals for {subject}", carried, inference.note)
+
+
+def _read_from_now_on(expressions: Expressions, *roots: Node) -> set[str]:
+    """The columns that these read at a row's own time or later."""
+    env, fixed = expressions.env, expressions.evaluator(None)
+    found: set[str] = set()
+    pending = [(root, 0) for root in roots]
+    while pending:
+        node, back = pending.pop()
+        if lags := fixed.lags(node):
+            back += min(lags.periods)
+        pending += [(child, back) for child in env.operands(node)]
+        if not node.children and back <= 0:
+            found.update(env.columns_in(node))
+    return found
 
 
 def _reach_of(feedback: Feedback, inference: Inference) -> Reach:
