@@ -167,3 +167,19 @@ def test_a_variable_that_is_only_lagged_can_be_left_out(series):
     for formula in ("y ~ lag(x, 0:1)", "y ~ diff(x)", "y ~ lag(lead(x, 2))"):
         with pytest.raises(LinmodError, match="no column 'x'"):
             lm(formula, past, time="t").forecast({"t": [55]})
+
+
+@pytest.mark.parametrize(("recent", "seasonal", "is_stable"), [(0.5, 0.3, True), (0.5, 0.7, False), (-0.5, 0.7, False)])
+def test_the_long_run_with_a_lag_of_a_year_of_hours(recent, seasonal, is_stable):
+    """With an even lag and a positive weight on it, the process is stable just if |recent| + seasonal < 1."""
+    season = 8760
+    x, noise = np.random.default_rng(0).normal(size=(2, season + 500))
+    y = noise.copy()
+    for t in range(season, len(y)):
+        y[t] = recent * y[t - 1] + seasonal * y[t - season] + x[t] + noise[t] / 100
+    model = lm(f"y ~ lag(y) + lag(y, {season}) + x", {"x": x, "y": y}, time="row()")
+    if is_stable:
+        assert_close(model.slopes("x"), model.estimate(f"x / (1 - lag(y) - lag(y, {season}))"))
+    else:
+        with pytest.raises(LinmodError, match="not stable"):
+            model.slopes("x")

@@ -19,6 +19,8 @@ LagPolynomial = Mapping[int, float]
 """A weighted sum of a series' values: for each number of periods back, its weight."""
 _UNIT_ROOT = 1e-9
 """A root this close to the unit circle is on it, but for rounding."""
+_MOST_ROOTS = 200
+"""Finding roots takes cubic time, which is many minutes for a lag of a year in hourly data."""
 
 
 class Feedback(NamedTuple):
@@ -220,10 +222,25 @@ def find_long_run(fit: Fit) -> LongRun | None:
     # The series follows characteristic(L)·series = the other terms, where L is the lag.
     characteristic = -fit.solution.coef @ weights[qr.kept]
     characteristic[list(feedback.response)] += list(feedback.response.values())
-    largest_root = float(np.abs(np.roots(characteristic)).max(initial=0))
-    if largest_root > 1 - _UNIT_ROOT:
+    if (size := _unstable_root(characteristic)) is not None:
         raise LinmodError(
-            f"The fitted process for {feedback.series.text} is not stable: it has a root of size {largest_root:.4g}, "
+            f"The fitted process for {feedback.series.text} is not stable: it has a root of size {size}, "
             "so a lasting change has no long-run effect to settle at. Model its differences, or use the coefficients."
         )
     return LongRun(feedback.series, float(characteristic.sum()), weights[qr.kept].sum(axis=1) @ qr.coef_directions)
+
+
+def _unstable_root(characteristic: Floats) -> str | None:
+    """What can be said of the size of the largest root; None if all the roots are inside the unit circle."""
+    if len(characteristic) <= _MOST_ROOTS:
+        largest = float(np.abs(np.roots(characteristic)).max(initial=0))
+        return f"{largest:.4g}" if largest > 1 - _UNIT_ROOT else None
+    # Schur and Cohn's test: run Durbin and Levinson's recursion backwards, and every partial autocorrelation must be
+    # less than one in size.
+    polynomial = characteristic / characteristic[0]
+    while len(polynomial) > 1:
+        partial = polynomial[-1]
+        if abs(partial) > 1 - _UNIT_ROOT:
+            return "1 or more"
+        polynomial = (polynomial[:-1] - partial * polynomial[:0:-1]) / (1 - partial**2)
+    return None
