@@ -16,6 +16,7 @@ COUNT = 40
 TIMES = {
     "years": np.arange(1980, 2020),
     "every fifth": 1803.0 + 5 * np.arange(COUNT),
+    "years as text": np.arange(980, 1020).astype(str),
     "long integers": 2**60 + np.arange(COUNT),
     "durations": pd.to_timedelta(np.arange(COUNT) * 90, "min"),
     "text": pd.period_range("2001-01", periods=COUNT, freq="M").astype(str),

@@ -1,5 +1,6 @@
 """Giving rows their stamps, in a way that frames which have never met still agree on."""
 
+import re
 from collections.abc import Mapping
 from functools import partial, reduce
 from operator import or_
@@ -21,6 +22,8 @@ from linmod.sample.groups import groups_of_labels
 from linmod.sample.time.periods import CONSECUTIVE, Period, TimeError, find_period, ticks_of
 from linmod.sample.time.timeline import NO_TIME, Stamps, Timeline
 from linmod.sample.time.timing import Timing
+
+_WHOLE_NUMBER = re.compile(r"-?[0-9]{1,18}")
 
 
 class _Lookup(NamedTuple):
@@ -140,6 +143,9 @@ def _times(timing: Timing, block: Block) -> Quantity:
         column = blame(node, needs_rows, timing.expressions.evaluator(block).value(node))
     if not isinstance(column, Labels) or not column.has_text or column.level_codes is not None:
         return as_quantity(column)
+    if all(map(_WHOLE_NUMBER.fullmatch, column.texts)):
+        # Years that are stored as text are the same times as years that are stored as numbers.
+        return Integers(column.mapped(list(map(int, column.texts)), 0, np.int64), column.is_missing())
     if others := [text for text in column.texts if not is_date_text(text)]:
         raise TimeError(
             node.span.annotate(
