@@ -1,6 +1,7 @@
 """Matching rows by time. The expected lags are pandas' shifts of rows that are in order."""
 
 import pickle
+import weakref
 
 import dask.dataframe as dd
 import numpy as np
@@ -11,6 +12,8 @@ import pytest
 from support import assert_close, assert_same_fit, sample_frame
 
 from linmod import LinmodError, diagnostics, lm, load, scan
+from linmod.data.dask_source import DaskSource
+from linmod.data.source import ReadPlan
 
 COUNT = 40
 TIMES = {
@@ -245,3 +248,24 @@ def test_blocks_of_a_long_frame_agree_with_one_block():
     mixed = shuffled(data)
     model = lm("y ~ lag(v)", mixed, panel="unit", time="t", env={"v": mixed.x.to_numpy()}, vcov="HAC", lags=0)
     assert_same_numbers(model, lm("y ~ past", data, vcov="HC1"))
+
+
+@pytest.mark.parametrize("step", ["reduce", "tabulate", "only"])
+def test_an_expression_may_vanish_from_dasks_cache(panel, step, monkeypatch):
+    """Another thread can free an expression between Dask's check for it and its lookup. This stages that once."""
+    source = DaskSource(dd.from_pandas(panel, npartitions=3))
+    plan, lies, contains = ReadPlan(("x",)), [True], weakref.WeakValueDictionary.__contains__
+
+    def lie_once(cache, key):
+        if str(key).startswith("getitem") and not contains(cache, key) and lies:
+            return lies.pop()
+        return contains(cache, key)
+
+    monkeypatch.setattr(weakref.WeakValueDictionary, "__contains__", lie_once)
+    if step == "only":
+        source = source.only(["x"])
+    if step == "tabulate":
+        rows = source.tabulate(lambda block: pd.Series(1.0, block.index), plan, lambda: pd.Series(dtype=float))
+        assert rows.sum().compute() == len(panel)
+    else:
+        assert source.reduce(len, int.__add__, plan) == len(panel)

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Generic
 
@@ -14,6 +15,7 @@ from linmod.data.source import Block, Merge, ReadPlan, Source, T, fold, split_fr
 from linmod.errors import DataError, listing, require
 
 _FAN_IN = 8
+_GRAPH_ATTEMPTS = 8
 
 _Fingerprints = Mapping[tuple[str, ...], int | None]
 """For each set of a partition's columns, the fingerprint of its rows; None if no pass has read them yet."""
@@ -46,7 +48,7 @@ class DaskSource(Source):
         delayed = require("dask", "dask").delayed
         task = delayed(functools.partial(_reduce_partition, function, merge), pure=False)
         combine = delayed(functools.partial(_merge_all, merge), pure=False)
-        parts = self._select(plan).to_delayed()
+        parts = _build_graph(lambda: self._select(plan).to_delayed())
         leaves = [task(part, assignment) for part, assignment in zip(parts, self._assignments(plan, len(parts)))]
         level = leaves
         while len(level) > 1:
@@ -57,7 +59,10 @@ class DaskSource(Source):
         return reduced.result
 
     def tabulate(self, function: Callable[[Block], Any], plan: ReadPlan, template: Callable[[], Any]) -> Any:
-        frame, meta = self._select(plan), template()
+        return _build_graph(functools.partial(self._tabulated, function, plan, template()))
+
+    def _tabulated(self, function: Callable[[Block], Any], plan: ReadPlan, meta: Any) -> Any:
+        frame = self._select(plan)
         meta.index = frame.index._meta
         if not self._fingerprints and not plan.neighbours:
             assignment = _Assignment(0, plan, _Expected({}))
@@ -70,12 +75,14 @@ class DaskSource(Source):
         return require("dask.dataframe", "dask").from_delayed(parts, meta, frame.divisions, verify_meta=False)
 
     def only(self, names: Sequence[str]) -> Source:
-        # The graph of a selection still refers to the whole frame. That of its optimised partitions does not.
-        frame = self._select(ReadPlan(tuple(names)))
-        parts = require("dask.dataframe", "dask").from_delayed(frame.to_delayed(), frame._meta, verify_meta=False)
-        source = DaskSource(parts)
+        source = _build_graph(lambda: DaskSource(self._detached(names)))
         source._fingerprints = self._fingerprints
         return source
+
+    def _detached(self, names: Sequence[str]) -> Any:
+        # The graph of a selection still refers to the whole frame. That of its optimised partitions does not.
+        frame = self._select(ReadPlan(tuple(names)))
+        return require("dask.dataframe", "dask").from_delayed(frame.to_delayed(), frame._meta, verify_meta=False)
 
     def _assignments(self, plan: ReadPlan, count: int) -> list["_Assignment"]:
         return [
@@ -93,6 +100,18 @@ class DaskSource(Source):
             # A column that hides a level of the index must stay, or the partitions would call that level otherwise.
             wanted.update(column_names(self._frame._meta.index.names))
         return self._frame[[key for key, name in zip(self._frame.columns, self.names) if name in wanted]]
+
+
+def _build_graph(build: Callable[[], T]) -> T:
+    """Build part of a task graph, and start again if another thread upsets Dask's cache of expressions.
+
+    Dask checks that its weak cache has an expression and then looks it up, which is a KeyError if another thread drops
+    the last reference in between. A lock cannot prevent that, since any thread may drop a reference at any time.
+    """
+    for _ in range(_GRAPH_ATTEMPTS - 1):
+        with suppress(KeyError):
+            return build()
+    return build()
 
 
 class _Expected:
