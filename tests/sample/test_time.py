@@ -250,18 +250,21 @@ def test_blocks_of_a_long_frame_agree_with_one_block():
     assert_same_numbers(model, lm("y ~ past", data, vcov="HC1"))
 
 
-@pytest.mark.parametrize("step", ["reduce", "tabulate", "only"])
+@pytest.mark.parametrize("step", ["reduce", "tabulate", "only", "unpickle"])
 def test_an_expression_may_vanish_from_dasks_cache(panel, step, monkeypatch):
     """Another thread can free an expression between Dask's check for it and its lookup. This stages that once."""
     source = DaskSource(dd.from_pandas(panel, npartitions=3))
     plan, lies, contains = ReadPlan(("x",)), [True], weakref.WeakValueDictionary.__contains__
 
     def lie_once(cache, key):
-        if str(key).startswith("getitem") and not contains(cache, key) and lies:
+        if str(key).startswith(("getitem", "frompandas")) and lies:
+            cache.pop(key, None)
             return lies.pop()
         return contains(cache, key)
 
     monkeypatch.setattr(weakref.WeakValueDictionary, "__contains__", lie_once)
+    if step == "unpickle":
+        source = pickle.loads(pickle.dumps(source))
     if step == "only":
         source = source.only(["x"])
     if step == "tabulate":
@@ -269,3 +272,4 @@ def test_an_expression_may_vanish_from_dasks_cache(panel, step, monkeypatch):
         assert rows.sum().compute() == len(panel)
     else:
         assert source.reduce(len, int.__add__, plan) == len(panel)
+    assert not lies

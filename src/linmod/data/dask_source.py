@@ -1,6 +1,7 @@
 """A Dask DataFrame, reduced where it lives by a tree of merges on Dask's own scheduler."""
 
 import functools
+import pickle
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -43,6 +44,14 @@ class DaskSource(Source):
         self.index_names = list(levels)
         self.names = [*columns, *self.index_names]
         self._fingerprints: dict[int, _Fingerprints] = {}
+
+    def __getstate__(self) -> bytes:
+        """Unpickling a frame builds its graph, so it is packed apart, where `__setstate__` can start on it again."""
+        packed: bytes = require("cloudpickle", "dask").dumps(vars(self))
+        return packed
+
+    def __setstate__(self, packed: bytes) -> None:
+        vars(self).update(_build_graph(lambda: pickle.loads(packed)))
 
     def reduce(self, function: Callable[[Block], T], merge: Merge[T], plan: ReadPlan) -> T:
         delayed = require("dask", "dask").delayed
