@@ -273,3 +273,9 @@ def test_an_expression_may_vanish_from_dasks_cache(panel, step, monkeypatch):
     else:
         assert source.reduce(len, int.__add__, plan) == len(panel)
     assert not lies
+
+
+def test_several_lags_of_a_dirty_column_name_the_cell(panel):
+    dirty = panel.assign(x=panel.x.astype(str).mask(panel.index == 3, "see note"))
+    with pytest.raises(LinmodError, match="need numbers.*'see note'"):
+        lm("y ~ lag(x, 0:1)", dirty, time="year", panel="firm")

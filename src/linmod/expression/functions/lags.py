@@ -11,7 +11,7 @@ from linmod.errors import FormulaError
 from linmod.expression.arguments import whole_number
 from linmod.expression.functions.record import Function, Lags, Rate, Shifter
 from linmod.expression.operators import binary
-from linmod.expression.values import Value, floats
+from linmod.expression.values import Value, describe_text, floats
 
 MAX_LAG = 100_000
 """A longer lag is far more likely to be a date or a slip than a number of periods."""
@@ -53,8 +53,12 @@ def combined(lags: Lags, columns: Sequence[Column]) -> Value:
         return binary("-", *columns)
     if not lags.is_matrix:
         return columns[0]
-    if any(isinstance(column, Labels) and not column.is_logical for column in columns):
-        raise FormulaError("Several lags in one term need numbers. Give each lag of a factor a term of its own.")
+    for column in columns:
+        if isinstance(column, Labels) and not column.is_logical:
+            cause = f", but {describe_text(column.levels)}" if column.has_text and not column.rules.is_declared else "."
+            raise FormulaError(
+                f"Several lags in one term need numbers{cause} Give each lag of a factor a term of its own."
+            )
     return np.array([floats(column) for column in columns]).T
 
 
