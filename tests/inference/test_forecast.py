@@ -1,5 +1,7 @@
 """Forecasts and long-run effects, against recursions written out by hand and against equivalent models."""
 
+import tracemalloc
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -183,3 +185,19 @@ def test_the_long_run_with_a_lag_of_a_year_of_hours(recent, seasonal, is_stable)
     else:
         with pytest.raises(LinmodError, match="not stable"):
             model.slopes("x")
+
+
+def test_a_long_lag_costs_no_memory_for_the_periods_between():
+    season, horizon = 8760, 400
+    y = list(np.random.default_rng(0).normal(size=season + 100))
+    model = lm(f"y ~ lag(y) + lag(y, {season})", {"t": np.arange(len(y)), "y": y}, time="t")
+    tracemalloc.start()
+    try:
+        forecasts = model.forecast({"t": len(y) + np.arange(horizon)})
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    for _ in range(horizon):
+        y.append(model.coef.to_numpy() @ [1, y[-1], y[-season]])
+    assert_close(forecasts, y[-horizon:])
+    assert peak < 8 * season * horizon

@@ -35,9 +35,14 @@ class Feedback(NamedTuple):
     """For each variable that feeds back, by its position in the formula, a polynomial for each of its columns."""
 
     @property
+    def lags(self) -> set[int]:
+        """The earlier periods of the series that the model reads."""
+        return set(self.response).union(*(own for each in self.variables.values() for own in each)) - {0}
+
+    @property
     def order(self) -> int:
         """The longest lag of the series."""
-        return max(max(own) for own in [self.response, *(own for each in self.variables.values() for own in each)])
+        return max(self.lags)
 
 
 def lagged_responses(design: Design) -> list[Node]:

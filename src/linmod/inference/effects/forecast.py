@@ -100,10 +100,10 @@ def _read_from_now_on(expressions: Expressions, *roots: Node) -> set[str]:
 
 
 def _reach_of(feedback: Feedback, inference: Inference) -> Reach:
-    """The fitted rows that the series is computed from, over all the lags of it."""
+    """The fitted rows that the series is computed from, at each lag of it that the model has."""
     design = inference.fit.design
     own = design.expressions.reach(feedback.series).periods | {0}
-    periods = frozenset(back + further for back in range(1, feedback.order + 1) for further in own)
+    periods = frozenset(back + further for back in feedback.lags for further in own)
     return Reach(periods - {0}, frozenset(design.env.columns_in(feedback.series)))
 
 
@@ -125,20 +125,35 @@ class _Recursion:
                 "Fit the absorbed effects as factors, or leave out interval=."
             )
         block, count, order = observed.block, len(observed.block), feedback.order
-        # Column j of each is for j + 1 periods back.
-        self._earlier = np.full((count, order), count)
-        self._known = np.empty((count, order))
+        # For each lag that the model has, the new rows that it reaches, and the series where it reaches fitted ones.
+        self._sources = {back: self._new_rows(back) for back in feedback.lags}
         evaluator = fit.design.expressions.evaluator(block)
-        for back in range(1, order + 1):
-            positions = block.earlier(back).lagged_positions()
-            assert positions is not None
-            self._earlier[:, back - 1] = np.where((positions >= 0) & (positions < count), positions, count)
-            with np.errstate(all="ignore"):
-                self._known[:, back - 1] = floats(evaluator.lagged(feedback.series, back, feedback.series))
+        with np.errstate(all="ignore"):
+            self._known = {
+                back: floats(evaluator.lagged(feedback.series, back, feedback.series)) for back in feedback.lags
+            }
+        # Only intervals need the periods between those lags too. Column j is for j + 1 periods back.
+        depth = order if predictor.interval else 0
+        self._earlier = np.empty((count, depth), np.intp)
+        for back in range(1, depth + 1):
+            self._earlier[:, back - 1] = self._new_rows(back)
         self._series = np.full(count + 1, np.nan)
         self._directions = np.zeros((count + 1, fit.qr.rank if predictor.interval else 0))
-        self._covariances = np.zeros((count + 1, order + 1))
+        self._covariances = np.zeros((count + 1, depth + 1))
         """Column j has the covariance of a row's error in the series with that of the row j periods before."""
+
+    def _new_rows(self, back: int) -> Ints:
+        """For each new row, the new row so many periods before it, or else the last row of the arrays."""
+        block = self._observed.block
+        positions = block.earlier(back).lagged_positions()
+        assert positions is not None
+        return np.where((positions >= 0) & (positions < len(block)), positions, len(block))
+
+    def _history(self, positions: Ints, back: int) -> Floats:
+        """The series so many periods before these rows: an earlier forecast if there is one, or a fitted value."""
+        sources = self._sources[back][positions]
+        values = np.where(sources < len(self._earlier), self._series[sources], self._known[back][positions])
+        return np.where(np.isfinite(values), values, np.nan)
 
     def run(self, ticks: Ints) -> Floats:
         """The forecasts of the complete rows, whose times these are."""
@@ -154,9 +169,7 @@ class _Recursion:
         """Forecast the rows of one period."""
         feedback, positions = self._feedback, observed.positions
         assert positions is not None
-        earlier = self._earlier[positions]
-        history = np.where(earlier < len(self._earlier), self._series[earlier], self._known[positions])
-        history[~np.isfinite(history)] = np.nan
+        history = {back: self._history(positions, back) for back in self._sources}
         variables = list(observed.variables)
         for position, polynomials in feedback.variables.items():
             variables[position] = self._shaped(position, [_weighted(own, history) for own in polynomials])
@@ -166,7 +179,7 @@ class _Recursion:
         self._series[positions] = (values - _weighted(feedback.response, history)) / feedback.response[0]
         if self._predictor.interval is None:
             return values
-        return self._with_interval(observed, rows, values, earlier)
+        return self._with_interval(observed, rows, values, self._earlier[positions])
 
     def _shaped(self, position: int, columns: list[Floats]) -> Floats:
         return columns[0] if self._fit.design.widths[position] == VECTOR else np.column_stack(columns)
@@ -233,10 +246,6 @@ class _Recursion:
         return np.sum([slope * covariances[:, back - 1] for back, slope in slopes.items()], axis=0)
 
 
-def _weighted(polynomial: LagPolynomial, history: Floats) -> Floats:
-    """The polynomial's sum over the earlier periods. `history` has a column for each, from one period back."""
-    total = np.zeros(len(history))
-    for back, weight in polynomial.items():
-        if back:
-            total += weight * history[:, back - 1]
-    return total
+def _weighted(polynomial: LagPolynomial, history: dict[int, Floats]) -> Floats:
+    """The polynomial's sum over the earlier periods. `history` has the series at each of those lags."""
+    return np.sum([weight * history[back] for back, weight in polynomial.items() if back], axis=0)
