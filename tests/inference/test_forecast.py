@@ -150,7 +150,7 @@ def test_an_absorbed_lag_of_the_response_is_refused_as_its_dummies_are(series):
             model.forecast(future)
 
 
-@pytest.mark.parametrize(("fitted", "new"), [(int, str), (str, int), (str, float), (int, float)])
+@pytest.mark.parametrize(("fitted", "new"), [(int, str), (str, int), (str, float), (int, float), ("category", str)])
 def test_a_unit_is_found_whatever_type_its_label_has(series, fitted, new):
     past, future = both_parts(series.assign(unit=series.t % 2 + 7, t=series.t // 2))
     model = lm("y ~ lag(y) + x", past.astype({"unit": fitted}), time="t", panel="unit")

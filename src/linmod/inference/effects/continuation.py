@@ -1,5 +1,6 @@
 """New rows that continue the fitted series, with the fitted rows that their lags reach back to."""
 
+import re
 from collections.abc import Sequence
 from functools import partial
 from operator import add, or_
@@ -10,6 +11,7 @@ import pandas as pd
 
 from linmod.data.columns.column_types import NUMBER, conform
 from linmod.data.columns.columns import Column
+from linmod.data.columns.labels import Labels
 from linmod.data.frames.frames import ColumnFrame
 from linmod.data.memory import MemorySource
 from linmod.data.source import AbsentSource, Block, JoinedSource, Key, ReadPlan, RowsAbsentError, Source
@@ -21,6 +23,7 @@ from linmod.sample.time.matching import fetch_rows, lending_plan
 from linmod.sample.time.timeline import Stamps, join_stamps, positions_among
 from linmod.sample.time.timing import Timing
 
+_PRINTED_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,18}")
 _NEW_FRAME = (1,)
 """The key of the new rows' frame, once it is joined to the end of the fitted source."""
 
@@ -83,9 +86,22 @@ def _collected(fit: Fit, new: Source, needed: Sequence[str], reach: Reach, timin
         columns[name] = NUMBER.from_floats(np.full(len(index), np.nan))
     for name in types.keys() & (reach.columns | set(timing.columns)):
         columns[name] = conform(columns[name], types[name], name)
+    for name in timing.expressions.env.columns_in(*timing.terms.units):
+        if name in types and types[name].kind != "text" and types[name].value_labels is None:
+            columns[name] = _with_whole_numbers(columns[name])
     frame = ColumnFrame(columns, len(index))
     frame.index = index
     return frame
+
+
+def _with_whole_numbers(column: Column) -> Column:
+    """Where the fitted units are numbers, the label "7" means unit 7. Any other text is a new unit."""
+    if not isinstance(column, Labels):
+        return column
+    levels = tuple(
+        int(own) if isinstance(own, str) and _PRINTED_INTEGER.fullmatch(own) else own for own in column.levels
+    )
+    return Labels(column.codes, levels, column.rules)
 
 
 def _lacking(stamps: Stamps, reach: Reach, clocks: Clocks) -> Stamps:
