@@ -2,7 +2,6 @@
 
 import pandas as pd
 
-from linmod.errors import LinmodError
 from linmod.inference.inference import Inference
 from linmod.report.statistics import STATISTICS
 
@@ -31,8 +30,6 @@ def coefficient_table(inference: Inference) -> pd.DataFrame:
         "ci90l": at_90["lower"],
         "ci90u": at_90["upper"],
     }
-    if not inference.fit.design.roles.design_width:
-        raise LinmodError("maketables cannot show a model that has only absorbed effects. Use linmod.compare.")
     return pd.DataFrame(columns, inference.fit.design.coding.names.rename("Coefficient"))
 
 
