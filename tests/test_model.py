@@ -121,7 +121,11 @@ def test_a_missing_extra_says_how_to_install_it(frame, monkeypatch):
 
 def test_datasets():
     assert {name: len(datasets.load(name)) for name in datasets.names()} == {
-        "wages": 526, "castle": 550, "longley": 16, "phillips": 56, "teeth": 60, "penguins": 344}  # fmt: skip
+        "wages": 526, "castle": 550, "longley": 16, "phillips": 56, "teeth": 60, "penguins": 344,
+        "oats": 72, "npk": 24, "spruce": 395}  # fmt: skip
+    for name, cells in {"oats": ["block", "variety", "nitrogen"], "spruce": ["tree", "day"]}.items():
+        assert (datasets.load(name).groupby(cells).size().unstack() == 1).all(axis=None)
+    assert (datasets.load("npk").groupby(["N", "P", "K"]).size() == 3).all()
     assert "Wooldridge" in datasets.describe("wages")
     with pytest.raises(DataError, match="Did you mean 'wages'"):
         datasets.load("wage")
