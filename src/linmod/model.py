@@ -229,14 +229,19 @@ class Model:
         """The design matrix, with a column for each coefficient, of `newdata` or else of the rows used."""
         return prediction.design_matrix(self._inference.fit, newdata)
 
-    def anova(self, type: Literal[1, 2, 3, "overall"] = 1, *, eta_squared: bool = False) -> Table:
+    def anova(
+        self, type: Literal[1, 2, 3, "overall"] = 1, *, eta_squared: bool = False, sphericity: bool = False
+    ) -> Table:
         """The analysis of variance: df, sum_sq, mean_sq, statistic and p_value for each term, then the residuals.
 
         type: 1 tests each term after those above it; 2 after all that do not contain it; and 3 after all others, as if
             every factor had sum-to-zero coding. "overall" has only the rows Regression, Residual and Total.
         eta_squared: add the column partial_eta_sq, which is SS/(SS + residual SS).
+        sphericity: for repeated measures, add Greenhouse and Geisser's epsilon and the corrected p_value_gg.
+
+        With `Error()` the rows are by stratum and term, and each term is tested against its own stratum's residuals.
         """
-        return anova_table(self._inference, type, eta_squared)
+        return anova_table(self._inference, type, eta_squared, sphericity)
 
     @overload
     def predict(

@@ -35,6 +35,7 @@ def testable(model: FittedModel) -> Inference:
     """The model's inference, provided that it has residuals to examine."""
     inference = inference_of(model)
     fit = inference.fit
+    fit.check_one_stratum("A check of the residuals", NotApplicableError)
     if not fit.is_testable or fit.is_perfect:
         raise NotApplicableError("The model fits perfectly, so there are no residuals to examine. Use more rows.")
     return inference

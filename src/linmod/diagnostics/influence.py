@@ -29,6 +29,7 @@ def measurer(fit: Fit, dfbetas: bool = False) -> Callable[[Batch], Floats]:
 
     With frequencies they are the measures of one of a row's observations.
     """
+    fit.check_one_stratum("A measure of influence", NotApplicableError)
     if not has_leverage(fit):
         raise NotApplicableError(
             "Influence needs the absorbed effects' exact leverage. That is had while all terms but the largest have up "

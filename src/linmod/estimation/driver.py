@@ -5,14 +5,15 @@ from collections.abc import Sequence
 import numpy as np
 
 from linmod.data.opening import open_source
-from linmod.errors import warn
+from linmod.errors import LinmodError, warn
 from linmod.estimation.options import Estimate, Options
 from linmod.expression.names import column_candidates
 from linmod.fit.absorbing import absorb
 from linmod.fit.fitting import fit_projected, fit_sample
+from linmod.fit.strata.splitting import split_into_strata
 from linmod.formula.parser import parse_sides
 from linmod.formula.terms import parse_formula
-from linmod.inference.covariances.choice import estimate_covariance
+from linmod.inference.covariances.choice import ONLY_STRATA, estimate_covariance
 from linmod.inference.covariances.covariance import Choice
 from linmod.inference.inference import Inference
 from linmod.linalg.reduction import reduce_rows
@@ -43,6 +44,8 @@ def estimate(
     # 3. Check the options and bind every name, so that a mistake is refused before any row is read.
     clusters, source = cluster_terms(options.cluster, source)
     choice = options.choice(len(clusters))
+    if formula.strata and (choice.kind != "classical" or options.weights is not None):
+        raise LinmodError(ONLY_STRATA)
     recipe, source = bind_recipe(formula, source, options.for_rows()._replace(cluster=clusters))
 
     # 4. Match the rows by time if there are lags, and let functions such as poly() and scale() learn from the data.
@@ -73,6 +76,8 @@ def estimate(
         else:
             rows = survey.coded_rows(design.factors)
             fit = fit_sample(sample, sample.triangle() if rows is None else reduce_rows(sample.layout, rows), survey)
+        if formula.strata:
+            fit = fit.with_strata(split_into_strata(fit.sample, fit.qr, bool(survey.dropped.incomplete)))
 
     # 9. Estimate the covariance.
     if infer and not fit.is_testable:

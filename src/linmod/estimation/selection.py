@@ -47,6 +47,7 @@ class _Candidate(NamedTuple):
 def drop_terms(inference: Inference) -> Table:
     """R's drop1: the test and the criterion for leaving out each term that no other contains."""
     fit = inference.fit
+    fit.check_one_stratum("Dropping terms")
     submodels = Submodels(fit)
     current = _Size(fit.qr.rank, fit.ss_resid)
     candidates = []
@@ -129,14 +130,15 @@ def _unit(fit: Fit) -> str:
 def _enlarged(inference: Inference, options: Options, *extras: str) -> Inference:
     """The model with more terms, among which `.` stands for its own. No robust covariance is estimated for it."""
     fit = inference.fit
+    fit.check_one_stratum("Selecting terms")
     texts = [f"({extra})" for extra in extras if extra]
     if not texts:
         return inference
     current = fit.design.formula
     text = update_formula(current, f". ~ . + {' + '.join(texts)}")
     formula = parse_formula(text)
-    if formula.intercept != current.intercept or formula.offsets != current.offsets:
-        raise LinmodError("Candidate terms cannot change the intercept or the offsets. Use update() for that.")
+    if formula.intercept != current.intercept or formula.offsets != current.offsets or formula.strata:
+        raise LinmodError("Candidate terms cannot change the intercept, offsets or Error(). Use update() for that.")
     largest = estimate(text, fit.sample.source, options, dot=(), infer=False).inference
     if largest.fit.nobs < fit.nobs:
         warn(f"Candidates have missing values, so all models use {largest.fit.nobs:,} of {fit.nobs:,} {_unit(fit)}s.")

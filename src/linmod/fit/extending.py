@@ -54,6 +54,8 @@ def extend_fit(fit: Fit, source: Source, missing: str) -> Fit:
     """The fit to the old rows and the source's, from the old triangle alone."""
     if fit.sample.absorbed is not None:
         raise LinmodError(NO_EXTENDING)
+    if fit.strata is not None:
+        raise LinmodError("New rows change every stratum of Error(), and need the old rows. Fit the joined data.")
     design = fit.design
     plan = fit.sample.plan
     reader = fit.sample.reader

@@ -11,7 +11,9 @@ from linmod.arrays import Floats
 from linmod.data.source import AbsentSource, Source
 from linmod.design.design import Design
 from linmod.design.screening import Dropped
+from linmod.errors import LinmodError
 from linmod.fit.nesting import Occupied
+from linmod.fit.strata.estimates import Strata, StrataFit, fit_strata
 from linmod.linalg.factorisation import Factorisation
 from linmod.linalg.least_squares import LeastSquares
 from linmod.linalg.solution import Solution
@@ -42,6 +44,8 @@ class Fit:
     weights: WeightTotals
     occupied: tuple[Occupied, ...] = ()
     """The cells that show how the design's factors nest. Only a fit with aliased columns needs them."""
+    strata: StrataFit | None = None
+    """With `Error()`. Then `sigma` and `df_resid` are the finest stratum's, and the sums of squares least squares'."""
 
     @property
     def design(self) -> Design:
@@ -66,6 +70,10 @@ class Fit:
 
     @property
     def df_resid(self) -> int:
+        return self._df_left if self.strata is None else self.strata.finest.df
+
+    @property
+    def _df_left(self) -> int:
         return self.nobs - self.sample.absorbed_rank - self.qr.rank
 
     @property
@@ -88,6 +96,8 @@ class Fit:
             return math.nan
         if self.is_constant:
             return 0.0
+        if self.strata is not None:
+            return self.strata.finest.sigma
         return self.solution.residual_norm / math.sqrt(self.df_resid)
 
     @cached_property
@@ -97,7 +107,7 @@ class Fit:
         The statistics are built from lengths because sums of squares can overflow where their ratios do not.
         """
         qr = self.qr
-        effects = self.solution.shifted_effects
+        effects = qr.triangle.factor[qr.kept, self.solution.column]
         if self.sample.absorbed is not None:
             effects = np.append(effects, self.absorbed_norm)
         elif qr.roles.has_intercept:
@@ -159,7 +169,7 @@ class Fit:
     def adj_r_squared(self) -> float:
         if not self.df_resid:
             return math.nan
-        return 1 - self.unexplained * (self.df_model + self.df_resid) / self.df_resid
+        return 1 - self.unexplained * (self.df_model + self._df_left) / self._df_left
 
     def column_moments(self) -> ColumnMoments:
         """Each column's mean is its regression on the constant, and its deviation comes from what that leaves."""
@@ -200,6 +210,23 @@ class Fit:
             return "The absorbed effects explain the response exactly, so errors and tests are NaN. Absorb fewer."
         return "The response is constant, so errors and tests are NaN. Check the response and the subset."
 
+    def with_strata(self, strata: Strata) -> "Fit":
+        fitted, solution = fit_strata(strata, self.solution)
+        return replace(self, solution=solution, strata=fitted)
+
+    def check_one_stratum(self, what: str, error: type[LinmodError] = LinmodError) -> None:
+        """Refuse what takes the errors to be independent, with one variance."""
+        if self.strata is None:
+            return
+        formula = self.design.formula
+        coarser = {stratum.label for stratum in self.strata.strata.each[:-1]}
+        units = " + ".join(term.text for term in formula.strata if term.label in coarser) or "0"
+        terms = replace(formula, error=None).terms_text()
+        raise error(
+            f"{what} needs one error variance, and Error() gives each stratum its own. For the finest stratum, absorb "
+            f"the units instead: model.update({f'. ~ {terms} | {units}'!r})."
+        )
+
     def with_source(self, source: Source) -> "Fit":
         return replace(self, sample=replace(self.sample, source=source))
 
@@ -218,6 +245,7 @@ class Fit:
 
     def loglik(self, ss_resid: float | None = None) -> float:
         """The normal log-likelihood at its maximum, of this fit or of a submodel with this residual sum of squares."""
+        self.check_one_stratum("The likelihood")
         if ss_resid is None:
             ss_resid = self.ss_resid
         variance = ss_resid / self.nobs

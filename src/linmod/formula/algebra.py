@@ -138,8 +138,16 @@ def _not_a_term(node: Node) -> str:
         return f"Quotes make text, not a column. Write `{node.value}` in backticks."
     if isinstance(node, Literal):
         return "The only numbers that are terms are 1 (an intercept) and 0 (none). Put arithmetic inside I()."
+    if isinstance(node, Chain) and "|" in node.operators and node.children[0].key == "1":
+        units = node.children[1].text
+        return (
+            f"linmod fits no mixed models. For a balanced design write Error({units}); for fixed effects, '| {units}'."
+        )
     if isinstance(node, Chain) and "|" in node.operators:
-        return "Fixed effects follow one '|' at the end, outside any parentheses: y ~ x | firm. For 'or', use I(a | b)."
+        return (
+            "Fixed effects follow one '|' at the end, outside any parentheses: y ~ x | firm. "
+            "For random blocks use Error(), and for 'or', I(a | b)."
+        )
     if isinstance(node, Chain) and any(isinstance(child, Chain) for child in node.children):
         return "A comparison takes in everything around it. Put it in I() on its own, as in x + I(x > 12)."
     return f"This is not a term. To compute it, write I({node.text})."

@@ -11,6 +11,9 @@ from linmod.formula.groups import GroupTerm, absorbed_terms
 from linmod.formula.parser import parse_sides
 from linmod.formula.syntax import Call, Chain, Dot, Group, Name, Node, label_of, name_node
 
+_MOST_STRATA = 32
+"""Those of subjects with five factors within them. Every two strata are checked against each other."""
+
 
 @dataclass(frozen=True, eq=False)
 class Formula:
@@ -28,6 +31,16 @@ class Formula:
     offsets: tuple[Node, ...]
     absorbed: tuple[GroupTerm, ...] = ()
     """The terms after `|`, whose effects are taken out of the other columns and get none of their own."""
+    error: Node | None = None
+    """The call of `Error()`, if there is one."""
+    strata: tuple[GroupTerm, ...] = ()
+    """The terms inside it, from the lowest degree."""
+
+    @property
+    def unit_cells(self) -> GroupTerm | None:
+        """The cells of all the variables inside `Error()`."""
+        variables = tuple(dict.fromkeys(node for term in self.strata for node in term.variables))
+        return GroupTerm(variables) if variables else None
 
     @property
     def has_baseline(self) -> bool:
@@ -45,6 +58,8 @@ class Formula:
         """Text for the expanded terms and the offsets, or for only these terms and the offsets."""
         parts = [self.term_text(term) for term in (self.terms if terms is None else terms)]
         parts += [offset.text for offset in self.offsets]
+        if self.error is not None:
+            parts.append(self.error.text)
         return " + ".join(parts if self.has_baseline else ["0", *parts]) or "1"
 
     @property
@@ -72,6 +87,7 @@ def parse_formula(text: str, columns: Iterable[str] = ()) -> Formula:
         return _expand(text, ())
     effects = _split_at_bar(right).effects
     others = [*response.walk(), *(() if effects is None else effects.walk())]
+    others += [inner for node in right.walk() if _is_error(node) for inner in node.walk()]
     explained = {node.name for node in others if isinstance(node, Name)}
     return _expand(text, tuple(name for name in columns if name and name not in explained))
 
@@ -136,20 +152,36 @@ def _expand(text: str, dot: tuple[str, ...]) -> Formula:
     expanded = sorted(expansion.expand(right).values(), key=len)
     mentioned = list(expansion.variables)
     offsets = tuple(mentioned[term[0]] for term in expanded if _is_offset(term, mentioned))
-    terms = [term for term in expanded if not _is_offset(term, mentioned)]
+    error = _error_call(expanded, mentioned)
+    if error is not None and absorbed:
+        message = "A formula cannot have both Error() and '|'. Put the blocks inside Error(), or absorb all the units."
+        raise FormulaError(error.span.annotate(message))
+    strata = () if error is None else _strata(error)
+    terms = [term for term in expanded if not _is_offset(term, mentioned) and mentioned[term[0]] != error]
     used = {position: new for new, position in enumerate(sorted({position for term in terms for position in term}))}
     variables = tuple(mentioned[position] for position in used)
     bare = response
     while isinstance(bare, Group):
         bare = bare.children[0]
-    for variable in (*variables, *(node for term in absorbed for node in term.variables)):
+    for variable in (*variables, *(node for term in (*absorbed, *strata) for node in term.variables)):
         if variable == bare:
             message = f"{variable.text} is the response, so it cannot also explain itself. Remove it from the right."
             raise FormulaError(variable.span.annotate(message))
     if not terms and not expansion.intercept and not absorbed:
         raise FormulaError(right.span.annotate("The model has nothing to estimate. Add a term or the intercept, 1."))
     renumbered = tuple(tuple(used[position] for position in term) for term in terms)
-    return Formula(text, dot, response, variables, renumbered, expansion.intercept and not absorbed, offsets, absorbed)
+    return Formula(
+        text,
+        dot,
+        response,
+        variables,
+        renumbered,
+        expansion.intercept and not absorbed,
+        offsets,
+        absorbed,
+        error,
+        strata,
+    )
 
 
 def _is_offset(term: Term, variables: Sequence[Node]) -> bool:
@@ -157,3 +189,28 @@ def _is_offset(term: Term, variables: Sequence[Node]) -> bool:
     if offsets and len(term) > 1:
         raise FormulaError(offsets[0].span.annotate("An offset cannot be in an interaction. Add it on its own."))
     return bool(offsets)
+
+
+def _is_error(node: Node) -> bool:
+    return isinstance(node, Call) and node.function == "Error"
+
+
+def _error_call(terms: Sequence[Term], variables: Sequence[Node]) -> Node | None:
+    found = [(term, variables[position]) for term in terms for position in term if _is_error(variables[position])]
+    for term, call in found:
+        if len(term) > 1 or call != found[0][1]:
+            message = "A formula has one Error(), added on its own, as in y ~ a*b + Error(block/a)."
+            raise FormulaError(call.span.annotate(message))
+    return found[0][1] if found else None
+
+
+def _strata(call: Node) -> tuple[GroupTerm, ...]:
+    expansion = Expansion([])
+    terms = sorted(expansion.expand(call.children[0]).values(), key=len) if len(call.children) == 1 else []
+    if not 0 < len(terms) <= _MOST_STRATA:
+        message = (
+            f"Error() takes the units as 1 to {_MOST_STRATA} terms, as in Error(block/plot) or Error(subject/(a*b))."
+        )
+        raise FormulaError(call.span.annotate(message))
+    variables = list(expansion.variables)
+    return tuple(GroupTerm(tuple(variables[position] for position in term)) for term in terms)

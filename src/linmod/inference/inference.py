@@ -125,6 +125,8 @@ class Inference:
             return self.fit.untestable_reason
         if self.covariance.meat is None:
             return ""
+        if self.fit.strata is not None:
+            return "A test is undefined where it draws on a stratum that has no residual degrees of freedom."
         unit = "cluster" if self.covariance.cluster_counts else "row"
         return f"A test is undefined if its restrictions outnumber the {unit}s, or if a single {unit} decides one."
 
@@ -149,6 +151,8 @@ class Inference:
         # The test of one restriction is the square of a t test, so it has that test's degrees of freedom.
         if basis.shape[1] == 1 and self.covariance.df_of is not None:
             return float(self.covariance.df_of(basis.T)[0])
+        if basis.shape[1] > 1 and self.covariance.joint_df_of is not None:
+            return self.covariance.joint_df_of(basis)
         return self.covariance.df
 
     def by_column(self, kept_values: Floats) -> Floats:
@@ -196,7 +200,7 @@ class Inference:
     @cached_property
     def note(self) -> str:
         """A sentence for any output that a robust covariance has changed."""
-        if self.covariance.choice.kind == "classical":
+        if self.covariance.choice.kind == "classical" and self.fit.strata is None:
             return ""
         return f"Covariance: {self.covariance.description}. {self.two_way_note}".rstrip()
 

@@ -22,6 +22,8 @@ class Solution:
     intercept: float
     """The first coefficient with the shift undone."""
     residual_norm: float
+    own_effects: Floats | None = None
+    """R times the shifted coefficients, where those are not least squares' own, as with incomplete blocks."""
 
     @property
     def coef(self) -> Floats:
@@ -37,6 +39,8 @@ class Solution:
     @property
     def shifted_effects(self) -> Floats:
         """Qᵀ times the shifted response."""
+        if self.own_effects is not None:
+            return self.own_effects.copy()
         return self.qr.triangle.factor[self.qr.kept, self.column]
 
     @property

@@ -78,6 +78,7 @@ def _has_precision_weights(fit: Fit) -> bool:
 
 
 def plot_diagnostics(fit: Fit) -> "Figure":
+    fit.check_one_stratum("A plot of the residuals")
     if not fit.is_testable:
         raise LinmodError(fit.untestable_reason)
     values = _values_of(fit)

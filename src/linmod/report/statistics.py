@@ -34,13 +34,16 @@ STATISTICS = {
 
 
 def glance(inference: Inference) -> Table:
-    values = {name: [statistic.of(inference)] for name, statistic in STATISTICS.items()}
-    if inference.fit.sample.absorbed is None:
-        del values["r_squared_within"]
+    fit = inference.fit
+    left_out = ["r_squared_within"] if fit.sample.absorbed is None else []
+    if fit.strata is not None:
+        left_out += ["loglik", "aic", "bic"]
+    values = {name: [statistic.of(inference)] for name, statistic in STATISTICS.items() if name not in left_out}
     return titled(values, "Fit statistics", inference.note)
 
 
 def sigma_ml(fit: Fit) -> float:
+    fit.check_one_stratum("sigma_ml")
     return math.sqrt(fit.ss_resid / fit.nobs)
 
 

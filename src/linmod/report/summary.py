@@ -99,10 +99,12 @@ def _r_style(inference: Inference, level: float) -> _Page:
     grid = Grid(["", "Estimate", "Std. error", "t", "p", "", *limits], rows, "lddrrldd")
     adjusted = _or_undefined(fit.adj_r_squared)
     below = [
-        f"Residual standard error {_or_undefined(fit.sigma)} on {fit.df_resid:,} degrees of freedom",
+        f"Residual standard error {_or_undefined(fit.sigma)} on {fit.df_resid:,} degrees of freedom{_stratum(fit)}",
         f"R² {_or_undefined(fit.r_squared)}, adjusted {adjusted}{_uncentred(fit)}{_within(fit)}",
     ]
-    if fit.qr.rank > fit.qr.spans_constant:
+    if fit.strata is not None:
+        below.append("For each term's test against its own stratum, see anova().")
+    elif fit.qr.rank > fit.qr.spans_constant:
         subject = "" if fit.sample.absorbed is None else ", for the coefficients"
         below.append(overall_test(inference).headline() + _uncentred(fit) + subject)
     below.append(f"Covariance: {inference.covariance.description}")
@@ -112,6 +114,7 @@ def _r_style(inference: Inference, level: float) -> _Page:
 
 def _eviews_style(inference: Inference, level: float) -> _Page:
     fit = inference.fit
+    fit.check_one_stratum("The EViews layout")
     columns = inference.coef_columns(level).values()
     names, words = fit.design.coding.names, unestimated(fit)
     rows = [
@@ -174,6 +177,12 @@ def _uncentred(fit: Fit) -> str:
     return "" if fit.spans_constant else " (uncentred)"
 
 
+def _stratum(fit: Fit) -> str:
+    if fit.strata is None or not fit.df_resid:
+        return ""
+    return f", in the stratum {fit.strata.strata.each[fit.strata.finest_position].label}"
+
+
 def _within(fit: Fit) -> str:
     return "" if fit.sample.absorbed is None else f", within {_or_undefined(fit.r_squared_within)}"
 
@@ -222,7 +231,7 @@ def overview(inference: Inference) -> Document:
     ]
     grid = _abridge(fit, Grid(["", "Estimate", "Std. error"], rows, "ldd"), range(len(rows)))
     r_squared = f"R² {_or_undefined(fit.r_squared)}{_uncentred(fit)}{_within(fit)}"
-    closing = f"{r_squared}, residual standard error {_or_undefined(fit.sigma)}"
+    closing = f"{r_squared}, residual standard error {_or_undefined(fit.sigma)}{_stratum(fit)}"
     parts: list[str | Grid] = [*rows_used(fit), grid, closing]
     if inference.note:
         parts.append(inference.note)

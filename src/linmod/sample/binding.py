@@ -126,7 +126,7 @@ def bind_recipe(formula: Formula, source: Source, options: RowOptions) -> BoundR
     if not isinstance(options.env, Mapping):
         raise LinmodError("env must be a mapping of names to values, such as {'k': 3}.")
     variables = (formula.response, *formula.variables, *formula.offsets)
-    side_variables = tuple(node for term in (*formula.absorbed, *clusters) for node in term.variables)
+    side_variables = tuple(node for term in (*formula.absorbed, *clusters, *formula.strata) for node in term.variables)
     weights = () if weights_node is None else (weights_node,)
     subset = () if subset_node is None else (subset_node,)
     roots = [*variables, *options.required, *side_variables, *weights, *subset]
@@ -147,5 +147,7 @@ def bind_recipe(formula: Formula, source: Source, options: RowOptions) -> BoundR
     row_filter = RowFilter(
         Expressions(subset, env), Expressions(weights, env), Expressions(options.required, env), options.weight_type
     )
-    side_columns = SideColumns(Expressions(side_variables, env), clusters, formula.absorbed)
+    side_columns = SideColumns(
+        Expressions(side_variables, env), clusters, formula.absorbed, unit_cells=formula.unit_cells
+    )
     return BoundRecipe(Recipe(formula, Expressions(variables, env), row_filter, side_columns, plan, timing), source)

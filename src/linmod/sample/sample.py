@@ -122,7 +122,7 @@ class Sample:
     def finding(self, finders: tuple[LevelFinder, ...], whole: WholeSample | None) -> "Sample":
         """The same rows, with the codes of their absorbed levels."""
         layout = self.design.coding.layout
-        sample = replace(self.in_blocks_of(dense_block_height(layout.width)), finders=finders)
+        sample = replace(self.in_dense_blocks(), finders=finders)
         # Projected rows are dense, so those of a design with factors could take many times the memory of the data.
         if whole is None or (layout.width > 2 * layout.entries_per_row and self.nobs > sample.plan.height):
             return sample
@@ -174,6 +174,10 @@ class Sample:
     def in_blocks_of(self, height: int) -> "Sample":
         """The same rows in blocks of at most this height, for a pass that makes many columns."""
         return replace(self, plan=self.plan._replace(height=min(self.plan.height, height)))
+
+    def in_dense_blocks(self) -> "Sample":
+        """The same rows, for a pass that forms all the design's columns."""
+        return self.in_blocks_of(dense_block_height(self.design.coding.layout.width))
 
     def reduce(self, function: Callable[[Batch], T], merge: Merge[T]) -> T:
         """One pass: map a function over the batches that have rows, and merge the results in order."""

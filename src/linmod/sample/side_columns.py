@@ -22,7 +22,7 @@ SINGLETON = "(singleton)"
 class SideColumns(NamedTuple):
     """The terms that sort rows into groups, by role. A row that lacks a label in any of them is not used.
 
-    `Observed.side_labels` has the absorbed terms' labels, and then the clusters'.
+    `Observed.side_labels` has the absorbed terms' labels, then the clusters', and last those of any `unit_cells`.
     """
 
     expressions: Expressions
@@ -31,6 +31,8 @@ class SideColumns(NamedTuple):
     absorbed: tuple[GroupTerm, ...] = ()
     emptied_levels: tuple[LevelFinder, ...] = ()
     """For each absorbed term, the levels whose rows are left out as singletons. Empty if there are none."""
+    unit_cells: GroupTerm | None = None
+    """The variables inside `Error()`."""
 
     @property
     def absorbed_columns(self) -> list[str]:
@@ -47,8 +49,8 @@ class SideColumns(NamedTuple):
             return []
         evaluator = self.expressions.evaluator(block)
         found = {node: evaluator.identifiers(node) for node in dict.fromkeys(self.expressions.roots)}
-        titles = [None] * len(self.absorbed) + [cluster_title(term) for term in self.clusters]
-        terms = (*self.absorbed, *self.clusters)
+        titles = [*[None] * len(self.absorbed), *map(cluster_title, self.clusters), None]
+        terms = (*self.absorbed, *self.clusters, *filter(None, [self.unit_cells]))
         for term, title in zip(terms, titles):
             for node in term.variables:
                 column = found[node]

@@ -29,6 +29,7 @@ from linmod.formula.syntax import Call, Name, Node
 from linmod.formula.terms import Formula, parse_formula
 from linmod.inference.covariances.choice import CLUSTERED, choose_covariance
 from linmod.inference.covariances.covariance import Covariance
+from linmod.inference.covariances.strata import strata_covariance
 from linmod.inference.inference import Inference
 from linmod.linalg.factorisation import Factorisation
 from linmod.linalg.solution import Solution
@@ -42,6 +43,7 @@ from linmod.storage import fields
 from linmod.storage.absorbed import restore_absorbed
 from linmod.storage.format import FORMAT, LEARNED_SECTIONS, VERSION, decode, digest, is_sound, starts_like_a_model
 from linmod.storage.migration import from_version_1
+from linmod.storage.strata import restore_strata
 
 _Section = dict[str, Any]
 """A JSON object from the file, whose values have not been checked yet."""
@@ -95,7 +97,12 @@ def _restore(model: dict[str, _Section], env: Mapping[str, object]) -> Loaded:
     design = _design(model["design"], recipe)
     fit = _fit(model["sample"], model.get("absorbed"), recipe, design, _solution(model["solution"], design))
     check_choice("missing", model["sample"]["on_missing"], ("drop", "raise"))
-    return Loaded(Inference(fit, _covariance(model["covariance"], fit)), model["sample"]["on_missing"])
+    if ("strata" in model) != bool(design.formula.strata):
+        raise ValueError("its error strata do not fit its formula")
+    if "strata" in model:
+        fit = fit.with_strata(restore_strata(model["strata"], fit))
+    covariance = _covariance(model["covariance"], fit) if fit.strata is None else strata_covariance(fit)
+    return Loaded(Inference(fit, covariance), model["sample"]["on_missing"])
 
 
 def _recipe(saved: _Section, time: _Section | None, env: Mapping[str, object]) -> Recipe:

@@ -19,6 +19,7 @@ from linmod.sample.recipe import Recipe
 from linmod.sample.time.timing import Timing
 from linmod.storage.absorbed import saved_absorbed
 from linmod.storage.format import FORMAT, LEARNED_SECTIONS, VERSION, digest, encode, is_sound, starts_like_a_model
+from linmod.storage.strata import saved_strata
 
 
 def save_model(inference: Inference, missing: str, path: str | os.PathLike[str]) -> None:
@@ -64,6 +65,8 @@ def _sections(inference: Inference, missing: str) -> dict[str, object]:
     }
     if fit.sample.absorbed is not None:
         sections["absorbed"] = saved_absorbed(fit.sample.absorbed)
+    if fit.strata is not None:
+        sections["strata"] = saved_strata(fit.strata.strata)
     timing = fit.sample.timing
     if timing is not None and timing.is_read:
         sections["time"] = _time(timing)

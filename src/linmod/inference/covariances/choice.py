@@ -16,6 +16,7 @@ from linmod.inference.covariances.cr2 import cr2
 from linmod.inference.covariances.cr3 import cr3
 from linmod.inference.covariances.heteroskedastic import heteroskedastic
 from linmod.inference.covariances.newey_west import driscoll_kraay, newey_west
+from linmod.inference.covariances.strata import strata_covariance
 
 
 def _classical(fit: Fit, choice: Choice) -> Covariance:
@@ -37,6 +38,10 @@ COVARIANCES: dict[str, Callable[[Fit, Choice], Covariance]] = {
 ONE_WAY_ONLY = ("CR2", "CR3")
 CLUSTERED = ("CR1", *ONE_WAY_ONLY)
 WITH_LAGS = ("HAC", "DK")
+ONLY_STRATA = (
+    "Error() sets the covariance itself, for rows of equal weight, so it takes no vcov=, cluster= or weights=. "
+    "Drop those, or drop Error() and cluster on the units."
+)
 _KINDS = {kind.lower(): kind for kind in COVARIANCES}
 
 
@@ -58,6 +63,10 @@ def choose_covariance(vcov: str, cluster_count: int, lags: int | None) -> Choice
 
 
 def estimate_covariance(fit: Fit, choice: Choice) -> Covariance:
+    if fit.strata is not None:
+        if choice.kind != "classical":
+            raise LinmodError(ONLY_STRATA)
+        return strata_covariance(fit)
     if not fit.sigma > 0 or not fit.qr.rank:
         # With no residuals or no coefficients there is nothing for a robust covariance to work on.
         return _classical(fit, choice)

@@ -24,10 +24,13 @@ class Covariance(NamedTuple):
     leverage_one: Floats | None = None
     """Directions of rows with leverage 1. Their residuals are zero whatever their variance, so it is unknown.
 
-    For the jackknife, the directions that a single cluster decides.
+    For the jackknife, the directions that a single cluster decides. For error strata, those of a stratum that has no
+    residual.
     """
     df_of: Callable[[Floats], Floats] | None = None
     """Satterthwaite's degrees of freedom for each of some directions."""
     one_way_meats: tuple[Floats, ...] = ()
     """Under two-way clustering, those of each way alone. They stand in where a variance is not positive."""
     cluster_counts: tuple[int, ...] = ()
+    joint_df_of: Callable[[Floats], float] | None = None
+    """The denominator's degrees of freedom in the F test of an orthonormal basis, if they depend on it."""

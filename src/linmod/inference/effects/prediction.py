@@ -130,6 +130,8 @@ def prepare_prediction(inference: Inference, interval: str | None, level: float,
     check_choice("interval", interval, (None, "confidence", "prediction"))
     check_level(level)
     fit = inference.fit
+    if interval == "prediction":
+        fit.check_one_stratum("A prediction interval")
     # Without an interval the covariance is not needed, and CR2's grows with the number of clusters.
     covariance = inference.covariance if interval else inference.classical().covariance
     if fit.sample.absorbed is not None and covariance.meat is not None:

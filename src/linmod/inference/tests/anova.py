@@ -13,6 +13,7 @@ from linmod.fit.nesting import Nesting, factor_terms
 from linmod.fit.result import Fit
 from linmod.inference.inference import Inference, Wald
 from linmod.inference.result import TestResult
+from linmod.inference.tests.strata_anova import strata_anova
 from linmod.inference.tests.submodels import Submodels
 from linmod.inference.tests.sum_to_zero import sum_to_zero
 from linmod.linalg.solution import solve
@@ -66,13 +67,16 @@ def overall_test(inference: Inference) -> TestResult:
     return inference.f_test("Overall F test", null, overall_wald(inference))
 
 
-def anova_table(inference: Inference, kind: int | str, eta_squared: bool) -> Table:
+def anova_table(inference: Inference, kind: int | str, eta_squared: bool, sphericity: bool) -> Table:
     if isinstance(kind, str):
         kind = _ROMAN.get(kind, kind)
     if hasattr(kind, "_inference"):
         raise LinmodError("To test one model against another, write linmod.anova(small, large).")
     check_choice("type", kind, _TITLES)
     fit, formula = inference.fit, inference.fit.design.formula
+    title = f"Analysis of variance of {formula.response.text}, {_TITLES[kind]}"
+    if fit.strata is not None or sphericity:
+        return strata_anova(fit, kind, title, eta_squared, sphericity)
     notes = [f"statistic is a Wald F. {inference.note}"] if inference.note else []
     if formula.absorbed:
         notes.append(f"Each test is made after the absorbed effects: {', '.join(t.label for t in formula.absorbed)}.")
@@ -98,7 +102,6 @@ def anova_table(inference: Inference, kind: int | str, eta_squared: bool) -> Tab
     if eta_squared:
         names.append("partial_eta_sq")
     columns = {name: np.array([getattr(line, name) for line in lines]) for name in names}
-    title = f"Analysis of variance of {formula.response.text}, {_TITLES[kind]}"
     return titled(columns, title, *notes, index=[line.label for line in lines])
 
 

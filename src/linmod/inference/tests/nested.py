@@ -72,6 +72,8 @@ def compare_nested(models: Sequence[Inference]) -> Table:
     """Test each model against the next smaller one. As in R, every test uses the largest model's variance."""
     if len(models) < 2:
         raise LinmodError("anova compares two or more models. For the terms of one model, call model.anova().")
+    for model in models:
+        model.fit.check_one_stratum("Comparing models")
     ordered = sorted(models, key=lambda model: model.fit.nobs - model.fit.df_resid)
     *smaller, largest = ordered
     for model in smaller:

@@ -1,0 +1,125 @@
+"""How the terms inside `Error()` group the cells, which are the rows that agree in all of their variables."""
+
+from collections.abc import Sequence
+from functools import reduce
+from itertools import combinations
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from linmod.arrays import Ints
+from linmod.data.columns.labels import label_text
+from linmod.errors import DataError, counted, listing
+from linmod.formula.groups import GroupTerm
+from linmod.formula.syntax import Node
+from linmod.linalg.absorbing.graphs import components_of_links
+from linmod.sample.absorbed_levels import Levels
+
+
+class Partition(NamedTuple):
+    """A grouping of the cells. The groups are numbered as they first occur, so equal groupings have equal codes."""
+
+    codes: Ints
+    size: int
+    """The number of groups."""
+
+    @classmethod
+    def of(cls, values: np.ndarray) -> "Partition":
+        codes, distinct = pd.factorize(values)
+        return cls(codes, len(distinct))
+
+    def crossed(self, other: "Partition") -> "Partition":
+        return Partition.of(self.codes.astype(np.int64) * other.size + other.codes)
+
+    def splits(self, other: "Partition") -> bool:
+        """Whether each of these groups lies within one of the other's."""
+        if self.size < other.size:
+            return False
+        parents = np.empty(self.size, other.codes.dtype)
+        parents[self.codes] = other.codes
+        return bool(np.array_equal(parents[self.codes], other.codes))
+
+    def common(self, other: "Partition") -> "Partition":
+        """The finest grouping that both split."""
+        if self.splits(other) or other.splits(self):
+            return min(self, other, key=lambda partition: partition.size)
+        components = components_of_links(self.codes, other.codes + self.size, self.size + other.size)
+        return Partition.of(components.labels[self.codes])
+
+
+class Units:
+    """The units of each term inside `Error()`."""
+
+    def __init__(self, terms: Sequence[GroupTerm], cells: GroupTerm, levels: Levels) -> None:
+        self.terms = terms
+        self._rows = levels.counts
+        self._labels = dict(zip(cells.variables, levels.labels))
+        self._by_variable = {node: Partition.of(labels) for node, labels in self._labels.items()}
+        self.partitions = [self.partition(term.variables) for term in terms]
+
+    def partition(self, variables: Sequence[Node]) -> Partition:
+        return reduce(Partition.crossed, (self._by_variable[node] for node in variables))
+
+    def sizes(self, partition: Partition) -> Ints:
+        """The number of rows in each group."""
+        return np.bincount(partition.codes, self._rows).astype(np.int64)
+
+    def check_balance(self, has_dropped_rows: bool) -> None:
+        cause = "That counts only the rows without missing values. " if has_dropped_rows else ""
+        for term, partition in zip(self.terms, self.partitions):
+            sizes = self.sizes(partition)
+            distinct, frequencies = np.unique(sizes, return_counts=True)
+            if len(distinct) > 1:
+                usual = int(distinct[frequencies == frequencies.max()].max())
+                odd = np.flatnonzero(sizes != usual)
+                raise DataError(
+                    f"Error() needs the same number of rows in every unit of {term.label}. Most have "
+                    f"{counted(usual, 'row')}, but not {listing(self._names(term, partition, odd))}. {cause}"
+                    "Leave those units out with subset=, or for comparisons within units absorb them, as in "
+                    f"'y ~ treatment | {term.text}', which needs no balance."
+                )
+        for (first, one), (second, other) in combinations(zip(self.terms, self.partitions), 2):
+            if not self._are_orthogonal(one, other):
+                raise DataError(
+                    f"The units of {first.label} and of {second.label} do not all meet equally often, so Error() "
+                    f"cannot separate their strata. {cause}Absorb them after a '|', which needs no balance."
+                )
+
+    def _names(self, term: GroupTerm, partition: Partition, groups: Ints) -> list[str]:
+        examples = np.empty(partition.size, np.intp)
+        examples[partition.codes] = np.arange(len(partition.codes))
+        parts = [map(label_text, self._labels[node][examples[groups]].tolist()) for node in term.variables]
+        return sorted(map(":".join, zip(*parts)))
+
+    def _are_orthogonal(self, one: Partition, other: Partition) -> bool:
+        """Whether they meet in proportion to their sizes, within each group that they have in common."""
+        if one.splits(other) or other.splits(one):
+            return True
+        first, second, both, common = (
+            self.sizes(own)[own.codes] for own in (one, other, one.crossed(other), one.common(other))
+        )
+        return bool(np.array_equal(first * second, both * common))
+
+    def dimensions(self) -> list[int]:
+        """Each term's stratum's degrees of freedom, before any go to the model's terms.
+
+        Every grouping has those of its groups that no coarser grouping accounts for. That holds once the groupings
+        include all that any two have in common. A stratum has those of the groupings that its term is first to split.
+        """
+        groupings: dict[bytes, Partition] = {}
+        pending = [Partition(np.zeros(len(self._rows), np.intp), 1), *self.partitions]
+        while pending:
+            grouping = pending.pop()
+            if (key := grouping.codes.tobytes()) not in groupings:
+                pending += [grouping.common(other) for other in groupings.values()]
+                groupings[key] = grouping
+        coarsest_first = sorted(groupings.values(), key=lambda grouping: grouping.size)
+        own = [1]
+        dimensions = [0] * len(self.terms)
+        for grouping in coarsest_first[1:]:
+            coarser = sum(df for df, earlier in zip(own, coarsest_first) if grouping.splits(earlier))
+            own.append(grouping.size - coarser)
+            first = next(place for place, partition in enumerate(self.partitions) if partition.splits(grouping))
+            dimensions[first] += own[-1]
+        return dimensions

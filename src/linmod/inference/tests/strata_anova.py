@@ -1,0 +1,125 @@
+"""The analysis of variance of a model with error strata: each term against the residual of each stratum that has it."""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from linmod.arrays import Floats
+from linmod.display.table import Table, titled
+from linmod.errors import LinmodError
+from linmod.fit.nesting import Nesting, factor_terms
+from linmod.fit.result import Fit
+from linmod.fit.strata.estimates import Residual, Stratum, regress
+from linmod.inference.tests.submodels import Submodels
+from linmod.inference.tests.sum_to_zero import sum_to_zero
+from linmod.linalg.subspace import lost_without, outside, submodel
+
+_RESIDUALS = "Residuals"
+
+
+class _Hypothesis(NamedTuple):
+    """Orthonormal bases of the model with a term and without it."""
+
+    with_term: Floats
+    without_term: Floats
+
+
+class _Line(NamedTuple):
+    stratum: str
+    term: str
+    df: int
+    sum_sq: float
+    mean_sq: float
+    statistic: float = math.nan
+    p_value: float = math.nan
+    partial_eta_sq: float = math.nan
+    epsilon: float = math.nan
+    p_value_gg: float = math.nan
+
+
+def strata_anova(fit: Fit, kind: int | str, title: str, eta_squared: bool, sphericity: bool) -> Table:
+    if fit.strata is None or (sphericity and all(math.isnan(own.epsilon) for own in fit.strata.strata.each)):
+        raise LinmodError(
+            "sphericity=True needs a stratum of conditions that every subject has, with a residual. "
+            "Name them inside Error(), as in y ~ group*time + Error(subject/time)."
+        )
+    if kind == "overall":
+        raise LinmodError("Error() strata have no one residual to test the whole model against. Use type 1, 2 or 3.")
+    strata, residuals = fit.strata.strata.each, fit.strata.residuals
+    labels = fit.design.formula.term_labels
+    hypotheses = dict(zip(labels, _hypotheses(fit, int(kind))))
+    lines = [line for own, residual in zip(strata, residuals) for line in _lines(fit, own, residual, hypotheses)]
+
+    names = ["df", "sum_sq", "mean_sq", "statistic", "p_value"]
+    notes = ["Each term is tested against the residuals of its own stratum."]
+    if eta_squared:
+        names.append("partial_eta_sq")
+    if sphericity:
+        names += ["epsilon", "p_value_gg"]
+        notes.append("epsilon and p_value_gg are Greenhouse and Geisser's. They apply only to strata within subjects.")
+    notes += _notes(labels, lines, [own.label for own, residual in zip(strata, residuals) if not residual.df])
+    index = pd.MultiIndex.from_arrays([[line[part] for line in lines] for part in (0, 1)], names=["stratum", "term"])
+    columns = {name: np.array([getattr(line, name) for line in lines]) for name in names}
+    return titled(columns, title, *notes, index=index)
+
+
+def _hypotheses(fit: Fit, kind: int) -> Iterator[_Hypothesis]:
+    qr, design = fit.qr, fit.design
+    whole: Floats = np.eye(qr.rank)
+    if kind == 1:
+        width = qr.roles.design_width
+        for columns in design.coding.term_columns:
+            after, from_here = (lost_without(qr, range(start, width)) for start in (columns.stop, columns.start))
+            yield _Hypothesis(outside(whole, after), outside(whole, from_here))
+    elif kind == 2:
+        submodels = Submodels(fit)
+        for term, containing in enumerate(submodels.containing):
+            others = submodels.all_terms.difference(containing)
+            yield _Hypothesis(outside(whole, submodels.lost(others)), outside(whole, submodels.lost(others - {term})))
+    elif design.factors:
+        weights, term_columns = sum_to_zero(design, Nesting(factor_terms(design), fit.occupied))
+        recoded, rotation = submodel(qr, weights)
+        for own in term_columns:
+            yield _Hypothesis(whole, outside(whole, rotation @ lost_without(recoded, own)))
+    else:
+        for columns in design.coding.term_columns:
+            yield _Hypothesis(whole, outside(whole, lost_without(qr, columns)))
+
+
+def _lines(fit: Fit, stratum: Stratum, residual: Residual, hypotheses: dict[str, _Hypothesis]) -> Iterator[_Line]:
+    ss_resid = residual.df * residual.sigma**2
+    for label, hypothesis in hypotheses.items():
+        larger, smaller = (regress(stratum, fit.qr, basis) for basis in hypothesis)
+        if (df := larger.rank - smaller.rank) <= 0:
+            continue
+        # The difference of the two fits keeps the digits that a difference of their sums of squares would lose.
+        gap = hypothesis.with_term @ larger.coordinates - hypothesis.without_term @ smaller.coordinates
+        sum_sq = math.hypot(*(stratum.triangle[:, fit.qr.kept] @ (fit.qr.inverse @ gap)).tolist()) ** 2
+        statistic = sum_sq / df / residual.sigma**2 if residual.sigma > 0 else math.nan
+        epsilon = stratum.epsilon if residual.sigma > 0 else math.nan
+        p_value, corrected = (float(special.fdtrc(e * df, e * residual.df, statistic)) for e in (1.0, epsilon))
+        eta_sq = sum_sq / (sum_sq + ss_resid) if residual.sigma > 0 else math.nan
+        yield _Line(stratum.label, label, df, sum_sq, sum_sq / df, statistic, p_value, eta_sq, epsilon, corrected)
+    if residual.df:
+        yield _Line(stratum.label, _RESIDUALS, residual.df, ss_resid, residual.sigma**2)
+
+
+def _notes(labels: tuple[str, ...], lines: list[_Line], without_residual: list[str]) -> list[str]:
+    strata_of = {label: [line.stratum for line in lines if line.term == label] for label in labels}
+    notes = []
+    if split := [label for label, strata in strata_of.items() if len(strata) > 1]:
+        notes.append(
+            f"Partly confounded with the units, and so in several strata: {', '.join(split)}. "
+            "Coefficients and means take what they can from the finest."
+        )
+    if absent := [label for label, strata in strata_of.items() if not strata]:
+        notes.append(f"Left out, since other terms wholly explain them: {', '.join(absent)}.")
+    if without_residual:
+        notes.append(f"There is no test in {', '.join(without_residual)}, where no degrees of freedom are left.")
+    if any(line.term == _RESIDUALS and not line.sum_sq for line in lines):
+        notes.append("There is no test in a stratum whose residuals are all zero.")
+    return notes
