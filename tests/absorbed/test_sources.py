@@ -21,24 +21,6 @@ CASES = [
 ]
 
 
-@pytest.fixture(params=["csv", "parquet", "dask", "polars", "blocks"])
-def as_source(request, tmp_path, monkeypatch):
-    def convert(frame):
-        if request.param == "dask":
-            return pytest.importorskip("dask.dataframe").from_pandas(frame, npartitions=5)
-        if request.param == "polars":
-            return pytest.importorskip("polars").from_pandas(frame)
-        if request.param == "blocks":
-            monkeypatch.setattr("linmod.design.design.BLOCK_HEIGHT", 9)
-            monkeypatch.setattr("linmod.design.design._SHORTEST_BLOCK", 9)
-            return frame
-        path = tmp_path / f"panel.{request.param}"
-        getattr(frame, f"to_{request.param}")(path, index=False)
-        return linmod.scan(path, batch_rows=23)
-
-    return convert
-
-
 def computed(result):
     return result.compute() if hasattr(result, "compute") else result
 

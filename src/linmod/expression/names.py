@@ -122,6 +122,8 @@ class _Binder:
         return [child for name, child in named_arguments(node).items() if name in FUNCTIONS[node.function].lists]
 
     def _unknown_function(self, function: str) -> str:
+        if function.lower() == "error":
+            return "Error() has a capital E, and is added to the formula on its own: y ~ a*b + Error(block/a)."
         owner, _, member = function.rpartition(".")
         member = _KNOWN_ELSEWHERE.get(member, member)
         hint = suggestion(member, [*FUNCTIONS, *(name for name, value in self._given.items() if callable(value))])

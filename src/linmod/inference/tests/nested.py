@@ -72,7 +72,7 @@ def compare_nested(models: Sequence[Inference]) -> Table:
     """Test each model against the next smaller one. As in R, every test uses the largest model's variance."""
     if len(models) < 2:
         raise LinmodError("anova compares two or more models. For the terms of one model, call model.anova().")
-    for model in models:
+    for model in sorted(models, key=lambda model: -model.fit.qr.rank):
         model.fit.check_one_stratum("Comparing models")
     ordered = sorted(models, key=lambda model: model.fit.nobs - model.fit.df_resid)
     *smaller, largest = ordered
