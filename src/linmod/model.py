@@ -24,7 +24,9 @@ from linmod.inference.tests import hypotheses
 from linmod.inference.tests.anova import anova_table, overall_test
 from linmod.inference.tests.bootstrap import Draws
 from linmod.report import coefficients, diagnostic_plots, fit_plots, maketables, statistics
+from linmod.report.added_plots import plot_added
 from linmod.report.coefficient_plot import plot_coefficients
+from linmod.report.effects_plot import plot_effects
 from linmod.report.equation import equation
 from linmod.report.summary import Summary, overview, summarise
 from linmod.storage.writing import save_model
@@ -468,6 +470,8 @@ class Model:
         interval: Interval | Literal["both"] | None = "confidence",
         *,
         at: At = None,
+        partial: bool = False,
+        contour: bool = False,
         level: float = 0.95,
         ax: "Axes | None" = None,
     ) -> "Figure":
@@ -476,10 +480,26 @@ class Model:
         x: the variable along the axis, or two numeric ones for the fitted surface.
         by: variables with a line for each level; [] asks for a single line.
         interval: the bands or error bars to draw, or None for none.
-        at: values for other variables, which are otherwise at their mean or commonest level.
+        at: values for other variables, which are otherwise averaged over as in `means`.
+        partial: draw the partial residuals of `x`, with a smooth of them, to show whether its shape is right.
+        contour: for two numeric variables, draw contours in place of the surface.
         ax: the axes to draw on, in place of a new figure. A surface needs 3-D axes.
         """
-        return fit_plots.plot_fit(self._inference, x, by, interval, at, level, ax)
+        return fit_plots.plot_fit(self._inference, x, by, interval, at, partial, contour, level, ax)
+
+    def plot_added(self, keep: Names = None) -> "Figure":
+        """Draw an added-variable panel for each coefficient, whose slope is that coefficient, and return the figure.
+
+        keep: the coefficients to draw, as for `tidy`.
+        """
+        return plot_added(self._inference, keep)
+
+    def plot_effects(self, alpha: float = 0.05, *, ax: "Axes | None" = None) -> "Figure":
+        """Draw the half-normal plot of a two-level factorial's effects, with Lenth's margin of error at level `alpha`.
+
+        ax: the axes to draw on, in place of a new figure.
+        """
+        return plot_effects(self._inference, alpha, ax)
 
     def plot_diagnostics(self) -> "Figure":
         """Draw R's four panels of residuals, with the three most extreme rows labelled, and return the figure.

@@ -1,6 +1,9 @@
 """What all plots share: axes, colours, and labels that stay text."""
 
 import datetime
+import math
+import textwrap
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from linmod.display.text import printable
@@ -15,6 +18,11 @@ COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#0
 """Okabe and Ito's palette, which colour-blind readers can tell apart."""
 MARKERS = "os^Dv<>P"
 DASHES = ("-", "--", "-.", ":")
+_MOST_TICKS = 40
+_CHARACTERS_PER_INCH = 13
+"""Beyond the first, only some levels are named. Beyond the second, their names are turned upright."""
+_MOST_DIVIDED_DECADES = 3
+"""Over more decades than this, ticks at 2 and 5 would crowd those at the powers of ten."""
 
 
 def new_figure(**options: Any) -> "Figure":
@@ -52,3 +60,31 @@ def show_whole_numbers(axis: "Axis") -> None:
     formatter = ticker.ScalarFormatter(useOffset=False)
     formatter.set_scientific(False)
     axis.set_major_formatter(formatter)
+
+
+def show_plain_logarithms(axis: "Axis") -> None:
+    """Tick a log axis at round numbers written in full, such as 500, 1000 and 2000, and not as powers of ten."""
+    ticker = require("matplotlib.ticker", "plot")
+    lowest, highest = sorted(axis.get_view_interval())
+    decades = math.log10(highest / lowest)
+    if decades < 1:
+        # So short a stretch may hold no power of ten, and is near enough to linear for evenly spaced numbers.
+        axis.set_major_locator(ticker.MaxNLocator(6, steps=[1, 2, 5, 10]))
+    else:
+        axis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5) if decades <= _MOST_DIVIDED_DECADES else (1,)))
+    axis.set_major_formatter(ticker.StrMethodFormatter("{x:.9g}"))
+    axis.set_minor_formatter(ticker.NullFormatter())
+
+
+def show_levels(ax: "Axes", levels: Sequence[str]) -> None:
+    """Name the levels at 0, 1, 2 and so on along the horizontal axis; or some of them, if all would not fit."""
+    ticks = range(0, len(levels), math.ceil(len(levels) / _MOST_TICKS))
+    texts = [literal(levels[tick]) for tick in ticks]
+    inches = ax.bbox.width / ax.figure.dpi
+    fits = len(texts) * max(map(len, texts)) < _CHARACTERS_PER_INCH * inches
+    ax.set_xticks(ticks, texts, rotation=0 if fits else 90)
+
+
+def wrapped(lines: Iterable[str], width: int = 75) -> str:
+    """A title of these lines, less the empty ones, each folded to the width of a figure."""
+    return literal("\n".join(textwrap.fill(line, width, max_lines=2) for line in lines if line))

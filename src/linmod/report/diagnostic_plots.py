@@ -11,9 +11,12 @@ from scipy import special
 from linmod.arrays import Floats
 from linmod.diagnostics.auxiliary import has_sampling_weights
 from linmod.diagnostics.influence import has_leverage, measurer
-from linmod.display.canvas import COLOURS, literal, new_figure
+from linmod.display.canvas import COLOURS, literal, new_figure, show_levels
+from linmod.display.point_labels import label_point, separate_labels
 from linmod.errors import LinmodError
 from linmod.fit.result import Fit
+from linmod.report.factor_axis import FactorAxis, factor_axis
+from linmod.report.smoothing import local_average, quantiles
 from linmod.report.thinning import MOST_POINTS, Points, point_style, thin
 from linmod.sample.batch import Batch
 
@@ -28,9 +31,8 @@ _COOKS_CONTOURS = {0.5: ":", 1: "--"}
 """R labels as many rows in each panel, and draws contours at the same distances."""
 _SMALLEST_LEVERAGE = 1e-9
 """The contours start here, since they are infinite at a leverage of zero."""
-_WINDOW_MARGIN = 1.001
-_NARROWEST_WINDOW = 1e-300
-"""The smoother's window is a little over the median distance, and never zero, so that tied points keep some weight."""
+_SAME_LEVERAGE = 1e-8
+"""Leverages within this share of each other are equal, but for rounding."""
 _NO_LEVERAGE = (
     "No exact leverage: more than one absorbed term has many levels. The other panels standardize the residuals by σ "
     "alone. Absorb fewer terms to see this one."
@@ -95,18 +97,21 @@ def plot_diagnostics(fit: Fit) -> "Figure":
     residual_ax.set(title="Residuals against fitted", xlabel="Fitted value", ylabel=y_label)
     residual_ax.axhline(0, **GUIDE_LINE)
 
-    quantiles = _normal_quantiles(fit, values, shown)
-    _draw_points(normal_ax, points, quantiles, standardized, label_by=standardized, smooth=False)
+    expected = _normal_quantiles(fit, values, shown)
+    _draw_points(normal_ax, points, expected, standardized, label_by=standardized, smooth=False)
     normal_ax.set(title="Normal Q-Q", xlabel="Normal quantile", ylabel="Standardized residual")
     typical = points.is_random & ~np.isnan(standardized)
-    lower, upper = _quantiles(standardized[typical], counts[typical], np.array([0.25, 0.75]))
+    lower, upper = quantiles(standardized[typical], counts[typical], np.array([0.25, 0.75]))
     normal_quartile = special.ndtri(0.75)
     normal_ax.axline((-normal_quartile, lower), (normal_quartile, upper), **GUIDE_LINE)
 
     _draw_points(scale_ax, points, fitted, abs(standardized) ** 0.5, label_by=standardized)
     scale_ax.set(title="Scale and location", xlabel="Fitted value", ylabel="√|Std. residual|")
 
-    if has_leverage(fit):
+    is_balanced = has_leverage(fit) and np.ptp(leverage) <= _SAME_LEVERAGE * leverage.max()
+    if is_balanced and (axis := factor_axis(fit)):
+        _draw_by_level(leverage_ax, fit, values, axis)
+    elif has_leverage(fit):
         _draw_points(leverage_ax, points, leverage, standardized, label_by=cooks_d)
         leverage_ax.set(title="Residuals against leverage", xlabel="Leverage", ylabel="Standardized residual")
         # Under sampling weights a row's distance depends on its weight as well, so no curve marks a given distance.
@@ -121,6 +126,7 @@ def plot_diagnostics(fit: Fit) -> "Figure":
     if fit.sample.nobs > MOST_POINTS:
         title += f"\nthe extreme rows and about {MOST_POINTS:,} others, of {fit.sample.nobs:,}"
     figure.suptitle(title)
+    separate_labels(figure, figure.axes)
     return figure
 
 
@@ -128,12 +134,26 @@ def _draw_points(ax: "Axes", points: Points, x: Floats, y: Floats, label_by: Flo
     """A scatter plot, with labels on the rows where `label_by` is furthest from zero."""
     ax.scatter(x, y, color=COLOURS[0], **point_style(len(x)))
     for row in np.argsort(-np.nan_to_num(np.abs(label_by)))[:_LABELLED]:
-        ax.annotate(literal(points.labels[row]), (x[row], y[row]), (3, 3), textcoords="offset points", fontsize="small")
+        label_point(ax, points.labels[row], x[row], y[row])
     if smooth:
         # Rows that were kept only for being extreme would bias the average.
         random, counts = points.is_random, _Values(*points.values.T).counts
-        ax.plot(*_smooth(x[random], y[random], counts[random]), color=COLOURS[1], label="Local average")
+        ax.plot(*local_average(x[random], y[random], counts[random]), color=COLOURS[1], label="Local average")
     ax.spines[["top", "right"]].set_visible(False)
+
+
+def _draw_by_level(ax: "Axes", fit: Fit, values: Callable[[Batch], _Values], axis: FactorAxis) -> None:
+    """Where every row has the same leverage, that panel would be one stripe. As in R, it shows the factors instead."""
+    points = thin(fit.sample, lambda batch: np.array([values(batch).standardized, axis.place(batch)]).T, extremes=[0])
+    standardized, places = points.values.T
+    _draw_points(ax, points, places, standardized, label_by=standardized, smooth=False)
+    ax.axhline(0, **GUIDE_LINE)
+    show_levels(ax, axis.levels)
+    if len(axis.levels) == len(ax.get_xticks()):
+        for boundary in np.arange(1, len(axis.levels)) - 0.5:
+            ax.axvline(boundary, color="#dddddd", linewidth=0.8, zorder=0)
+    ax.set_xlim(-0.5, len(axis.levels) - 0.5)
+    ax.set(title="Constant leverage: residuals by factor level", xlabel=axis.label, ylabel="Standardized residual")
 
 
 def _draw_cooks_contours(ax: "Axes", rank: int) -> None:
@@ -165,33 +185,12 @@ def _normal_quantiles(fit: Fit, values: Callable[[Batch], _Values], shown: _Valu
     else:
         below = np.append(0, counts.cumsum())
     total = below[-1]
-    quantiles = np.full(len(standardized), np.nan)
-    quantiles[order] = special.ndtri(np.minimum(below[:-1] + counts / 2, total - counts / 2) / total)
-    return quantiles
+    normal = np.full(len(standardized), np.nan)
+    normal[order] = special.ndtri(np.minimum(below[:-1] + counts / 2, total - counts / 2) / total)
+    return normal
 
 
 def _counts_below(values: _Values, bounds: Floats) -> Floats:
     """How many observations have a standardized residual below each bound."""
     order = values.standardized.argsort()
     return np.append(0, values.counts[order].cumsum())[values.standardized[order].searchsorted(bounds)]
-
-
-def _quantiles(values: Floats, counts: Floats, shares: Floats) -> Floats:
-    """What `np.quantile` would give if each value were repeated `counts` times."""
-    order = values.argsort()
-    ends = counts[order].cumsum()
-    place, fraction = np.divmod(shares * max(ends[-1] - 1, 0), 1)
-    lower, upper = (values[order].take(ends.searchsorted(at, "right"), mode="clip") for at in (place, place + 1))
-    return lower + fraction * (upper - lower)
-
-
-def _smooth(x: Floats, y: Floats, counts: Floats) -> tuple[Floats, Floats]:
-    """Tricube-weighted means over the nearest half of the observations."""
-    known = np.isfinite(x + y)
-    x, y, counts = x[known], y[known], counts[known]
-    grid = np.unique(_quantiles(x, counts, np.linspace(0.01, 0.99, 40)))
-    distances = np.abs(grid[:, None] - x)
-    medians = np.array([_quantiles(own, counts, np.array([0.5])) for own in distances])
-    window = _WINDOW_MARGIN * medians + _NARROWEST_WINDOW
-    weights = counts * (1 - (distances / window).clip(max=1) ** 3) ** 3
-    return grid, weights @ y / weights.sum(axis=1)

@@ -1,21 +1,24 @@
-"""What a plot of the fit shows: which variables vary, where the others are held, and the values to draw."""
+"""What a plot of the fit shows: which variables vary, what is done with the others, and the means to draw."""
 
+import math
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Literal, NamedTuple
 
 import numpy as np
 
-from linmod.arrays import Floats
+from linmod.arrays import Bools, Floats, Ints
 from linmod.data.columns.columns import Column
-from linmod.data.columns.labels import Labels
 from linmod.design.design import Design
-from linmod.design.levels import Factor
-from linmod.errors import LinmodError
-from linmod.expression.values import floats
+from linmod.errors import LinmodError, listing
 from linmod.fit.result import Fit
 from linmod.formula.syntax import Node
+from linmod.inference.distributions import t_critical
 from linmod.inference.effects.average_effects import at_sample_average
-from linmod.inference.effects.prediction import Predictor
+from linmod.inference.effects.feedback import lagged_responses
+from linmod.inference.effects.means import marginal_means
 from linmod.inference.effects.settings import (
+    MAX_GRID,
     At,
     Names,
     Profile,
@@ -25,153 +28,203 @@ from linmod.inference.effects.settings import (
     observe_grid,
     profile,
     read_settings,
+    setting_texts,
+    setting_values,
     variable_names,
 )
 from linmod.inference.inference import Inference
-from linmod.report.thinning import thin
-from linmod.sample.batch import Batch
+from linmod.inference.linear import Linear, linear
+from linmod.report.default_view import DefaultView, is_discrete
 
-_MOST_CHOSEN_LINES = 8
-"""A factor gets a line for each level unasked only if each can have a colour of its own."""
+Style = Literal["fit", "partial", "contour"]
+
+_MOST_LINES = 24
+"""More lines than this cannot be told apart."""
 _CURVE_POINTS = 200
 _SURFACE_POINTS = 25
-"""Enough along an axis to look smooth. A surface has the square of its number."""
+_CONTOUR_POINTS = 41
+"""Enough along an axis to look smooth. A surface or a map of contours has the square of its number."""
 _TIED = 1e-13
 """Levels whose total weights are this close are equally common, so that rounding does not choose between them."""
 
 
+class Band(NamedTuple):
+    """The ends of an interval round each mean."""
+
+    lower: Floats
+    upper: Floats
+
+
 @dataclass(frozen=True)
 class Scene:
-    """The variables of a plot, by the part that each plays in it."""
+    """The variables of a plot, by the part that each plays in it, and the model's means.
+
+    The arrays are indexed by group, and then by the settings of each variable across.
+    """
 
     inference: Inference
+    fit: Fit
+    """The model's own. With absorbed effects, `inference` has their average for an intercept."""
     settings: Settings
-    """The values at which to predict. A variable that is neither across nor in the groups is held at one value."""
+    """A variable that is neither across nor in the groups is averaged over its settings, or held at its only one."""
     across: list[str]
     """The variable along the horizontal axis, or the two beneath a surface."""
     groups: list[str]
     """The variables whose combinations each have a line."""
+    has_levels: bool
     is_logarithmic: bool
-    """Whether the horizontal axis has a log scale."""
-    fit: Fit
-    """The model's own. With absorbed effects, `inference` has their average for an intercept."""
+    """Whether the horizontal axis is one of levels, and whether it has a log scale."""
+    means: Floats
+    stderr: Floats
+    df: Floats
+    is_inestimable: Bools
+    """Which means the data do not determine. The other NaNs are for levels of nested factors that never meet."""
 
-    def predictions(self, interval: str | None = None, level: float = 0.95) -> Floats:
-        """An array indexed by group, then by grid point, and with an interval then by fit, stderr, lower and upper."""
-        design = self.inference.fit.design
-        observed = observe_grid(design, self.settings, combinations(self.settings, self.groups + self.across))
-        # As in `predict`, a new observation has the average weight. Precision weights get no prediction band.
-        predictor = Predictor(self.inference, interval, level, weight=self.fit.total_weight / self.fit.nobs)
-        values = predictor(design.rows(observed), observed)
-        return values.reshape(-1, *(len(self.settings[name]) for name in self.across), *values.shape[1:])
-
-    def points(self) -> Floats:
-        """For some rows: the response, each variable across, and the group. A level is given by its position."""
-        # `values` may be sent to workers, so it must not refer to the scene, which holds the data.
-        settings = self.settings
-        across = self.across
-        groups = self.groups
-        least_squares, averaged, design = (
-            self.fit.least_squares,
-            self.inference.fit.least_squares,
-            self.inference.fit.design,
-        )
-
-        def response(batch: Batch) -> Floats | None:
-            """Absorbed effects would hide the fit, so each row's are replaced by the average ones."""
-            observed = batch.observed
-            if not batch.effect_codes:
-                return observed.response
-            offset = 0 if observed.offset is None else observed.offset
-            return averaged.fitted(design.rows(observed)) + offset + least_squares.residuals(batch.rows)
-
-        def values(batch: Batch) -> Floats:
-            group = np.zeros(len(batch.rows))
-            for name in groups:
-                group = group * len(settings[name]) + _place(batch, name, settings[name], nearest=True)
-            positions = [_place(batch, name, settings[name], nearest=False) for name in across]
-            return np.array([response(batch), *positions, group]).T
-
-        return thin(self.fit.sample, values).values
+    def band(self, kind: str, level: float) -> Band:
+        stderr = self.stderr
+        if kind == "prediction":
+            # As in `predict`, a new observation has the average weight. Precision weights get no prediction band.
+            weight = self.fit.total_weight / self.fit.nobs
+            stderr = np.hypot(stderr, self.inference.residual_variance.sigma / math.sqrt(weight))
+        margin = t_critical(self.df, level) * stderr
+        return Band(self.means - margin, self.means + margin)
 
     def group_labels(self) -> list[str]:
-        positions = combinations(self.settings, self.groups).items()
-        columns = [[describe_setting(self.settings[name], place) for place in places] for name, places in positions]
+        columns = []
+        for name, places in combinations(self.settings, self.groups).items():
+            texts = short_texts(self.settings[name])
+            columns.append([texts[place] for place in places])
         return [", ".join(parts) for parts in zip(*columns)] or ["Fit"]
 
-    def held(self) -> str:
-        """The values of the variables that do not vary, as text."""
-        others = [name for name in self.settings if name not in self.across + self.groups]
-        held = [f"{name} = {describe_setting(self.settings[name], 0)}" for name in others]
+    def others(self) -> str:
+        """What is done with the variables that are not drawn, as text."""
+        others = {name: values for name, values in self.settings.items() if name not in self.across + self.groups}
+        held = [f"{name} = {short_texts(values)[0]}" for name, values in others.items() if len(values) == 1]
         if absorbed := self.fit.design.formula.absorbed:
             held.append(f"the average effect of {' and '.join(term.label for term in absorbed)}")
-        return ", ".join(held)
+        parts = []
+        if averaged := [name for name, values in others.items() if len(values) > 1]:
+            parts.append(f"averaged equally over {listing(averaged)}")
+        if held:
+            parts.append(f"at {', '.join(held)}")
+        return "; ".join(parts)
 
 
-def _place(batch: Batch, name: str, setting: Column, nearest: bool) -> Floats:
-    """Each row's position among the setting's levels. A number is itself, or the position of the `nearest` setting."""
-    block = batch.observed.block
-    if isinstance(setting, Labels):
-        own = batch.observed.used(block.labels(name))
-        places = Factor(tuple(setting.levels[code] for code in setting.codes)).places(own.levels)
-        return own.mapped(np.where(places < 0, np.nan, places).tolist(), np.nan)
-    values = floats(batch.observed.used(block.column(name)))
-    return np.abs(values[:, None] - floats(setting)).argmin(axis=1) if nearest else values
+def short_texts(column: Column) -> list[str]:
+    """The settings for ticks and legends: rounded, without trailing zeros, unless rounding would make two alike."""
+    texts = []
+    for place, value in enumerate(setting_values(column)):
+        text = describe_setting(column, place)
+        texts.append(f"{float(text):.12g}" if isinstance(value, float) and value % 1 else text)
+    return texts if len(set(texts)) == len(texts) else setting_texts(column)
 
 
-def set_scene(inference: Inference, x: Names, by: Names, at: At, has_intervals: bool) -> Scene:
-    design = inference.fit.design
+def set_scene(inference: Inference, x: Names, by: Names, at: At, style: Style, has_intervals: bool) -> Scene:
+    fit = inference.fit
+    design = fit.design
     if not design.predictors:
         raise LinmodError("The model has no variable to plot against. See plot_diagnostics() for its residuals.")
-    profiles = profile(inference.fit, design.predictors)
+    profiles = profile(fit, design.predictors)
     fixed = read_settings(design, at)
     across = variable_names(design, x)
     groups = variable_names(design, by)
+    view = DefaultView(design, profiles, fit.nobs)
 
     free = [name for name in profiles if name not in groups and name not in fixed] or list(profiles)
-    if not across:
-        across = [_choose_across(design, profiles, free)]
+    if not across and style == "contour":
+        across = [name for name in free if profiles[name].moments][:2]
+    elif not across:
+        across = [view.across(free)]
+    _check_across(profiles, across, groups, style)
     is_surface = len(across) == 2
-    if len(across) > 2 or set(across) & set(groups) or (is_surface and any(profiles[name].tally for name in across)):
-        raise LinmodError("x is one variable, or two numeric ones for a surface; by names other variables.")
-
     groups += [name for name, values in fixed.items() if len(values) > 1 and name not in across + groups]
     if by is None and not groups and not is_surface:
-        groups = _choose_group(design, profiles, across[0], [name for name in free if name not in across])
+        groups = view.group(across[0], [name for name in free if name not in across], style == "partial")
 
     is_logarithmic = not is_surface and _only_in_logarithms(design, across[0])
-    settings = {name: _group_values(found) if name in groups else _typical(found) for name, found in profiles.items()}
-    settings |= {name: _axis_values(profiles[name], is_surface, is_logarithmic) for name in across}
+    has_levels = not is_surface and not is_logarithmic and _has_levels(profiles[across[0]], fixed.get(across[0]))
+    chosen = {name: _group_values(profiles[name]) for name in groups if not is_discrete(profiles[name])}
+    if not has_levels:
+        count = _CONTOUR_POINTS if style == "contour" else _SURFACE_POINTS if is_surface else _CURVE_POINTS
+        chosen |= {name: _axis_values(profiles[name], count, is_logarithmic) for name in across}
+    chosen |= fixed
+    settings = {name: found.grid for name, found in profiles.items()} | chosen
+    _check_line_count(settings, groups)
+    held = {name: _typical(profiles[name]) for name in _not_averaged(design, settings, groups + across)}
+    settings |= held
+
     averaged = at_sample_average(inference if has_intervals else inference.classical())
-    return Scene(averaged, settings | fixed, across, groups, is_logarithmic, inference.fit)
+    functions, positions = _means(averaged, settings, [*chosen, *held], across, groups)
+    # A nested factor whose labels are reused brings its parents with it.
+    groups = [name for name in positions if name not in across + groups] + groups
+    _check_line_count(settings, groups)
+
+    sizes = [len(settings[name]) for name in groups + across]
+    cells = tuple(positions[name] for name in groups + across)
+
+    def laid_out(values: float | Floats | Bools, absent: float) -> Floats:
+        table = np.full(sizes, absent)
+        table[cells] = values
+        return table.reshape(-1, *sizes[len(groups) :])
+
+    estimate, stderr, df = averaged.assess(functions)
+    tables = laid_out(estimate, np.nan), laid_out(stderr, np.nan), laid_out(df, np.nan)
+    is_inestimable = laid_out(np.isnan(estimate), 0.0) > 0
+    return Scene(averaged, fit, settings, across, groups, has_levels, is_logarithmic, *tables, is_inestimable)
 
 
-def _partners(design: Design, name: str) -> set[str]:
-    """The raw variables that share a term with this one."""
-    formula = design.formula
-    terms = [set(design.env.columns_in(*(formula.variables[index] for index in term))) for term in formula.terms]
-    return {other for term in terms if name in term for other in term} - {name}
+def _means(
+    inference: Inference, settings: Settings, chosen: list[str], across: list[str], groups: list[str]
+) -> tuple[Linear, Mapping[str, Ints]]:
+    """The marginal means, and each one's position among the settings. Those of `chosen` are not the data's own."""
+    fit = inference.fit
+    if all(len(values) == 1 for name, values in settings.items() if name not in across + groups):
+        # There is nothing to average. Only aliased columns can hide nested factors, whose cells do not all exist.
+        if not fit.qr.aliased.size or lagged_responses(fit.design):
+            positions = combinations(settings, groups + across)
+            observed = observe_grid(fit.design, settings, positions)
+            weights = fit.design.coding.layout.matrix(fit.design.rows(observed), fit.qr.shift)
+            return linear(fit.solution, weights, 0.0 if observed.offset is None else observed.offset), positions
+    means = marginal_means(inference, across, groups, {name: setting_values(settings[name]) for name in chosen})
+    return means.functions, means.positions
 
 
-def _is_discrete(found: Profile) -> bool:
-    return found.moments is None or found.is_binary
+def _not_averaged(design: Design, settings: Settings, shown: list[str]) -> list[str]:
+    """The factors to hold at one level: those with too many, or all if a lagged response rules out marginal means."""
+    others = [name for name, values in settings.items() if name not in shown and len(values) > 1]
+    if lagged_responses(design):
+        return others
+    drawn = math.prod(len(settings[name]) for name in shown)
+    held: list[str] = []
+    for term in design.formula.terms:
+        read = design.env.columns_in(*(design.formula.variables[variable] for variable in term))
+        averaged = sorted(
+            (name for name in others if name in read and name not in held), key=lambda n: len(settings[n])
+        )
+        while averaged and drawn * math.prod(len(settings[name]) for name in averaged) > MAX_GRID:
+            held.append(averaged.pop())
+    return held
 
 
-def _choose_across(design: Design, profiles: dict[str, Profile], free: list[str]) -> str:
-    """The first continuous variable; or else the largest factor, preferring those that interact."""
-    continuous = [name for name in free if not _is_discrete(profiles[name])]
-    if continuous:
-        return continuous[0]
-    return max(free, key=lambda name: (bool(_partners(design, name)), len(profiles[name].grid)))
+def _check_across(profiles: Mapping[str, Profile], across: list[str], groups: list[str], style: Style) -> None:
+    are_two_numbers = len(across) == 2 and not any(profiles[name].tally for name in across)
+    if style == "contour" and not are_two_numbers:
+        raise LinmodError("Contours need two numeric variables, as in plot(['x', 'z'], contour=True).")
+    if style == "partial" and len(across) > 1:
+        raise LinmodError("partial=True draws one variable at a time. Name one as x.")
+    if set(across) & set(groups) or not (len(across) == 1 or are_two_numbers):
+        raise LinmodError("x is one variable, or two numeric ones for a surface; by names other variables.")
 
 
-def _choose_group(design: Design, profiles: dict[str, Profile], across: str, free: list[str]) -> list[str]:
-    """A small factor that interacts with the variable across; or else a number that does; or else any small factor."""
-    small = [name for name in free if _is_discrete(profiles[name]) and len(profiles[name].grid) <= _MOST_CHOSEN_LINES]
-    continuous = [name for name in free if not _is_discrete(profiles[name])]
-    partners = _partners(design, across)
-    interacting = [name for name in small + continuous if name in partners]
-    return (interacting or small)[:1]
+def _check_line_count(settings: Settings, groups: list[str]) -> None:
+    if math.prod(len(settings[name]) for name in groups) > _MOST_LINES:
+        remedy = f"Choose some levels with at={{{groups[0]!r}: [...]}}."
+        raise LinmodError(f"by= gives over {_MOST_LINES} lines. {remedy}")
+
+
+def _has_levels(found: Profile, given: Column | None) -> bool:
+    """A number with two values is drawn as a factor, unless the user has given it values of their own."""
+    return found.moments is None or (found.is_binary and given is None)
 
 
 def _only_in_logarithms(design: Design, name: str) -> bool:
@@ -186,21 +239,16 @@ def _only_in_logarithms(design: Design, name: str) -> bool:
     return bool(nodes) and all(map(is_plain_logarithm, nodes))
 
 
-def _axis_values(found: Profile, is_surface: bool, is_logarithmic: bool) -> Column:
-    if found.moments is None:
-        return found.grid
-    ends = found.moments.lowest, found.moments.highest
-    if found.is_binary and not is_surface and not is_logarithmic:
-        return found.grid.as_labels()
+def _axis_values(found: Profile, count: int, is_logarithmic: bool) -> Column:
+    assert found.moments is not None
     spacing = np.geomspace if is_logarithmic else np.linspace
-    return found.column_type.from_floats(spacing(*ends, _SURFACE_POINTS if is_surface else _CURVE_POINTS))
+    return found.column_type.from_floats(spacing(found.moments.lowest, found.moments.highest, count))
 
 
 def _group_values(found: Profile) -> Column:
-    """Every level; or for a continuous variable, its mean and one standard deviation either side, within its range."""
+    """A continuous variable's mean and one standard deviation either side, within its range."""
     moments = found.moments
-    if moments is None or found.is_binary:
-        return found.grid
+    assert moments is not None
     values = moments.mean + moments.sd * np.array([-1, 0, 1])
     return found.column_type.from_floats(values.clip(moments.lowest, moments.highest))
 
