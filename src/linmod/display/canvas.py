@@ -18,6 +18,8 @@ COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#0
 """Okabe and Ito's palette, which colour-blind readers can tell apart."""
 MARKERS = "os^Dv<>P"
 DASHES = ("-", "--", "-.", ":")
+_MOST_NAMED = 6
+"""About as many names as fit in a line of a title."""
 _MOST_TICKS = 40
 _CHARACTERS_PER_INCH = 13
 """Beyond the first, only some levels are named. Beyond the second, their names are turned upright."""
@@ -83,6 +85,12 @@ def show_levels(ax: "Axes", levels: Sequence[str]) -> None:
     inches = ax.bbox.width / ax.figure.dpi
     fits = len(texts) * max(map(len, texts)) < _CHARACTERS_PER_INCH * inches
     ax.set_xticks(ticks, texts, rotation=0 if fits else 90)
+
+
+def some_of(names: Sequence[str]) -> str:
+    """The first few names for a title, and a count of the rest."""
+    rest = len(names) - _MOST_NAMED
+    return ", ".join(names[:_MOST_NAMED]) + (f" and {rest:,} more" if rest > 0 else "")
 
 
 def wrapped(lines: Iterable[str], width: int = 75) -> str:

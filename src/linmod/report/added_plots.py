@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from linmod.arrays import Floats
-from linmod.display.canvas import COLOURS, new_figure, wrapped
+from linmod.display.canvas import COLOURS, new_figure, some_of, wrapped
 from linmod.display.point_labels import label_point, separate_labels
-from linmod.errors import LinmodError, listing
+from linmod.errors import LinmodError
 from linmod.fit.result import Fit
 from linmod.inference.effects.settings import Names
 from linmod.inference.inference import Inference
@@ -62,7 +62,7 @@ def plot_added(inference: Inference, keep: Names) -> "Figure":
     if fit.sample.row_filter.weights is not None:
         lines.append("the regressions are weighted, and larger dots weigh more")
     if left_out := [names[column] for column in asked if column in aliased]:
-        lines.append(f"aliased, so not drawn: {listing(left_out)}")
+        lines.append(f"aliased, so not drawn: {some_of(left_out)}")
     if fit.sample.nobs > MOST_POINTS:
         lines.append(f"the extreme rows and about {MOST_POINTS:,} others, of {fit.sample.nobs:,}")
     figure.suptitle(wrapped(lines, int(11 * width)), fontsize="medium")
@@ -71,7 +71,7 @@ def plot_added(inference: Inference, keep: Names) -> "Figure":
 
 
 def _partialled(fit: Fit, columns: list[int]) -> Points:
-    """For some rows: the residual, the weight over its mean, the root precision, and what the others leave of each column.
+    """For some rows: the residual, the relative weight, the root precision, and what the others leave of each column.
 
     If d is the direction of a column's coefficient, what the others leave of that column is X·R⁻¹·d/‖d‖². So the
     fit's own factorisation serves every panel, and nothing is fitted again.

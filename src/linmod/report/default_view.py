@@ -12,7 +12,7 @@ from linmod.inference.effects.settings import Profile
 _MOST_CHOSEN_LINES = 8
 """A factor gets a line for each level unasked only if each can have a colour of its own."""
 _NEARLY_EQUAL = 0.65
-"""The rarest level of a designed factor has at least this share of the commonest one's rows: one of three may be lost."""
+"""The rarest level of a designed factor has at least this share of the commonest one's rows: it may lose 1 in 3."""
 _BLOCK_WORD = re.compile(
     r"(block|bloc|blok|bloque|bloco|blk|rep|replicate|replication|row|col|column|batch|subject|subj|litter)s?(pos|no|id)?"
 )

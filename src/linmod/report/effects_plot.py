@@ -6,10 +6,10 @@ import numpy as np
 from scipy import special
 
 from linmod.arrays import Floats
-from linmod.display.canvas import COLOURS, axes_or_new, wrapped
+from linmod.display.canvas import COLOURS, axes_or_new, some_of, wrapped
 from linmod.display.numbers import percent
 from linmod.display.point_labels import label_point, separate_labels
-from linmod.errors import LinmodError, listing
+from linmod.errors import LinmodError
 from linmod.inference.inference import Inference
 from linmod.report.diagnostic_plots import GUIDE_LINE
 from linmod.report.factorial_effects import factorial_effects
@@ -83,9 +83,9 @@ def plot_effects(inference: Inference, alpha: float, ax: "Axes | None") -> "Figu
     if is_active.sum() > _MOST_LABELS:
         lines.append(f"the largest {_MOST_LABELS} of {is_active.sum()} active effects are named")
     if found.others:
-        lines.append(f"adjusted for {listing(found.others)}")
+        lines.append(f"adjusted for {some_of(found.others)}")
     if found.aliased:
-        lines.append(f"aliased, so not drawn: {listing(found.aliased)}")
+        lines.append(f"aliased, so not drawn: {some_of(found.aliased)}")
     if not found.is_orthogonal:
         lines.append("the effects are correlated or differ in precision, so the margins are rough")
     axes.set_title(wrapped(lines), fontsize="medium")

@@ -6,8 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from linmod.arrays import Floats, Ints
-from linmod.display.canvas import wrapped
-from linmod.errors import listing
+from linmod.display.canvas import some_of, wrapped
 from linmod.expression.values import floats
 from linmod.fit.result import Fit
 from linmod.inference.effects.settings import profile
@@ -52,5 +51,5 @@ def factor_axis(fit: Fit) -> FactorAxis | None:
             places += width * (own - (size - 1) / 2)
         return places
 
-    label = names[0] if len(names) == 1 else f"{names[0]}, and within it {listing(names[1:])}"
+    label = names[0] if len(names) == 1 else f"{names[0]}, and within it {some_of(names[1:])}"
     return FactorAxis(wrapped([label], 50), levels[0], place)

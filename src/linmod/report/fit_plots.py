@@ -18,10 +18,11 @@ from linmod.display.canvas import (
     show_dates,
     show_levels,
     show_plain_logarithms,
+    some_of,
     wrapped,
 )
 from linmod.display.numbers import percent
-from linmod.errors import LinmodError, check_choice, listing
+from linmod.errors import LinmodError, check_choice
 from linmod.expression.values import floats
 from linmod.inference.distributions import check_level
 from linmod.inference.effects.average_effects import NEED_LEVERAGE
@@ -167,7 +168,7 @@ def _inestimable(scene: Scene) -> str:
         names = [label for label, own in zip(labels, missing) if own.any()]
     else:
         names = ["the part of the fit that is left blank"]
-    return f"not estimable ({cause}): {listing(names)}"
+    return f"not estimable ({cause}): {some_of(names)}"
 
 
 def _line_style(group: int) -> dict[str, Any]:

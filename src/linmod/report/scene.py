@@ -10,7 +10,8 @@ import numpy as np
 from linmod.arrays import Bools, Floats, Ints
 from linmod.data.columns.columns import Column
 from linmod.design.design import Design
-from linmod.errors import LinmodError, listing
+from linmod.display.canvas import some_of
+from linmod.errors import LinmodError
 from linmod.fit.result import Fit
 from linmod.formula.syntax import Node
 from linmod.inference.distributions import t_critical
@@ -104,7 +105,7 @@ class Scene:
             held.append(f"the average effect of {' and '.join(term.label for term in absorbed)}")
         parts = []
         if averaged := [name for name, values in others.items() if len(values) > 1]:
-            parts.append(f"averaged equally over {listing(averaged)}")
+            parts.append(f"averaged equally over {some_of(averaged)}")
         if held:
             parts.append(f"at {', '.join(held)}")
         return "; ".join(parts)
