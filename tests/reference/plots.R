@@ -25,6 +25,7 @@ answers <- list(
   added = lapply(unname(added), function(panel) unname(panel[1:20, ])),
   effects = unname(effects),
   margins = pseudo * qt(c((1 + 0.95^(1 / 15)) / 2, 0.975), 5),
+  active = names(sort(-abs(effects[abs(effects) > pseudo * qt(0.975, 5)]))),
   effects_without_a_run = unname(2 * coef(lm(y ~ (A + B + C + D)^2, runs[-1, ]))[-1])
 )
 jsonlite::write_json(answers, "tests/reference/plots.json", digits = I(17), dataframe = "columns")

@@ -72,7 +72,7 @@ def test_effects_and_margins_in_any_coding(levels, terms):
     assert_close(sizes(ax), np.sort(np.abs(R["effects"])))
     assert_close([line.get_ydata()[0] for line in ax.lines[:2]], R["margins"])
     a = terms.removeprefix("0 + ").partition("*")[0]
-    assert [text.get_text() for text in ax.texts] == [a, "C", f"{a}:C"]
+    assert [text.get_text() for text in ax.texts] == [name.replace("A", a) for name in R["active"]]
 
 
 def test_effects_with_a_run_lost():
@@ -94,5 +94,5 @@ def test_centre_points_and_blocks_leave_the_effects_alone():
 def test_a_half_fraction_has_the_sums_of_aliased_effects():
     half = factorial().query("A*B*C*D == 1")
     expected = [abs(2 * (half.y * half.eval(term)).mean()) for term in ("A", "B", "C", "D", "A*B", "A*C", "B*C")]
-    (ax,) = lm("y ~ A*B*C*D", half.astype(dict.fromkeys("ABCD", str))).plot_effects().axes
+    (ax,) = lm("y ~ A*B*C*D", half.astype(dict.fromkeys("ABCD", "category"))).plot_effects().axes
     assert_close(sizes(ax), np.sort(expected))

@@ -189,7 +189,7 @@ def test_an_empty_cell_is_named(frame):
 
 
 def test_a_nested_factor_brings_its_parent(frame):
-    frame["unit"] = np.where(frame.g == "west", frame.k % 3, frame.k % 2).astype(str)
+    frame["unit"] = np.array(list("pqr"))[np.where(frame.g == "west", frame.k % 3, frame.k % 2)]
     figure = lm("y ~ g/unit", frame).plot("unit", by=[])
     for level, means in frame.pivot_table("y", "g", "unit").iterrows():
         np.testing.assert_allclose(lines_of(figure)[level][:, 1], means)
