@@ -108,7 +108,9 @@ def _line_at(scene: Scene, group: int, across: Floats) -> Floats:
     means = scene.means[group]
     on_grid = {name: scene.settings[name][at] for name, at in combinations(scene.settings, scene.across).items()}
     gap = means - _at_first_levels(scene, group, on_grid).reshape(means.shape)
-    at_rows = {name: type_of(scene.settings[name]).from_floats(own) for name, own in zip(scene.across, across.T)}
+    at_rows: Settings = {
+        name: type_of(scene.settings[name]).from_floats(own) for name, own in zip(scene.across, across.T)
+    }
 
     axes, varying = [], []
     for axis, name in enumerate(scene.across):
