@@ -55,6 +55,9 @@ PASSES = {
     "effect": lambda data: lm(FORMULA, data).effect({"x": (2, 3)}),
     "nested": lambda data: anova(lm("y ~ x", data), lm("y ~ poly(x, 2)", data)),
     "plot": lambda data: plt.close(lm(FORMULA, data).plot("x")),
+    "plot added": lambda data: plt.close(lm(FORMULA, data).plot_added()),
+    "plot contours": lambda data: plt.close(lm(FORMULA, data).plot(["x", "z"], contour=True)),
+    "plot effects": lambda data: plt.close(lm("y ~ h*I(x > 5)", data).plot_effects()),
 }
 
 

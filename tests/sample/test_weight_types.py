@@ -280,7 +280,7 @@ def test_a_plot_with_sampling_weights_shows_the_typical_member_of_the_population
     rarest = frame.g.value_counts().idxmin()
     frame["w"] *= np.where(frame.g == rarest, 10, 1)
     model = lm("y ~ x + z + g", frame, **SAMPLED)
-    (axes,) = (figure := model.plot("x", [], "prediction")).axes
+    (axes,) = (figure := model.plot("x", [], "prediction", at={"g": rarest})).axes
     x, line = axes.lines[0].get_data()
     band = axes.collections[1].get_paths()[0].vertices[:, 1]
     plt.close(figure)
