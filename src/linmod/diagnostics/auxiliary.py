@@ -55,6 +55,17 @@ def refuse_sampling_weights(fit: Fit, name: str) -> None:
         )
 
 
+def refuse_robust(inference: Inference, name: str) -> None:
+    """For a check that has no form under a robust covariance."""
+    covariance = inference.covariance
+    if covariance.choice.kind != "classical":
+        options = "vcov='classical', cluster=None" if covariance.cluster_counts else "vcov='classical'"
+        raise NotApplicableError(
+            f"The {name} assumes independent errors of one variance, and cannot use this model's covariance "
+            f"({covariance.description}). To assume that, apply it to model.update({options})."
+        )
+
+
 def full_fitted(least_squares: LeastSquares, batch: Batch, centre: float) -> Floats:
     """The fitted values less `centre`, with any absorbed effects and without any offset."""
     fitted = least_squares.fitted(batch.rows)

@@ -9,8 +9,11 @@ import pandas as pd
 from linmod.diagnostics.auxiliary import NotApplicableError, has_sampling_weights, testable
 from linmod.diagnostics.collinearity import WITHIN_NOTE, condition_number, vif
 from linmod.diagnostics.normality import MAX_SHAPIRO_ROWS, jarque_bera, shapiro_wilk
+from linmod.diagnostics.outliers import outlier_test
+from linmod.diagnostics.replicates import lack_of_fit, levene_in_full_cells
 from linmod.diagnostics.serial import breusch_godfrey, durbin_watson
 from linmod.diagnostics.stability import reset
+from linmod.diagnostics.transformation import boxcox
 from linmod.diagnostics.variance import breusch_pagan, white
 from linmod.display.numbers import percent
 from linmod.display.table import Table, titled
@@ -28,9 +31,14 @@ _SERIAL_IN_ROW_ORDER = "If the rows are in time order, name the time with time=,
 _SERIAL_WITH_EFFECTS = "If the rows are a panel, name it with panel= and time=, and cluster on its units."
 _SHAPE = "Look for outliers, or transform the response. With many rows this matters only for prediction intervals."
 _COLLINEAR = "Centre variables that enter powers or interactions; drop or combine near-duplicates."
+_ALIASED = "Some terms are exactly confounded: see alias(). Drop one, unless the design intends it."
+_FORM = "Add powers or interactions, or transform a variable."
+_OUTLIER = "Check the row that diagnostics.outlier_test names, and see whether the conclusions hold without it."
 _ALLOWED_FOR = "The covariance in use already allows for this."
 _HARMLESS_SHIFT = 0.5
 """A statistic whose mean is off by half its standard deviation rejects about 8% of true nulls at the 5% level."""
+_SMALLEST_ALPHA = 1e-15
+"""One minus a smaller alpha would round to 1, which is no confidence level."""
 _HIGH_VIF = 10
 _HIGH_CONDITION_NUMBER = 30
 """The textbooks' rules of thumb for harmful collinearity."""
@@ -65,16 +73,24 @@ def diagnose(model: FittedModel, alpha: float) -> Table:
         if test is breusch_godfrey:
             time_note = f"For serial correlation, {result.method[0].lower()}{result.method[1:]}"
         if not math.isnan(result.p_value):
-            verdict = "rejected" if result.p_value < alpha else "not rejected"
-            checks[test.__name__] = _Check(result.statistic, result.p_value, verdict, result.null, remedy)
+            name = "levene" if test is levene_in_full_cells else test.__name__
+            checks[name] = _test_check(result, alpha, remedy)
     is_absorbed = fit.sample.absorbed is not None
     varying_columns = fit.qr.roles.design_width if is_absorbed else fit.df_model
     if varying_columns > 1:
         # Squaring the adjusted value puts a term of several columns on the scale of the usual VIF.
         checks["vif"] = _collinearity_check(vif(model)["adjusted"].max() ** 2, _HIGH_VIF)
-        checks["condition_number"] = _collinearity_check(condition_number(model), _HIGH_CONDITION_NUMBER)
+        checks["condition_number"] = _collinearity_check(
+            condition_number(model, as_coded=False), _HIGH_CONDITION_NUMBER
+        )
 
-    notes = [f"Tests are at the {percent(alpha)} level; a remedy applies where the result is rejected or high."]
+    notes = [f"Tests are at the {percent(alpha)} level."]
+    if "vif" in checks:
+        notes.append("vif and condition_number are rules of thumb, with no p-value.")
+        if fit.design.factors:
+            notes.append("Neither counts the collinearity that comes only from the coding of factors.")
+    if power_note := _power_note(model, checks, alpha):
+        notes.append(power_note)
     if time_note:
         notes.append(time_note)
     if has_sampling_weights(fit):
@@ -90,6 +106,26 @@ def diagnose(model: FittedModel, alpha: float) -> Table:
         notes.append(f"In reset: {inference.note}")
     table = pd.DataFrame(checks.values(), list(checks), list(_Check._fields))
     return titled(table, f"Diagnostics for {fit.design.formula.text}", *notes)
+
+
+def _test_check(result: TestResult, alpha: float, remedy: str) -> _Check:
+    if result.p_value < alpha:
+        return _Check(result.statistic, result.p_value, "rejected", result.null, remedy)
+    return _Check(result.statistic, result.p_value, "not rejected", result.null, "")
+
+
+def _power_note(model: FittedModel, checks: dict[str, _Check], alpha: float) -> str:
+    """The power of the response that Box and Cox's method suggests, if a check that one could mend has failed."""
+    mendable = ("reset", "lack_of_fit", "breusch_pagan", "white", "levene", "jarque_bera", "shapiro_wilk")
+    if not any(checks[name].result == "rejected" for name in mendable if name in checks):
+        return ""
+    try:
+        power = boxcox(model, 1 - max(alpha, _SMALLEST_ALPHA))
+    except NotApplicableError:
+        return ""
+    if power.lower <= 1 <= power.upper:
+        return ""
+    return f"diagnostics.boxcox suggests the response to the power {power.estimate:.2f}, where 0 is its logarithm."
 
 
 def _biased_by_effects(fit: Fit) -> list[Callable[[FittedModel], TestResult]]:
@@ -109,9 +145,11 @@ def _tests_and_remedies(inference: Inference) -> dict[Callable[[FittedModel], Te
     elif inference.fit.sample.absorbed is not None:
         for_variance = _ROBUST_WITH_EFFECTS
     remedies: dict[Callable[[FittedModel], TestResult], str] = {
-        reset: "Add powers or interactions, or transform a variable.",
+        reset: _FORM,
+        lack_of_fit: _FORM,
         breusch_pagan: for_variance,
         white: for_variance,
+        levene_in_full_cells: for_variance,
     }
     if (for_correlation := _serial_remedy(inference)) is not None:
         remedies |= {durbin_watson: for_correlation, breusch_godfrey: for_correlation}
@@ -119,6 +157,7 @@ def _tests_and_remedies(inference: Inference) -> dict[Callable[[FittedModel], Te
     # With more rows, shapiro_wilk would only repeat Jarque-Bera's test.
     if inference.fit.nobs <= MAX_SHAPIRO_ROWS:
         remedies[shapiro_wilk] = _SHAPE
+    remedies[outlier_test] = _OUTLIER
     return remedies
 
 
@@ -144,4 +183,6 @@ def _serial_remedy(inference: Inference) -> str | None:
 
 def _collinearity_check(value: float, limit: int) -> _Check:
     null = f"the columns are far from collinear (by rule of thumb, at most {limit})"
-    return _Check(value, math.nan, "high" if value > limit else "fine", null, _COLLINEAR)
+    if value <= limit:
+        return _Check(value, math.nan, "fine", null, "")
+    return _Check(value, math.nan, "high", null, _ALIASED if math.isinf(value) else _COLLINEAR)

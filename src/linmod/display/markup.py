@@ -21,7 +21,7 @@ _LATEX = str.maketrans(
     | {character: f"{{{character}}}" for character in "[]*"}
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "<": r"\textless{}",
        ">": r"\textgreater{}", "|": r"\textbar{}", "`": r"\textasciigrave{}", '"': r"\texttt{\char34}",
-       "²": r"\textsuperscript{2}", "…": r"\ldots{}", "χ": r"$\chi$"}
+       "²": r"\textsuperscript{2}", "…": r"\ldots{}", "χ": r"$\chi$", "λ": r"$\lambda$", "α": r"$\alpha$"}
 )  # fmt: skip
 
 

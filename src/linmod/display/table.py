@@ -11,6 +11,8 @@ from linmod.display.document import Document, Grid
 from linmod.display.text import to_text
 from linmod.errors import require_package
 
+F_HEADING: Mapping[str, str] = {"statistic": "F"}
+"""The `headings` of a table of F tests."""
 _MOST_ROWS = 60
 _LONGEST_LABEL = 24
 """Text longer than this is prose, which is set apart so that it does not widen the table."""
@@ -25,9 +27,10 @@ _FORMATS: Mapping[str, Callable[[float], str]] = {
 class Table(pd.DataFrame):
     """A DataFrame that prints with a title and notes. Anything derived from it is a plain DataFrame."""
 
-    _metadata = ["_title", "_notes"]
+    _metadata = ["_title", "_notes", "_headings"]
     _title: str = ""
     _notes: Sequence[str] = ()
+    _headings: Mapping[str, str] = {}
 
     def _document(self, complete: bool) -> Document:
         abridged = not complete and len(self) > _MOST_ROWS
@@ -36,7 +39,8 @@ class Table(pd.DataFrame):
         labels = [[str(label) for label in shown.index.get_level_values(level)] for level in range(depth)]
         columns = [_format(str(name), values) for name, values in shown.items()]
         rows = [list(row) for row in zip(*labels, *(cells for cells, _ in columns))]
-        header = [*("" if name is None else str(name) for name in shown.index.names), *map(str, shown.columns)]
+        header = ["" if name is None else str(name) for name in shown.index.names]
+        header += [self._headings.get(name, name) for name in map(str, shown.columns)]
         aligns = "l" * depth + "".join(align for _, align in columns)
         notes = list(self._notes)
         if abridged:
@@ -53,6 +57,12 @@ class Table(pd.DataFrame):
     def to_text(self) -> str:
         """The table as it prints, with every row."""
         return to_text(self._document(True))
+
+    def to_html(self, buf: Any = None, **options: Any) -> str | None:  # type: ignore[override]
+        """The table as a notebook shows it, as text or written to a path. Given options, it is what pandas does."""
+        if options:
+            return super().to_html(buf, **options)
+        return markup.delivered(markup.to_html(self._document(True)), buf)
 
     def to_markdown(self, buf: Any = None, **options: Any) -> str | None:  # type: ignore[override]
         """The table as it prints, escaped, as text or written to a path. Given options, it is what pandas does."""
@@ -82,7 +92,9 @@ def _format(name: str, values: pd.Series) -> tuple[list[str], str]:
     return cells, "p" if max(map(len, cells), default=0) > _LONGEST_LABEL else "l"
 
 
-def titled(data: Any, title: str, *notes: str, index: Any = None) -> Table:
+def titled(data: Any, title: str, *notes: str, index: Any = None, headings: Mapping[str, str] | None = None) -> Table:
+    """A table to print. `headings` says what to print above some columns, in place of their keys, which stay."""
     table = Table(data, index=index, copy=False)
     table._title, table._notes = title, tuple(filter(None, notes))
+    table._headings = dict(headings or {})
     return table

@@ -9,7 +9,10 @@ from wcwidth import wcswidth
 from linmod.display.document import Document, Grid
 
 WIDTH = 80
-_NARROWEST_LABELS = 14
+_ROOMY_LABELS = 14
+"""With less room than this for the rows' names, the columns move closer together."""
+_NARROWEST_LABELS = len("Intercept")
+"""With less room even then, nearly every name would need its own line, so the table is split instead."""
 _INTEGER_PART = re.compile(r"[^.e]*")
 
 
@@ -74,15 +77,13 @@ def _grid(grid: Grid, gap: str = "  ") -> list[str]:
             return _grid(grid._replace(aligns=grid.aligns.replace("d", "r")))
         if len(gap) > 1 and label_width + sum(widths) - len(widths) <= WIDTH:
             return _grid(grid, " ")
-        # A few long names get a line of their own if that makes the table fit; otherwise the columns continue below.
+        # Long names get a line of their own if that makes the table fit; otherwise the columns continue below.
         room = WIDTH - sum(widths)
         few = 2 * sum(width_of(label.rstrip()) > room for label in labels) <= len(labels)
-        # Names of more than half the width get a line of their own either way, so then nothing is gained by a split.
-        mostly_very_long = 2 * sum(width_of(label.rstrip()) > WIDTH // 2 for label in labels) > len(labels)
-        if (few or mostly_very_long) and room >= _NARROWEST_LABELS:
-            label_width = room
-        else:
-            label_width = min(label_width, WIDTH // 2)
+        is_roomy = few and room >= _ROOMY_LABELS
+        if len(gap) > 1 and not is_roomy and room + len(widths) >= _NARROWEST_LABELS:
+            return _grid(grid, " ")
+        label_width = room if room >= _NARROWEST_LABELS else min(label_width, WIDTH // 2)
     panels: list[list[list[str]]] = [[]]
     for column, width in zip(values, widths):
         if panels[-1] and label_width + width + sum(len(gap) + width_of(c[0]) for c in panels[-1]) > WIDTH:

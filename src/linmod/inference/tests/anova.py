@@ -7,12 +7,13 @@ import numpy as np
 import scipy.linalg
 
 from linmod.arrays import Floats
-from linmod.display.table import Table, titled
-from linmod.errors import LinmodError, check_choice
+from linmod.display.table import F_HEADING, Table, titled
+from linmod.errors import LinmodError, check_choice, listing
 from linmod.fit.nesting import Nesting, factor_terms
 from linmod.fit.result import Fit
 from linmod.inference.inference import Inference, Wald
 from linmod.inference.result import TestResult
+from linmod.inference.tests.blanks import blank_notes
 from linmod.inference.tests.strata_anova import strata_anova
 from linmod.inference.tests.submodels import Submodels
 from linmod.inference.tests.sum_to_zero import sum_to_zero
@@ -77,32 +78,39 @@ def anova_table(inference: Inference, kind: int | str, eta_squared: bool, spheri
     title = f"Analysis of variance of {formula.response.text}, {_TITLES[kind]}"
     if fit.strata is not None or sphericity:
         return strata_anova(fit, kind, title, eta_squared, sphericity)
-    notes = [f"statistic is a Wald F. {inference.note}"] if inference.note else []
+    notes = [f"Each test is a Wald F. {inference.note}"] if inference.note else []
     if formula.absorbed:
         notes.append(f"Each test is made after the absorbed effects: {', '.join(t.label for t in formula.absorbed)}.")
     if kind == "overall":
+        test = overall_wald(inference)
+        notes += blank_notes(inference, ["Regression"], [test], "The model has no column that varies.")
         lines = [
-            _tested_line("Regression", overall_wald(inference), fit.ss_resid),
+            _tested_line("Regression", test, fit.ss_resid),
             _residual_line("Residual", fit),
             _Line("Total", fit.df_model + fit.df_resid, fit.ss_model + fit.ss_resid),
         ]
         if formula.absorbed:
             df, sum_sq = fit.sample.absorbed_rank - 1, fit.absorbed_norm**2
             lines.insert(0, _Line("Absorbed", df, sum_sq, _ratio(sum_sq, df)))
+            notes.append("The absorbed effects are not tested here. For that, compare models with linmod.anova.")
     else:
         terms = {1: _sequential, 2: _marginal, 3: _sum_to_zero}[int(kind)](inference)
         notes += terms.notes
-        lines = [_tested_line(label, test, fit.ss_resid) for label, test in zip(formula.term_labels, terms.tests)]
-        if kind == 1:
+        tests = dict(zip(formula.term_labels, terms.tests))
+        if kind == 1 and (redundant := [label for label, test in tests.items() if not test.df]):
             # As in R, a term that earlier ones make wholly redundant has no line of its own.
-            lines = [line for line in lines if line.df]
+            tests = {label: test for label, test in tests.items() if test.df}
+            earlier = "the absorbed effects or earlier terms" if formula.absorbed else "earlier terms"
+            notes.append(f"Left out as wholly aliased (confounded with {earlier}): {listing(redundant)}.")
+        notes += blank_notes(inference, list(tests), list(tests.values()))
+        lines = [_tested_line(label, test, fit.ss_resid) for label, test in tests.items()]
         lines.append(_residual_line("Residuals", fit))
 
     names = ["df", "sum_sq", "mean_sq", "statistic", "p_value"]
     if eta_squared:
         names.append("partial_eta_sq")
     columns = {name: np.array([getattr(line, name) for line in lines]) for name in names}
-    return titled(columns, title, *notes, index=[line.label for line in lines])
+    return titled(columns, title, *notes, index=[line.label for line in lines], headings=F_HEADING)
 
 
 def _tested_line(label: str, test: Wald, ss_resid: float) -> _Line:

@@ -10,10 +10,11 @@ import numpy as np
 
 from linmod.arrays import Floats
 from linmod.data.memory import MemorySource
-from linmod.display.table import Table, titled
+from linmod.display.table import F_HEADING, Table, titled
 from linmod.errors import DataError, LinmodError
 from linmod.fit.result import Fit
 from linmod.inference.inference import Inference, Wald
+from linmod.inference.tests.blanks import blank_notes
 from linmod.inference.tests.differing_effects import absorb_alike, tests_of_effects
 from linmod.linalg.factorisation import ERROR_PER_ROOT_VIF
 from linmod.linalg.layout import identity_layout
@@ -85,7 +86,9 @@ def compare_nested(models: Sequence[Inference]) -> Table:
         columns[name] = [math.nan, *(getattr(test, name) for test in tests)]
     legend = [f"{number}: {fit.design.formula}" for number, fit in enumerate(fits, 1)]
     title = "Nested models, each against the one above it"
-    return titled(columns, title, *legend, largest.note, index=range(1, len(fits) + 1))
+    labels = [f"model {number}" for number in range(2, len(fits) + 1)]
+    blanks = blank_notes(largest, labels, tests, "It can fit nothing that the model above it cannot.")
+    return titled(columns, title, *legend, largest.note, *blanks, index=range(1, len(fits) + 1), headings=F_HEADING)
 
 
 def _tests_of_columns(ordered: Sequence[Inference]) -> list[Wald]:
