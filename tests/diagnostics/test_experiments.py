@@ -110,7 +110,7 @@ def test_boxcox_follows_the_powers_and_ignores_the_units_of_the_response(wages, 
     assert_allclose(found.estimate * power, base.estimate, atol=1e-7)
 
 
-def test_boxcox_finds_an_exact_power_beyond_its_first_panel():
+def test_boxcox_finds_an_exact_power_beyond_a_lower_peak():
     x = np.geomspace(1, 1e6, 40)
     assert_allclose(boxcox(lm("y ~ x", {"x": x, "y": (1 + x) ** (1 / 3)})).estimate, 3, atol=1e-6)
 

@@ -39,6 +39,8 @@ _HARMLESS_SHIFT = 0.5
 """A statistic whose mean is off by half its standard deviation rejects about 8% of true nulls at the 5% level."""
 _SMALLEST_ALPHA = 1e-15
 """One minus a smaller alpha would round to 1, which is no confidence level."""
+_MOST_ROWS_FOR_POWER = 100_000
+"""With more rows, the passes that boxcox takes are too slow to make unasked."""
 _HIGH_VIF = 10
 _HIGH_CONDITION_NUMBER = 30
 """The textbooks' rules of thumb for harmful collinearity."""
@@ -89,7 +91,7 @@ def diagnose(model: FittedModel, alpha: float) -> Table:
         notes.append("vif and condition_number are rules of thumb, with no p-value.")
         if fit.design.factors:
             notes.append("Neither counts the collinearity that comes only from the coding of factors.")
-    if power_note := _power_note(model, checks, alpha):
+    if fit.sample.nobs <= _MOST_ROWS_FOR_POWER and (power_note := _power_note(model, checks, alpha)):
         notes.append(power_note)
     if time_note:
         notes.append(time_note)

@@ -24,8 +24,6 @@ from linmod.sample.batch import Batch
 
 _NODES = 24
 """With this many nodes, both families are interpolated to about 13 digits over the panels that they ask for."""
-_PANELS_EACH_SIDE = 6
-"""The search ends this many panels from the middle one. By then a few extreme rows decide the whole likelihood."""
 _STEPS_PER_PANEL = 40
 """The search walks in steps this fine, so that it does not stride over a peak."""
 _SLOPE_STEP = 1e-4
@@ -46,6 +44,10 @@ class Family(NamedTuple):
     parameter: Callable[[float], float]
     """The parameter that users know, which rises with the position."""
     panel_width: float
+    usual: float
+    """The panels that reach this far from zero are scanned whole, since a likelihood can have several peaks."""
+    farthest: float
+    """No search goes further from zero than this."""
 
 
 class _Panel(NamedTuple):
@@ -75,13 +77,17 @@ class Profile:
         return float(panel.log_jacobian @ basis) - self.fit.nobs * math.log(length)
 
     def peak(self) -> float:
-        """The first maximum uphill from zero; ±inf if the likelihood is still rising where the search ends."""
+        """The maximum uphill from the best usual position; ±inf if the search ends still rising."""
 
         def slope(position: float) -> float:
             return self(position + _SLOPE_STEP) - self(position - _SLOPE_STEP)
 
-        uphill = 1 if slope(0.0) > 0 else -1
-        return self._first_root(lambda position: uphill * slope(position), 0.0, uphill)
+        width = self.family.panel_width
+        edge = (round(self.family.usual / width) + 0.5) * width
+        step = width / _STEPS_PER_PANEL
+        start = max(np.arange(step / 2 - edge, edge, step).tolist(), key=self)
+        uphill = 1 if slope(start) > 0 else -1
+        return self._first_root(lambda position: uphill * slope(position), start, uphill)
 
     def fallen_by(self, drop: float, peak: float, direction: int) -> float:
         """Where the likelihood is `drop` below its peak, on one side; ±inf if it is nowhere so low."""
@@ -92,7 +98,7 @@ class Profile:
         """Walk from a position where the function is not negative to the first where it is zero."""
         step = direction * self.family.panel_width / _STEPS_PER_PANEL
         position = start
-        while abs(position + step) < _PANELS_EACH_SIDE * self.family.panel_width:
+        while abs(position + step) < self.family.farthest:
             if function(position + step) <= 0:
                 return float(scipy.optimize.brentq(function, position, position + step))
             position += step

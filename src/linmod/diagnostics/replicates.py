@@ -67,7 +67,7 @@ class _Totals(NamedTuple):
     @classmethod
     def of(cls, keys: Keys, weights: Floats, values: Floats, within: float = 0.0) -> "_Totals":
         codes, distinct = pd.factorize(keys)
-        totals = np.bincount(codes, weights)
+        totals = np.bincount(codes, weights).astype(float)
         means = np.bincount(codes, weights * values) / totals
         return cls(distinct, totals, means, within + float(weights @ np.square(values - means[codes])))
 
@@ -165,7 +165,7 @@ def _levene(model: FittedModel, by: str | Sequence[str] | None, smallest_cell: i
     cells = _default_cells(fit) if by is None else _named_cells(fit, by)
     residuals = _gather_residuals(fit, cells)
     codes, distinct = pd.factorize(residuals.keys)
-    sizes = np.bincount(codes, residuals.counts)
+    sizes = np.bincount(codes, residuals.counts).astype(float)
     if len(distinct) < 2:
         raise NotApplicableError("All the rows are in one cell, so the Levene test has none to compare. Add a factor.")
     if sizes.max() < _FULL_CELL or sizes.min() < smallest_cell:
@@ -173,7 +173,7 @@ def _levene(model: FittedModel, by: str | Sequence[str] | None, smallest_cell: i
             f"The Levene test needs cells of {_FULL_CELL} or more observations, and those of {cells.label(fit)} are "
             "too small. Name fewer predictors with by=, or use breusch_pagan."
         )
-    distances = np.abs(residuals.values - _medians(codes, residuals, sizes)[codes])
+    distances = np.abs(np.subtract(residuals.values, _medians(codes, residuals, sizes)[codes]))
     totals = _Totals.of(residuals.keys, residuals.counts, distances)
     df, df_within = len(distinct) - 1, fit.nobs - len(distinct)
     if totals.within / df_within < _ROUNDING:

@@ -31,6 +31,12 @@ _POWER_PANEL = 8.0
 """The position is λ times the largest |log(y/ẏ)|, so a response changes by a factor of at most e⁴ from mid-panel."""
 _SHIFT_PANEL = 4.0
 """A logarithm is interpolated less readily than an exponential, so its panels are shorter."""
+_USUAL_POWER = 2.0
+"""Every power from minus this to this is tried. The search goes further only while the likelihood rises."""
+_FARTHEST_POWER = 48.0
+"""At this position the transformed response spans twenty orders of magnitude, and a few rows decide everything."""
+_FARTHEST_SHIFT = 12.0
+"""With α over 100,000 times the response's range, the logarithm is a straight line and its likelihood is flat."""
 _CURVE_POINTS = 201
 _CURVE_MARGIN = 0.6
 """The curve goes past each limit of the interval by this share of that limit's distance from the estimate."""
@@ -207,7 +213,8 @@ def _powers(fit: Fit) -> Family:
         # No node is at zero, where this would be the logarithm itself: interpolation supplies that limit.
         return np.expm1((np.log(response) - centre) * (position / reach)) / position
 
-    return Family(transform, None, lambda position: position / reach, _POWER_PANEL)
+    usual = min(_USUAL_POWER * reach, _FARTHEST_POWER - _POWER_PANEL)
+    return Family(transform, None, lambda position: position / reach, _POWER_PANEL, usual, _FARTHEST_POWER)
 
 
 def _shifted_logs(fit: Fit) -> Family:
@@ -225,4 +232,8 @@ def _shifted_logs(fit: Fit) -> Family:
     def log_slope(response: Floats, position: float) -> Floats:
         return -np.log((response - lowest) / span + math.exp(position))
 
-    return Family(transform, log_slope, lambda position: span * math.exp(position) - lowest, _SHIFT_PANEL)
+    def shift(position: float) -> float:
+        return span * math.exp(position) - lowest
+
+    # The likelihood grows without limit as the lowest y + α nears zero, so a wide scan would find only that.
+    return Family(transform, log_slope, shift, _SHIFT_PANEL, usual=0.0, farthest=_FARTHEST_SHIFT)
