@@ -84,7 +84,11 @@ recorders <- list(
     columns(summary(emtrends(m, by, var = variable, data = d, nesting = NULL)), estimate = paste0(variable, ".trend"), stderr = "SE"),
   influence = function(m, d)
     unname(head(cbind(hatvalues(m), rstandard(m), rstudent(m), cooks.distance(m), dffits(m), dfbetas(m)), 6)),
-  vif = function(m, d) { found <- suppressMessages(vif(m)); as.numeric(if (is.matrix(found)) found[, 1] else found) },
+  vif = function(m, d) {
+    before <- options(contrasts = c("contr.sum", "contr.poly"))
+    on.exit(options(before))
+    as.numeric(as.matrix(suppressMessages(vif(update(m))))[, 1])
+  },
   # Weighted fits are tested as the unweighted regression of sqrt(w) y on sqrt(w) X.
   diagnostics = function(m, d) {
     x <- model.matrix(m)[, !is.na(coef(m))]; y <- fitted(m) + resid(m); w <- if (is.null(d$.w)) rep(1, nrow(d)) else d$.w

@@ -200,9 +200,10 @@ def test_without_a_time_the_output_says_row_order(panel):
 def test_diagnose_advises_for_the_structure(panel):
     assert not {"durbin_watson", "breusch_godfrey"} & set(lm("y ~ x", panel, cluster="firm").diagnose().index)
     model = lm("y ~ x", panel, panel="firm", time="year")
-    assert "cluster='firm'" in model.diagnose().remedy["breusch_godfrey"]
-    assert "already allows" in model.update(cluster="firm").diagnose().remedy["breusch_godfrey"]
-    assert not model.update(cluster="k").diagnose().remedy.str.contains("HAC").any()
+    # Only a rejected test has a remedy, and at this level all are rejected.
+    assert "cluster='firm'" in model.diagnose(0.9999).remedy["breusch_godfrey"]
+    assert "already allows" in model.update(cluster="firm").diagnose(0.9999).remedy["breusch_godfrey"]
+    assert not model.update(cluster="k").diagnose(0.9999).remedy.str.contains("HAC").any()
 
 
 def test_new_data_keeps_the_fitted_period(panel, tmp_path):

@@ -16,8 +16,10 @@ F_HEADING: Mapping[str, str] = {"statistic": "F"}
 _MOST_ROWS = 60
 _LONGEST_LABEL = 24
 """Text longer than this is prose, which is set apart so that it does not widen the table."""
+_P_VALUES = ("p_value", "p_value_gg", "p_adjusted")
 _FORMATS: Mapping[str, Callable[[float], str]] = {
-    "p_value": numbers.p_value,
+    **dict.fromkeys(_P_VALUES, numbers.p_value),
+    "epsilon": partial(numbers.fixed, decimals=3),
     **dict.fromkeys(("stderr", "lower", "upper"), partial(numbers.significant, digits=5)),
     "statistic": partial(numbers.fixed, decimals=3),
     **dict.fromkeys(("df", "df_resid", "df_model", "nobs"), numbers.degrees),
@@ -85,7 +87,7 @@ def _format(name: str, values: pd.Series) -> tuple[list[str], str]:
             _FORMATS.get(name, numbers.significant)(value)
             for value in values.to_numpy(float, na_value=float("nan")).tolist()
         ]
-        return cells, "r" if name in ("p_value", "statistic") else "d"
+        return cells, "r" if name in (*_P_VALUES, "statistic") else "d"
     cells = ["" if value is None or value is pd.NA or value != value else str(value) for value in values.tolist()]
     if values.dtype.kind in "iu":
         return cells, "r"

@@ -9,7 +9,7 @@ import pandas as pd
 from scipy import special
 
 from linmod.arrays import Floats
-from linmod.display.table import Table, titled
+from linmod.display.table import F_HEADING, Table, titled
 from linmod.errors import LinmodError
 from linmod.fit.nesting import Nesting, factor_terms
 from linmod.fit.result import Fit
@@ -64,7 +64,7 @@ def strata_anova(fit: Fit, kind: int | str, title: str, eta_squared: bool, spher
     notes += _notes(labels, lines, [own.label for own, residual in zip(strata, residuals) if not residual.df])
     index = pd.MultiIndex.from_arrays([[line[part] for line in lines] for part in (0, 1)], names=["stratum", "term"])
     columns = {name: np.array([getattr(line, name) for line in lines]) for name in names}
-    return titled(columns, title, *notes, index=index)
+    return titled(columns, title, *notes, index=index, headings=F_HEADING)
 
 
 def _hypotheses(fit: Fit, kind: int) -> Iterator[_Hypothesis]:
