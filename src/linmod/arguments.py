@@ -41,6 +41,7 @@ WeightType: TypeAlias = Literal["precision", "frequency", "sampling"]
 Interval: TypeAlias = Literal["confidence", "prediction"]
 Scale: TypeAlias = Literal["model", "response"]
 Alternative: TypeAlias = Literal["two-sided", "greater", "less"]
+Adjust: TypeAlias = Literal["tukey", "dunnett", "holm", "bonferroni", "sidak", "scheffe", "fdr", "none"]
 
 
 class Changes(TypedDict, total=False):

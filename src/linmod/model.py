@@ -6,15 +6,16 @@ from typing import TYPE_CHECKING, Any, Literal, Unpack, overload
 
 import pandas as pd
 
-from linmod.arguments import Alternative, Changes, Data, Interval, Path, RowValues, Scale, Weights
+from linmod.arguments import Adjust, Alternative, Changes, Data, Interval, Path, RowValues, Scale, Weights
 from linmod.diagnostics.influence import influence_table
 from linmod.diagnostics.overview import diagnose
+from linmod.display.estimates import EstimateTable
 from linmod.display.markup import to_html
 from linmod.display.table import Table
 from linmod.display.text import to_text
 from linmod.estimation import selection, updating
 from linmod.estimation.options import Estimate, Options
-from linmod.inference.effects import forecast, means, pairwise, prediction, slopes
+from linmod.inference.effects import contrasts, forecast, means, pairwise, prediction, slopes
 from linmod.inference.effects.fixed_effects import FixedEffects, fixed_effects
 from linmod.inference.effects.settings import At, Names
 from linmod.inference.inference import Inference
@@ -23,6 +24,7 @@ from linmod.inference.rowwise import dropped_table, fitted_series, residual_seri
 from linmod.inference.tests import hypotheses
 from linmod.inference.tests.anova import anova_table, overall_test
 from linmod.inference.tests.bootstrap import Draws
+from linmod.inference.tests.simple_effects import simple_effects
 from linmod.report import coefficients, diagnostic_plots, fit_plots, maketables, statistics
 from linmod.report.added_plots import plot_added
 from linmod.report.coefficient_plot import plot_coefficients
@@ -232,17 +234,21 @@ class Model:
         return prediction.design_matrix(self._inference.fit, newdata)
 
     def anova(
-        self, type: Literal[1, 2, 3, "overall"] = 1, *, eta_squared: bool = False, sphericity: bool = False
+        self, type: Literal[1, 2, 3, "overall"] = 1, *, by: Names = None, eta_squared: bool = False, sphericity: bool = False
     ) -> Table:
         """The analysis of variance: df, sum_sq, mean_sq, statistic and p_value for each term, then the residuals.
 
         type: 1 tests each term after those above it; 2 after all that do not contain it; and 3 after all others, as if
             every factor had sum-to-zero coding. "overall" has only the rows Regression, Residual and Total.
+        by: factors within each of whose levels to test the other terms, on the marginal means. These simple effects
+            have a row for each level and term.
         eta_squared: add the column partial_eta_sq, which is SS/(SS + residual SS).
         sphericity: for repeated measures, add Greenhouse and Geisser's epsilon and the corrected p_value_gg.
 
         With `Error()` the rows are by stratum and term, and each term is tested against its own stratum's residuals.
         """
+        if by is not None:
+            return simple_effects(self._inference, by, type, eta_squared or sphericity)
         return anova_table(self._inference, type, eta_squared, sphericity)
 
     @overload
@@ -337,17 +343,28 @@ class Model:
         """
         return hypotheses.estimate_functions(self._inference, functions, level)
 
-    def means(self, variables: Names, *, by: Names = None, at: At = None, level: float = 0.95) -> Table:
+    def means(
+        self,
+        variables: Names,
+        *,
+        by: Names = None,
+        at: At = None,
+        letters: bool = False,
+        scale: Scale = "model",
+        level: float = 0.95,
+    ) -> EstimateTable:
         """Estimated marginal means, as in emmeans: other factors are averaged equally, with covariates at their means.
 
         Frequency and sampling weights weight those means, and the averages of `slopes` and `effect`.
 
-        variables, by: a column's name, or a list of names, at whose levels to take the means.
+        variables, by: names at whose levels to take the means. "N:P" and "N*P" name both, and "N | P" is N by P.
         at: a value or a list of values for any variable, as in {"educ": 16}.
+        letters: add a column in which means share a letter unless Tukey's test at this level tells them apart.
+        scale: "response" undoes a logarithm, root or reciprocal of the response.
 
-        Returns `tidy`'s columns for each combination of levels.
+        Returns `tidy`'s columns and df for each combination of levels. Its `plot()` draws them.
         """
-        return means.means_table(self._inference, variables, by, at, level)
+        return means.means_table(self._inference, variables, by, at, letters, scale, level)
 
     def pairwise(
         self,
@@ -355,18 +372,44 @@ class Model:
         *,
         by: Names = None,
         at: At = None,
-        adjust: Literal["tukey", "holm", "bonferroni", "none"] = "tukey",
+        ref: object = None,
+        slope: str | None = None,
+        adjust: Adjust | None = None,
+        alternative: Alternative = "two-sided",
         level: float = 0.95,
-    ) -> Table:
+    ) -> EstimateTable:
         """All differences between the marginal means of `variables`, in level order: 1 − 2, 1 − 3, 2 − 3.
 
         by: variables within whose levels to compare. Each group is a family of its own.
         at: as for `means`.
-        adjust: how p-values and intervals allow for multiple comparisons. "holm" has Bonferroni's intervals.
+        ref: a level, such as the control. Then each other level is compared with it alone, as level − ref.
+        slope: a numeric variable, whose slopes at the levels are compared in place of their means.
+        adjust: how p-values and intervals allow for multiple comparisons; by default "tukey", or "dunnett" with `ref`.
+        alternative: "greater" or "less" gives one-sided tests and intervals.
 
-        Returns `tidy`'s columns for each pair.
+        Returns the same columns as `means`, for each pair.
         """
-        return pairwise.pairwise_table(self._inference, variables, by, at, adjust, level)
+        return pairwise.pairwise_table(self._inference, variables, by, at, ref, slope, adjust, alternative, level)
+
+    def contrast(
+        self,
+        variables: Names,
+        weights: Mapping[str, Sequence[float]] | Literal["poly", "consecutive"],
+        *,
+        by: Names = None,
+        at: At = None,
+        adjust: Adjust = "none",
+        level: float = 0.95,
+    ) -> EstimateTable:
+        """Planned contrasts of marginal means, as in `contrast("g", {"ctrl - rest": [1, -0.5, -0.5]})`.
+
+        weights: for each contrast's name, a weight for each mean in level order. "poly" gives the linear, quadratic and
+            higher trends, and "consecutive" each level less the one before.
+        by, at, adjust: as for `pairwise`.
+
+        Returns the same columns as `means`, for each contrast.
+        """
+        return contrasts.contrast_table(self._inference, variables, weights, by, at, adjust, level)
 
     def slopes(
         self, variable: Names = None, *, by: Names = None, at: At = None, elasticity: bool = False, level: float = 0.95

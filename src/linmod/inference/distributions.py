@@ -17,6 +17,10 @@ Cdf = Callable[[Any], Any]
 
 _QUANTILE_TOLERANCE = 1e-12
 """How closely a distribution function is inverted: far beyond the digits that a critical value is printed to."""
+_FEW_DF = 5
+"""With no more degrees of freedom than this a standard error's logarithm is very skewed, and needs more points."""
+_POINTS = 161
+_POINTS_FOR_FEW_DF = 641
 
 
 class Distribution(NamedTuple):
@@ -73,6 +77,27 @@ def two_sided_p(statistic: Floats, df: float | Floats) -> Floats:
     return 2 * special.stdtr(df, -np.abs(statistic))
 
 
+def studentized_tail(
+    log_tail: Callable[[Floats], Floats], q: float | Floats, df: float | Floats, variance: float
+) -> Floats:
+    """The chance that a statistic exceeds q, once it is divided by an estimate of the standard deviation.
+
+    log_tail: the logarithm of the statistic's upper tail when the standard deviation is known.
+    variance: that of a normal variable whose tail falls as fast.
+    """
+    q = np.asarray(q, float)[..., None]
+    df = np.asarray(df, float)[..., None]
+    # The integral is over the logarithm of the estimate. Its standard deviation is about 1/√(2·df), and the points
+    # cover nine of those each way. They reach 14/df further to the left, where the density falls only as exp(df·x).
+    count = _POINTS if df.min() > _FEW_DF else _POINTS_FOR_FEW_DF
+    steps = np.linspace(-1, 1, count) * (9 / np.sqrt(2 * df) + 7 / df) - 7 / df
+    # A large q is reached mostly when the estimate is small, so the points move down to where the integrand is.
+    centred = steps - 0.5 * np.log1p(np.square(q.clip(min=0)) / (variance * df))
+    total = np.exp(df * (steps - 0.5 * np.expm1(2 * steps))).sum(axis=-1)
+    tail = np.exp(df * (centred - 0.5 * np.expm1(2 * centred)) + log_tail(q * np.exp(centred))).sum(axis=-1) / total
+    return tail.clip(max=1.0)
+
+
 class StudentizedRange:
     """The upper tail of the range of `means` normal variables over an estimate of their standard deviation.
 
@@ -87,10 +112,6 @@ class StudentizedRange:
     _MAXIMA = np.linspace(-8, 8, 161)
     """The points of the integral over the largest variable, about half the width. Its density is negligible beyond."""
     _MAXIMUM_STEP = 0.1
-    _FEW_DF = 5
-    """With no more degrees of freedom than this the estimate's logarithm is very skewed, and needs more points."""
-    _POINTS = 161
-    _POINTS_FOR_FEW_DF = 641
     _LOG_QUANTILE_BOUNDS = (-20, 30)
     """These hold the logarithm of any quantile in use, even on one degree of freedom."""
     _LOG_QUANTILE_TOLERANCE = 1e-11
@@ -109,19 +130,10 @@ class StudentizedRange:
 
     def tail(self, q: float | Floats, df: float | Floats) -> Floats:
         """The chance that the studentized range exceeds q."""
-        q = np.asarray(q, float)[..., None]
-        df = np.asarray(df, float)[..., None]
-        # The integral is over the logarithm of the estimate. Its standard deviation is about 1/√(2·df), and the points
-        # cover nine of those each way. They reach 14/df further to the left, where the density falls only as exp(df·x).
-        count = self._POINTS if df.min() > self._FEW_DF else self._POINTS_FOR_FEW_DF
-        steps = np.linspace(-1, 1, count) * (9 / np.sqrt(2 * df) + 7 / df) - 7 / df
-        # A large q is reached mostly when the estimate is small, so the points move down to where the integrand is.
-        centred = steps - 0.5 * np.log1p(q * q / (2 * df))
-        widths = q * np.exp(centred)
-        log_tail = np.where(widths < self._WIDEST, self._log_tail(widths.clip(max=self._WIDEST)), -np.inf)
-        total = np.exp(df * (steps - 0.5 * np.expm1(2 * steps))).sum(axis=-1)
-        tail = np.exp(df * (centred - 0.5 * np.expm1(2 * centred)) + log_tail).sum(axis=-1) / total
-        return tail.clip(max=1.0)
+        return studentized_tail(self._normal_log_tail, q, df, variance=2)
+
+    def _normal_log_tail(self, widths: Floats) -> Floats:
+        return np.where(widths < self._WIDEST, self._log_tail(widths.clip(max=self._WIDEST)), -np.inf)
 
     def critical(self, level: float, df: float) -> float:
         """The value that the studentized range stays below with probability `level`."""

@@ -2,18 +2,23 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from linmod.arrays import Ints
 from linmod.data.source import RowsAbsentError
-from linmod.display.table import Table, titled
-from linmod.errors import LinmodError
+from linmod.design.design import Design
+from linmod.display.estimates import EstimateAxes, EstimateTable, estimate_table
+from linmod.display.numbers import percent
+from linmod.errors import LinmodError, check_choice
 from linmod.fit.result import Fit
 from linmod.formula.syntax import Node
+from linmod.inference.blanks import blank_notes
 from linmod.inference.effects.average_effects import at_equal_average
+from linmod.inference.effects.changes import slope_of
 from linmod.inference.effects.feedback import lagged_responses
+from linmod.inference.effects.letters import letter_display
 from linmod.inference.effects.reference_grid import ReferenceGrid, reference_grid
 from linmod.inference.effects.settings import (
     At,
@@ -23,12 +28,15 @@ from linmod.inference.effects.settings import (
     observe_grid,
     profile,
     read_settings,
+    read_specification,
+    setting_texts,
     settings_index,
     variable_names,
 )
+from linmod.inference.effects.transformation import response_transformation
 from linmod.inference.inference import Inference
 from linmod.inference.linear import Linear, linear
-from linmod.inference.tidy import tidy_columns
+from linmod.inference.tidy import df_column, tidy_columns
 from linmod.linalg.matrices import dense
 
 
@@ -44,21 +52,59 @@ class Means(NamedTuple):
     """Slowest first, so that the first one the user named varies fastest, as in emmeans."""
     note: str
 
+    def groups(self) -> list[Ints]:
+        """The positions of the means in each `by` group. With nesting the groups differ in size."""
+        count = len(self.functions.estimate)
+        starts_group = np.zeros(count, bool)
+        for name in self.by:
+            starts_group[1:] |= np.diff(self.positions[name]) != 0
+        return np.split(np.arange(count), starts_group.nonzero()[0])
 
-def marginal_means(inference: Inference, variables: Names, by: Names, at: At) -> Means:
-    """A mean for each combination of `variables` and `by` that can occur, in the order of the `by` groups."""
+    def labels(self) -> list[str]:
+        """Each mean's levels of the compared variables, as text."""
+        values = [setting_texts(self.settings[name][self.positions[name]]) for name in reversed(self.compared)]
+        return [" ".join(cell) for cell in zip(*values)]
+
+    def check_comparable(self) -> None:
+        name = self.compared[0]
+        if all(len(self.settings[compared]) == 1 for compared in self.compared):
+            remedy = f"Fit it as a factor, C({name}), or give two or more values with at=."
+            raise LinmodError(f"{name} is at one value. {remedy}")
+        if max(map(len, self.groups())) < 2:
+            raise LinmodError(f"No group has two levels of {name} to compare, because of nesting. Change by= or at=.")
+
+
+def marginal_means(inference: Inference, variables: Names, by: Names, at: At, slope: str | None = None) -> Means:
+    """A mean for each combination of `variables` and `by` that can occur, in the order of the `by` groups.
+
+    slope: a numeric variable. Then the prediction's derivative in it is averaged, as emtrends does.
+    """
     design = inference.fit.design
+    check_no_lagged_response(design)
+    compared, groups = read_specification(design, variables, by)
+    if not compared:
+        raise LinmodError("Name a variable to compare, other than those in by=.")
+    if slope is not None:
+        if not isinstance(slope, str):
+            raise LinmodError("slope= takes the name of one numeric variable, as in pairwise('g', slope='x').")
+        (slope,) = variable_names(design, slope)
+    grid = _grid(inference.fit, read_settings(design, at))
+    return means_on_grid(inference.fit, grid, compared[::-1], groups, slope)
+
+
+def check_no_lagged_response(design: Design) -> None:
     for node in lagged_responses(design):
         message = (
             f"Marginal means would hold {node.text} fixed, although it follows the other variables. "
             "Use effect() for a long-run difference, or predict() at chosen values."
         )
         raise LinmodError(node.span.annotate(message))
-    groups = variable_names(design, by)
-    compared = [name for name in variable_names(design, variables) if name not in groups][::-1]
-    if not compared:
-        raise LinmodError("Name a variable to compare, other than those in by=.")
-    grid = _grid(inference.fit, read_settings(design, at))
+
+
+def means_on_grid(
+    fit: Fit, grid: ReferenceGrid, compared: list[str], groups: list[str], slope: str | None = None
+) -> Means:
+    """The means at the levels of the compared variables, of which the last varies fastest, within the groups."""
     groups = [name for name in grid.with_parents(groups) if name not in compared]
     compared = [name for name in grid.with_parents(compared) if name not in groups]
     focus = groups + compared
@@ -67,8 +113,8 @@ def marginal_means(inference: Inference, variables: Names, by: Names, at: At) ->
     if not len(cells):
         raise LinmodError(f"The levels given in at= never occur together. {grid.note} Choose levels that do.")
     positions = dict(zip(focus, np.unravel_index(cells, sizes)))
-    functions = _average_over_grid(inference.fit, grid, focus, cells)
-    return Means(functions, grid.settings, positions, groups, compared, _note(design.predictors, grid, focus))
+    functions = _average_over_grid(fit, grid, focus, cells, slope)
+    return Means(functions, grid.settings, positions, groups, compared, _note(fit.design.predictors, grid, focus))
 
 
 def _grid(fit: Fit, at: Settings) -> ReferenceGrid:
@@ -102,7 +148,7 @@ def _cell_numbers(grid: ReferenceGrid, focus: Sequence[str], positions: Mapping[
     return np.asarray(np.ravel_multi_index([positions[name] for name in focus], sizes))
 
 
-def _average_over_grid(fit: Fit, grid: ReferenceGrid, focus: list[str], cells: Ints) -> Linear:
+def _average_over_grid(fit: Fit, grid: ReferenceGrid, focus: list[str], cells: Ints, slope: str | None) -> Linear:
     """For each of these combinations of the focus variables, the design row averaged over all the other settings.
 
     A term's average involves only its own variables, so the full grid, which can be vast, is never built.
@@ -110,6 +156,7 @@ def _average_over_grid(fit: Fit, grid: ReferenceGrid, focus: list[str], cells: I
     design, qr, layout = fit.design, fit.qr, fit.design.coding.layout
     formula = design.formula
     count = len(cells)
+    rates = None if slope is None else slope_of(fit, slope, elasticity=False, logarithm=None)
 
     def averaged_over(nodes: Sequence[Node]) -> frozenset[str]:
         names = {name for node in nodes for name in design.env.columns_in(node)}
@@ -132,21 +179,48 @@ def _average_over_grid(fit: Fit, grid: ReferenceGrid, focus: list[str], cells: I
         shares = points.weights / np.bincount(mean_of_point, points.weights)[mean_of_point]
         has_empty_cell[mean_of_point[points.is_empty]] = True
         observed = observe_grid(design, grid.settings, points.positions)
-        sums = layout.group_sums(design.rows(observed), shares, mean_of_point, count, qr.shift)
+        if rates is None:
+            sums = layout.group_sums(design.rows(observed), shares, mean_of_point, count, qr.shift)
+            offsets = observed.offset
+        else:
+            # A column's shift is a constant, so it has no part in the column's derivative.
+            (change,) = rates(observed)
+            sums = layout.group_sums(change.rows, shares, mean_of_point, count)
+            offsets = change.constant
         weights[:, chosen] = dense(sums)[:, chosen]
-        if observed.offset is not None and names == offset_names:
-            offset += np.bincount(mean_of_point, shares * observed.offset, count)
+        if offsets is not None and names == offset_names:
+            offset += np.bincount(mean_of_point, shares * offsets, count)
     weights[has_empty_cell] = np.nan
     return linear(fit.solution, weights, offset)
 
 
-def means_table(inference: Inference, variables: Names, by: Names, at: At, level: float) -> Table:
-    absorbed = " and ".join(term.label for term in inference.fit.design.formula.absorbed)
-    variable_names(inference.fit.design, variables)  # which says so if one is absorbed
-    inference = at_equal_average(inference)
-    means = marginal_means(inference, variables, by, at)
-    averaged = f"Averaged equally over the absorbed effects of {absorbed}." if absorbed else ""
+def means_table(
+    inference: Inference, variables: Names, by: Names, at: At, letters: bool, scale: str, level: float
+) -> EstimateTable:
+    check_choice("scale", scale, ("model", "response"))
+    design = inference.fit.design
+    read_specification(design, variables, by)  # which says so if a variable is absorbed
+    transformation = response_transformation(design) if scale == "response" else None
+    averaged = at_equal_average(inference)
+    means = marginal_means(averaged, variables, by, at)
+    estimates = averaged.assess(means.functions)
+    columns: dict[str, Any] = tidy_columns(estimates, level) | {"df": df_column(estimates)}
+    notes = [means.note]
+    if absorbed := " and ".join(term.label for term in design.formula.absorbed):
+        notes.append(f"Averaged equally over the absorbed effects of {absorbed}.")
+    notes.append(averaged.interval_note(level))
+    response = design.formula.response.text
+    if transformation is not None:
+        columns |= transformation.undone(columns)
+        notes.append(
+            f"Averages and tests are made on the scale of {response}, and then the means are transformed back."
+        )
+        response = transformation.inside.text
+    if letters:
+        display = letter_display(averaged, means.functions, means.groups(), level)
+        columns["letters"] = display.letters
+        notes += display.notes
+    notes += blank_notes(averaged, estimates, means.functions.take, inference.fit)
     index = settings_index(means.settings, {name: means.positions[name] for name in means.by + means.compared[::-1]})
-    title = f"Marginal means of {inference.fit.design.formula.response.text}"
-    columns = tidy_columns(inference.assess(means.functions), level)
-    return titled(columns, title, means.note, averaged, inference.interval_note(level), index=index)
+    axes = EstimateAxes(len(means.by), f"Mean of {response}, with {percent(level)} interval", are_differences=False)
+    return estimate_table(columns, f"Marginal means of {response}", notes, index, axes)

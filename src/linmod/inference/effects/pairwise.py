@@ -1,66 +1,103 @@
-"""Differences between marginal means, adjusted for their number."""
+"""Differences between marginal means or slopes: of all pairs, or of each level from a reference."""
 
 import numpy as np
 import pandas as pd
 
 from linmod.arrays import Ints
 from linmod.data.columns.labels import label_text
-from linmod.display.numbers import percent
-from linmod.display.table import Table, titled
-from linmod.errors import LinmodError, check_choice
+from linmod.display.estimates import EstimateTable
+from linmod.errors import LinmodError, suggestion
+from linmod.inference.effects.families import Family, Procedure, comparison_table
 from linmod.inference.effects.means import Means, marginal_means
-from linmod.inference.effects.settings import MAX_GRID, At, Names, setting_texts, settings_index
+from linmod.inference.effects.pairs import all_pairs, differences
+from linmod.inference.effects.settings import At, Names, interacts, setting_texts, setting_values
 from linmod.inference.inference import Inference
-from linmod.inference.reference import ADJUSTMENTS, STUDENT_T
-from linmod.inference.tidy import Estimates, join_estimates, tidy_columns
-from linmod.linalg.rows import block_height
+from linmod.inference.linear import Linear
 
 
-def pairwise_table(inference: Inference, variables: Names, by: Names, at: At, adjust: str, level: float) -> Table:
-    """All differences between the means. Those of each `by` group are one family, and are adjusted together."""
-    check_choice("adjust", adjust, ADJUSTMENTS)
-    reference = ADJUSTMENTS[adjust]
-    means = marginal_means(inference, variables, by, at)
-    pairs = _pairs(means)
-    families = [tidy_columns(_differences(inference, means, family), level, reference) for family in pairs]
-    columns = {name: np.concatenate([family[name] for family in families]) for name in families[0]}
-    within = ", within each group" if means.by and reference is not STUDENT_T else ""
-    note = f"p-values and {percent(level)} intervals are {reference.description}{within}."
-    title = f"Differences between marginal means of {inference.fit.design.formula.response.text}"
-    return titled(columns, title, means.note, note, inference.note, index=_index(means, np.hstack(pairs)))
+def pairwise_table(
+    inference: Inference,
+    variables: Names,
+    by: Names,
+    at: At,
+    ref: object,
+    slope: str | None,
+    adjust: str | None,
+    alternative: str,
+    level: float,
+) -> EstimateTable:
+    """The differences of each `by` group are one family, and are adjusted together."""
+    procedure = Procedure(_default_adjustment(ref, alternative) if adjust is None else adjust, alternative, level)
+    procedure.check(are_all_pairs=ref is None)
+    design = inference.fit.design
+    means = marginal_means(inference, variables, by, at, slope)
+    means.check_comparable()
+    notes = []
+    if ref is None:
+        pairs = all_pairs(means.groups())
+    else:
+        pairs = _pairs_with_reference(means, ref)
+        if len(pairs) < len(means.groups()):
+            notes.append("Groups in which the reference level does not occur have no rows.")
+    labels = means.labels()
+    families = [_family(inference, means, labels, own, ref is None) for own in pairs if own.size]
+    if not families:
+        raise LinmodError("No group has both the reference and another level, because of nesting. Change by= or ref=.")
+    response = design.formula.response.text
+    title = f"Differences between marginal means of {response}"
+    if slope is not None:
+        title = f"Differences between slopes of {response} with respect to {slope}"
+        if not interacts(design, [slope], means.compared):
+            notes.append(f"The model gives {slope} no interaction with {', '.join(means.compared)}.")
+    return comparison_table(inference, means, families, procedure, title, notes)
 
 
-def _pairs(means: Means) -> list[Ints]:
-    """For each `by` group that has any, its pairs of means, in two rows. With nesting the groups differ in size."""
-    name = means.compared[0]
-    count = len(means.functions.estimate)
-    if all(len(means.settings[compared]) == 1 for compared in means.compared):
-        remedy = f"Fit it as a factor, C({name}), or give two or more values with at=."
-        raise LinmodError(f"{name} is at one value. {remedy}")
-    starts_group = np.arange(count) == 0
-    for group in means.by:
-        starts_group[1:] |= np.diff(means.positions[group]) != 0
-    starts = starts_group.nonzero()[0]
-    sizes = np.diff(starts, append=count)
-    if sizes.max() < 2:
-        raise LinmodError(f"No group has two levels of {name} to compare, because of nesting. Change by= or at=.")
-    if (sizes * (sizes - 1) // 2).sum() > MAX_GRID:
-        raise LinmodError(f"That is over {MAX_GRID:,} pairs. Choose the levels to compare with at=.")
-    return [start + np.array(np.triu_indices(size, 1)) for start, size in zip(starts, sizes) if size > 1]
+def _default_adjustment(ref: object, alternative: str) -> str:
+    if ref is not None:
+        return "dunnett"
+    # The studentized range has no one-sided form, and emmeans too falls back on Šidák's method.
+    return "tukey" if alternative == "two-sided" else "sidak"
 
 
-def _differences(inference: Inference, means: Means, pairs: Ints) -> Estimates:
-    """Each pair's first mean less its second. There can be millions, so their directions are made a block at a time."""
-    blocks = np.array_split(pairs, 1 + pairs.shape[1] // block_height(inference.fit.qr.rank), axis=1)
-    return join_estimates([inference.assess(means.functions.difference(first, second)) for first, second in blocks])
+def _family(inference: Inference, means: Means, labels: list[str], pairs: Ints, are_all_pairs: bool) -> Family:
+    def functions_at(positions: Ints) -> Linear:
+        return means.functions.difference(pairs[0, positions], pairs[1, positions])
+
+    def spanning(positions: Ints) -> Ints:
+        """One pair for each mean, which joins it to the first mean that it can be compared with."""
+        return positions[np.unique(pairs[1, positions], return_index=True)[1]]
+
+    names = [f"{labels[first]} - {labels[second]}" for first, second in pairs.T]
+    estimates = differences(inference, means.functions, pairs)
+    return Family(names, estimates, functions_at, int(pairs[0, 0]), spanning if are_all_pairs else None)
 
 
-def _index(means: Means, pairs: Ints) -> pd.Index:
-    """Labels such as "north - south", under the levels of any `by` groups."""
-    values = [setting_texts(means.settings[name][means.positions[name]]) for name in reversed(means.compared)]
-    names = [" ".join(map(label_text, cell)) for cell in zip(*values)]
-    index = pd.Index([f"{names[first]} - {names[second]}" for first, second in pairs.T], name="contrast")
-    if not means.by:
-        return index
-    groups = settings_index(means.settings, {name: means.positions[name][pairs[0]] for name in means.by})
-    return pd.MultiIndex.from_arrays([*map(groups.get_level_values, range(groups.nlevels)), index])
+def _pairs_with_reference(means: Means, ref: object) -> list[Ints]:
+    """For each group that has the reference, every other mean paired with it."""
+    is_reference = _is_reference(means, ref)
+    pairs = []
+    for group in means.groups():
+        references, others = group[is_reference[group]], group[~is_reference[group]]
+        if len(references):
+            pairs.append(np.array([others, np.full(len(others), references[0])]))
+    return pairs
+
+
+def _is_reference(means: Means, ref: object) -> np.ndarray:
+    """The reference is a mean's label as it prints, or a level of each compared variable in the order named."""
+    labels = means.labels()
+    if isinstance(ref, str) and ref in labels:
+        return np.array(labels) == ref
+    names = means.compared[::-1]
+    levels = list(ref) if isinstance(ref, tuple | list) else [ref]
+    if len(levels) != len(names) or any(map(pd.api.types.is_list_like, levels)):
+        raise LinmodError(f"ref= takes one level of each of {', '.join(names)}. {suggestion(str(ref), labels)}")
+    is_reference = np.ones(len(labels), bool)
+    for name, level in zip(names, levels):
+        column, wanted = means.settings[name], label_text(level)
+        texts = setting_texts(column)
+        matches = [wanted in (text, label_text(value)) for text, value in zip(texts, setting_values(column))]
+        if not any(matches):
+            raise LinmodError(f"ref={level!r} is not among the levels of {name} compared. {suggestion(wanted, texts)}")
+        is_reference &= np.array(matches)[means.positions[name]]
+    return is_reference

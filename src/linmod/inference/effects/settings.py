@@ -1,6 +1,7 @@
 """Settings of the raw variables: their typical values in the data, and grids of them as rows of the design."""
 
 import math
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -36,6 +37,8 @@ _EXACT_WHOLE = 2**53
 """Below this, float64 holds every whole number exactly."""
 _NOTE_DIGITS = 4
 """The significant digits of a setting in a note or a legend, where it only has to be recognised."""
+_SPECIFICATION_PIECE = re.compile(r"`[^`]*`|.", re.DOTALL)
+"""A name in backticks, or any one character."""
 
 
 class Profile(NamedTuple):
@@ -151,6 +154,69 @@ def variable_names(design: Design, names: Names, known: Sequence[str] | None = N
             raise LinmodError(f"{name!r} is not a variable on the model's right side. {suggestion(str(name), known)}")
         chosen.append(name if name in known else column_of[name])
     return list(dict.fromkeys(chosen))
+
+
+class Specification(NamedTuple):
+    """The variables whose levels are compared, and those within whose levels that is done."""
+
+    compared: list[str]
+    by: list[str]
+
+
+def read_specification(design: Design, variables: Names, by: Names) -> Specification:
+    """As in emmeans, "N:P" and "N*P" name both variables, and "N | P" is N by P. A column of just that name wins."""
+    compared: list[str] = []
+    groups = [name for text in _texts(by) for name in _split(design, text, ":*+")]
+    for text in _texts(variables):
+        left, *right = _split(design, text, "|")
+        if len(right) > 1:
+            raise LinmodError(f"{text!r} has more than one '|'. Join the groups with ':', as in 'N | P:K'.")
+        compared += _split(design, left, ":*+")
+        groups += [name for side in right for name in _split(design, side, ":*+")]
+    groups = variable_names(design, [_unquoted(design, name) for name in groups])
+    compared = variable_names(design, [_unquoted(design, name) for name in compared])
+    return Specification([name for name in compared if name not in groups], groups)
+
+
+def _texts(names: Names) -> list[str]:
+    if names is None:
+        return []
+    texts = list(names) if pd.api.types.is_list_like(names) else [names]
+    if not all(isinstance(text, str) for text in texts):
+        raise LinmodError("Name variables with text, such as 'N', 'N:P' or ['N', 'P'].")
+    return [str(text) for text in texts]
+
+
+def _split(design: Design, text: str, separators: str) -> list[str]:
+    """The parts between those separators that are outside parentheses and backticks."""
+    if text in design.predictors:
+        return [text]
+    parts, depth = [""], 0
+    for piece in _SPECIFICATION_PIECE.findall(text):
+        depth += (piece == "(") - (piece == ")")
+        if not depth and piece in separators:
+            parts.append("")
+        else:
+            parts[-1] += piece
+    return [part.strip() for part in parts]
+
+
+def _unquoted(design: Design, name: str) -> str:
+    if name not in design.predictors and name.startswith("`") and name.endswith("`"):
+        return name[1:-1]
+    return name
+
+
+def term_variables(design: Design) -> list[list[str]]:
+    """For each of the formula's terms, the raw variables that it reads."""
+    formula = design.formula
+    return [design.env.columns_in(*(formula.variables[variable] for variable in term)) for term in formula.terms]
+
+
+def interacts(design: Design, names: Sequence[str], others: Sequence[str]) -> bool:
+    """Whether some term or offset holds one of the names together with one of the others."""
+    terms = term_variables(design) + [design.env.columns_in(node) for node in design.formula.offsets]
+    return any(set(term) & set(names) and set(term) & set(others) for term in terms)
 
 
 def read_settings(design: Design, at: At) -> Settings:

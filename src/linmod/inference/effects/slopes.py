@@ -1,7 +1,7 @@
 """Slopes, elasticities and changes in a raw variable, averaged over the fitted rows."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -13,8 +13,11 @@ from linmod.data.columns.labels import Labels
 from linmod.design.design import Design
 from linmod.design.levels import Factor
 from linmod.design.variables import Observed
+from linmod.display.estimates import EstimateAxes, EstimateTable, estimate_table
+from linmod.display.numbers import percent
 from linmod.display.table import Table, titled
 from linmod.errors import LinmodError
+from linmod.inference.blanks import blank_notes
 from linmod.inference.effects.changes import Changes, NoSlopeError, at_settings, finite_change, slope_of
 from linmod.inference.effects.feedback import LongRun, find_long_run
 from linmod.inference.effects.log_response import response_logarithm
@@ -23,6 +26,7 @@ from linmod.inference.effects.settings import (
     Names,
     Settings,
     combinations,
+    interacts,
     profile,
     read_settings,
     setting_texts,
@@ -49,7 +53,17 @@ class _Totals(NamedTuple):
         return _Totals(self.columns + other.columns, self.constant + other.constant, self.weight + other.weight)
 
 
-def slopes_table(inference: Inference, variables: Names, by: Names, at: At, elasticity: bool, level: float) -> Table:
+class _Averages(NamedTuple):
+    """The rows of a table, and the notes on any that are blank."""
+
+    rows: pd.DataFrame
+    notes: list[str]
+    groups: list[str]
+
+
+def slopes_table(
+    inference: Inference, variables: Names, by: Names, at: At, elasticity: bool, level: float
+) -> EstimateTable:
     """Average slopes or elasticities. If no variable is named, those of every variable that has one."""
     design = inference.fit.design
     settings = read_settings(design, at)
@@ -59,10 +73,13 @@ def slopes_table(inference: Inference, variables: Names, by: Names, at: At, elas
     names = names or [name for name in design.predictors if name not in _fed_back(design, long_run)]
     logarithm = response_logarithm(design) if elasticity else None
     tables = {}
+    notes = []
     for name in names:
         try:
             changes = slope_of(inference.fit, name, elasticity, logarithm)
-            tables[name] = _average(inference, changes, name, by, settings, level, long_run)
+            averages = _average(inference, changes, name, by, settings, level, long_run)
+            tables[name] = averages.rows
+            notes += _no_interaction_notes(design, [name], averages.groups) + averages.notes
         except NoSlopeError:
             if variables is not None:
                 raise
@@ -73,7 +90,23 @@ def slopes_table(inference: Inference, variables: Names, by: Names, at: At, elas
     response = "the untransformed response" if logarithm else _subject(design, long_run)
     quantity = f"{'long-run ' if long_run else ''}{'elasticity' if elasticity else 'slope'}"
     title = f"Average {quantity} of {response} with respect to {', '.join(tables)}"
-    return titled(table, title, long_run.note if long_run else "", inference.interval_note(level))
+    notes = [long_run.note if long_run else "", inference.interval_note(level), *notes]
+    return _table(table, title, notes, f"Average {quantity}", level)
+
+
+def _table(rows: pd.DataFrame, title: str, notes: list[str], quantity: str, level: float) -> EstimateTable:
+    axes = EstimateAxes(rows.index.nlevels - 1, f"{quantity}, with {percent(level)} interval", are_differences=True)
+    return estimate_table(rows, title, notes, rows.index, axes)
+
+
+def _no_interaction_notes(design: Design, names: Sequence[str], groups: Sequence[str]) -> list[str]:
+    """Equal rows would otherwise pass for a finding, where they are the model's assumption."""
+    return [
+        f"The model gives {', '.join(names)} no interaction with {group}, so the groups differ only as far as their "
+        "rows differ in the other terms. Add the interaction to let the effect vary."
+        for group in groups
+        if group not in names and not interacts(design, names, [group])
+    ]
 
 
 def _subject(design: Design, long_run: LongRun | None) -> str:
@@ -92,7 +125,7 @@ def _check_not_response(design: Design, long_run: LongRun | None, names: Iterabl
         )
 
 
-def effect_table(inference: Inference, change: Mapping[str, Any], by: Names, at: At, level: float) -> Table:
+def effect_table(inference: Inference, change: Mapping[str, Any], by: Names, at: At, level: float) -> EstimateTable:
     """The average change in the prediction between two settings of some variables."""
     design = inference.fit.design
     ends = read_settings(design, change)
@@ -106,8 +139,10 @@ def effect_table(inference: Inference, change: Mapping[str, Any], by: Names, at:
     changes = partial(finite_change, design, ends)
     label = ", ".join(f"{name}: {' to '.join(setting_texts(values))}" for name, values in ends.items())
     title = f"Average {'long-run ' if long_run else ''}change in {_subject(design, long_run)}, for {label}"
-    table = _average(inference, changes, label, by, settings, level, long_run)
-    return titled(table, title, long_run.note if long_run else "", inference.interval_note(level))
+    averages = _average(inference, changes, label, by, settings, level, long_run)
+    notes = [long_run.note if long_run else "", inference.interval_note(level)]
+    notes += _no_interaction_notes(design, list(ends), averages.groups) + averages.notes
+    return _table(averages.rows, title, notes, "Average change", level)
 
 
 def _average(
@@ -118,11 +153,12 @@ def _average(
     settings: Settings,
     level: float,
     long_run: LongRun | None,
-) -> pd.DataFrame:
+) -> _Averages:
     """Average over each `by` group's own rows, with all rows moved to each combination of the settings in turn."""
     fit, design = inference.fit, inference.fit.design
     layout, solution = design.coding.layout, fit.solution
-    names = [name for name in variable_names(design, by, fit.sample.source.names) if name not in settings]
+    by_names = variable_names(design, by, fit.sample.source.names)
+    names = [name for name in by_names if name not in settings]
     groups = {name: Factor(found.levels) for name, found in (profile(fit, names, names) if names else {}).items()}
     everything: Settings = {name: Labels(np.arange(len(f.levels)), f.levels) for name, f in groups.items()} | settings
     positions = combinations(everything, [*settings, *groups])
@@ -155,7 +191,9 @@ def _average(
     if long_run is not None:
         functions = long_run.of(functions)
     index = settings_index(everything, positions)[present] if positions else pd.Index([label])
-    return pd.DataFrame(tidy_columns(inference.assess(functions), level), index)
+    estimates = inference.assess(functions)
+    notes = blank_notes(inference, estimates, functions.take)
+    return _Averages(pd.DataFrame(tidy_columns(estimates, level), index), notes, by_names)
 
 
 class _Membership(NamedTuple):

@@ -1,0 +1,80 @@
+"""Why a row of a table of estimates is blank."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from linmod.arrays import Ints
+from linmod.fit.aliasing import Aliasing
+from linmod.fit.result import Fit
+from linmod.inference.inference import Inference
+from linmod.inference.linear import Linear
+from linmod.inference.tidy import Estimates
+
+_MOST_EXAMINED = 500
+"""A table can have millions of blank rows. This many, evenly spread, are enough to name the causes."""
+
+
+def blank_notes(
+    inference: Inference, estimates: Estimates, functions_at: Callable[[Ints], Linear], original: Fit | None = None
+) -> list[str]:
+    """A sentence for each reason why some of these estimates lack a value, a standard error or a test.
+
+    functions_at: gives the linear functions of the rows at some positions.
+    original: the fit as the user made it, if `inference` has turned its absorbed effects into an intercept.
+    """
+    notes = []
+    is_unknown = np.isnan(estimates.estimate)
+    if is_unknown.any():
+        blank = np.flatnonzero(is_unknown)
+        functions = functions_at(blank[:: 1 + len(blank) // _MOST_EXAMINED])
+        notes.append(f"A blank row is not estimable: {why_not_estimable(inference.fit, functions, original)}.")
+    if (np.isnan(estimates.stderr) & ~is_unknown).any():
+        notes.append(_why_no_stderr(inference))
+    if ((estimates.stderr == 0) & (estimates.estimate == 0)).any():
+        notes.append("A zero with no test is fixed by the form of the model, which has no term that lets it vary.")
+    return notes
+
+
+def why_not_estimable(fit: Fit, functions: Linear, original: Fit | None = None) -> str:
+    """The causes, as a clause. They are found from the aliased terms on which the functions depend."""
+    causes = []
+    is_empty = np.isnan(functions.directions).any(axis=1) | np.isnan(functions.estimate)
+    if is_empty.any():
+        causes.append("it needs an empty cell of the factors that another is nested in")
+    known = functions.take(np.flatnonzero(~is_empty))
+    qr = fit.qr
+    for term, columns in enumerate(fit.design.coding.term_columns):
+        is_own = np.isin(qr.aliased, columns)
+        only_this_term = np.where(is_own, 0, np.inf)
+        if is_own.any() and not qr.is_estimable(known.directions, known.aliased_values, only_this_term).all():
+            causes.append(_why_aliased(original or fit, term))
+    return "; ".join(causes) or "it depends on aliased columns, which alias() lists"
+
+
+def _why_aliased(fit: Fit, term: int) -> str:
+    design, qr, absorbed = fit.design, fit.qr, fit.sample.absorbed
+    labels, variables = design.formula.term_labels, design.formula.terms[term]
+    if others := Aliasing(design, qr).explaining_part(term):
+        return f"{labels[term]} is confounded with {', '.join(labels[other] for other in others)}"
+    factor_count = sum(design.is_factor[variable] for variable in variables)
+    is_of_cells = len(variables) > 1 and factor_count == len(variables)
+    if absorbed is not None:
+        own = qr.aliased[np.isin(qr.aliased, design.coding.term_columns[term])]
+        # A column that was zero before the effects were taken out is that of an empty cell.
+        if absorbed.spread.lengths[own].all():
+            alternative = ", or has an empty cell" if is_of_cells else ""
+            return f"{labels[term]} is explained by the absorbed effects{alternative}"
+    if is_of_cells:
+        return f"{labels[term]} has an empty cell"
+    if factor_count and len(variables) > 1:
+        return f"{labels[term]} has a cell that is empty, or whose numbers do not vary"
+    return f"{labels[term]} does not vary enough to have an effect of its own"
+
+
+def _why_no_stderr(inference: Inference) -> str:
+    if not inference.fit.is_testable:
+        return inference.fit.untestable_reason
+    if inference.covariance.cluster_counts:
+        return "A blank standard error has too few clusters behind it: the residuals say nothing of its variance."
+    return "A blank standard error has too few rows behind it: the residuals say nothing of its variance."
