@@ -44,7 +44,7 @@ class EstimatePlot(pd.plotting.PlotAccessor):
         super().__init__(table)
         self._table = table
 
-    def __call__(self, *arguments: Any, ax: "Axes | None" = None, **options: Any) -> Any:  # type: ignore[override]
+    def __call__(self, *arguments: Any, ax: "Axes | None" = None, **options: Any) -> Any:
         """Draw each estimate with its interval, and return the figure.
 
         ax: the axes to draw on, in place of a new figure.
@@ -61,7 +61,7 @@ class EstimateTable(Table):
     _estimate_axes = EstimateAxes(0, "Estimate", are_differences=True)
 
     @property
-    def plot(self) -> EstimatePlot:  # type: ignore[override]
+    def plot(self) -> EstimatePlot:
         return EstimatePlot(self)
 
 
@@ -103,6 +103,9 @@ def _plot(table: EstimateTable, ax: "Axes | None") -> "Figure":
     # The first further variable makes series, if the colours suffice. Given axes have no room for panels.
     in_series = further if ax is not None else further[:1]
     if ax is None and len(_grouping(index, in_series).labels) > len(COLOURS):
+        in_series = []
+    # Letters hold only within a `by` group, so side by side those of two groups would invite a false comparison.
+    if ax is None and "letters" in table and position == index.nlevels - 1:
         in_series = []
     levels, series = _grouping(index, [position]), _grouping(index, in_series)
     panels = _grouping(index, further[len(in_series) :])
@@ -166,7 +169,7 @@ def _draw_series(axes: "Axes", rows: pd.DataFrame, places: np.ndarray, number: i
 
     axes.plot(*point(places, estimate), MARKERS[number], color=colour, gid="estimates")
     bounded = [np.where(np.isinf(end), estimate, end) for end in (lower, upper)]
-    (axes.hlines if is_sideways else axes.vlines)(places, *bounded, color=colour, linewidth=2)
+    (axes.hlines if is_sideways else axes.vlines)(places, bounded[0], bounded[1], color=colour, linewidth=2)
     # An interval that is open on one side runs to the edge of the axes, where it ends in an arrow.
     across = axes.get_yaxis_transform() if is_sideways else axes.get_xaxis_transform()
     arrow = {"arrowstyle": "->", "color": colour, "linewidth": 2, "shrinkA": 0, "shrinkB": 0}

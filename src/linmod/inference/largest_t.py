@@ -39,8 +39,8 @@ _LARGEST_BATCH = 2**13
 _BITS = 30
 _GOAL = 4e-5
 """Sampling stops when three standard errors are below this, which makes four decimals good."""
-_WORK_FOR_CONDITIONING = 2**18
-_WORK_FOR_DIRECTIONS = 2**23
+_WORK_FOR_CONDITIONING = 2**20
+_WORK_FOR_DIRECTIONS = 2**25
 """The most points times variables in a replicate. Each limit amounts to a few seconds."""
 _BINS = 2048
 

@@ -10,7 +10,7 @@ from linmod.linalg.solution import Solution
 from linmod.linalg.triangle import norms
 
 CANCELLED = 1e-12
-"""A sum this small beside its parts is rounding error, as is the difference of two slopes that the model makes equal."""
+"""A sum this small beside its parts is rounding error, like the difference of slopes that the model makes equal."""
 
 
 class Linear(NamedTuple):
