@@ -156,7 +156,7 @@ def test_differences_need_no_average_effect():
         case.absorbed().means("g")
     differences = case.absorbed(vcov="HC3").pairwise("g", adjust="none")
     expected = case.dummies(vcov="HC3").estimate("-g[T.south]", "-g[T.west]", "g[T.south] - g[T.west]")
-    assert_close(differences, expected, 1e-8)
+    assert_close(differences.drop(columns="df"), expected, 1e-8)
 
 
 @pytest.mark.parametrize("kind", KINDS)

@@ -1,9 +1,11 @@
 """Differences between marginal means or slopes: of all pairs, or of each level from a reference."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
-from linmod.arrays import Ints
+from linmod.arrays import Bools, Ints
 from linmod.data.columns.labels import label_text
 from linmod.display.estimates import EstimateTable
 from linmod.errors import LinmodError, suggestion
@@ -83,13 +85,13 @@ def _pairs_with_reference(means: Means, ref: object) -> list[Ints]:
     return pairs
 
 
-def _is_reference(means: Means, ref: object) -> np.ndarray:
+def _is_reference(means: Means, ref: object) -> Bools:
     """The reference is a mean's label as it prints, or a level of each compared variable in the order named."""
     labels = means.labels()
     if isinstance(ref, str) and ref in labels:
         return np.array(labels) == ref
     names = means.compared[::-1]
-    levels = list(ref) if isinstance(ref, tuple | list) else [ref]
+    levels: list[Any] = list(ref) if isinstance(ref, tuple | list) else [ref]
     if len(levels) != len(names) or any(map(pd.api.types.is_list_like, levels)):
         raise LinmodError(f"ref= takes one level of each of {', '.join(names)}. {suggestion(str(ref), labels)}")
     is_reference = np.ones(len(labels), bool)

@@ -16,7 +16,14 @@ from linmod.fit.result import Fit
 from linmod.inference.blanks import why_not_estimable
 from linmod.inference.effects.means import Means, check_no_lagged_response, means_on_grid
 from linmod.inference.effects.reference_grid import ReferenceGrid, reference_grid
-from linmod.inference.effects.settings import Names, profile, read_specification, settings_index, term_variables
+from linmod.inference.effects.settings import (
+    Names,
+    Settings,
+    profile,
+    read_specification,
+    settings_index,
+    term_variables,
+)
 from linmod.inference.inference import Inference, Wald
 from linmod.inference.linear import CANCELLED, Linear
 from linmod.linalg.triangle import norms
@@ -99,7 +106,7 @@ def _grid(fit: Fit, groups: list[str]) -> _Grid:
     profiles = profile(fit, fit.design.predictors)
     observed = {name: found.grid for name, found in profiles.items()}
     in_terms = {name for names in term_variables(fit.design) for name in names}
-    around_means = {}
+    around_means: Settings = {}
     for name, found in profiles.items():
         if found.moments is None or found.is_binary:
             continue
