@@ -234,7 +234,12 @@ class Model:
         return prediction.design_matrix(self._inference.fit, newdata)
 
     def anova(
-        self, type: Literal[1, 2, 3, "overall"] = 1, *, by: Names = None, eta_squared: bool = False, sphericity: bool = False
+        self,
+        type: Literal[1, 2, 3, "overall"] = 1,
+        *,
+        by: Names = None,
+        eta_squared: bool = False,
+        sphericity: bool = False,
     ) -> Table:
         """The analysis of variance: df, sum_sq, mean_sq, statistic and p_value for each term, then the residuals.
 
@@ -248,7 +253,7 @@ class Model:
         With `Error()` the rows are by stratum and term, and each term is tested against its own stratum's residuals.
         """
         if by is not None:
-            return simple_effects(self._inference, by, type, eta_squared or sphericity)
+            return simple_effects(self._inference, by, type, eta_squared, sphericity)
         return anova_table(self._inference, type, eta_squared, sphericity)
 
     @overload
@@ -413,7 +418,7 @@ class Model:
 
     def slopes(
         self, variable: Names = None, *, by: Names = None, at: At = None, elasticity: bool = False, level: float = 0.95
-    ) -> Table:
+    ) -> EstimateTable:
         """The derivative of the prediction in a variable, through every term that holds it, averaged over the rows.
 
         variable: a numeric column's name, or a list of names; by default all the model's numeric variables.
@@ -426,7 +431,9 @@ class Model:
         """
         return slopes.slopes_table(self._inference, variable, by, at, elasticity, level)
 
-    def effect(self, change: Mapping[str, Any], *, by: Names = None, at: At = None, level: float = 0.95) -> Table:
+    def effect(
+        self, change: Mapping[str, Any], *, by: Names = None, at: At = None, level: float = 0.95
+    ) -> EstimateTable:
         """The change in the prediction from one setting to another, averaged over the rows.
 
         change: the values before and after, as in {"educ": (12, 16)}. Several variables change together.

@@ -197,6 +197,7 @@ def test_no_other_covariance_is_taken(options):
         lambda model: model.diagnose(),
         lambda model: model.influence(),
         lambda model: model.plot_diagnostics(),
+        lambda model: model.plot(interval="prediction"),
         lambda model: model.drop1(),
         lambda model: model.add1("I(nitrogen^2)"),
         lambda model: model.step(),

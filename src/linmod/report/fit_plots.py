@@ -72,6 +72,8 @@ def plot_fit(
         raise LinmodError("partial=True draws one variable, and contour=True two. Choose one of them.")
     kinds = _INTERVALS[interval]
     row_filter = inference.fit.sample.row_filter
+    if "prediction" in kinds:
+        inference.fit.check_one_stratum("A prediction band")
     if "prediction" in kinds and row_filter.weights is not None and row_filter.weight_type == "precision":
         raise LinmodError("A weighted fit has no one prediction band. Use interval='confidence', or predict(weights=).")
     no_intervals = _why_no_intervals(inference) if kinds else ""

@@ -10,7 +10,7 @@ import scipy.linalg
 
 from linmod.arrays import Floats, Ints
 from linmod.design.design import Design
-from linmod.display.table import Table, titled
+from linmod.display.table import F_HEADING, Table, titled
 from linmod.errors import LinmodError
 from linmod.fit.result import Fit
 from linmod.inference.blanks import why_not_estimable
@@ -50,11 +50,13 @@ class _Line(NamedTuple):
     """Why part of the hypothesis cannot be tested, if so."""
 
 
-def simple_effects(inference: Inference, by: Names, kind: object, eta_squared: bool) -> Table:
+def simple_effects(inference: Inference, by: Names, kind: object, eta_squared: bool, sphericity: bool) -> Table:
     if kind not in (1, 3, "I", "III"):
         raise LinmodError("Simple effects test marginal means, as type 3 does. With by=, leave out type.")
     if eta_squared:
         raise LinmodError("Simple effects have no sums of squares to share out. With by=, leave out eta_squared.")
+    if sphericity:
+        raise LinmodError("Simple effects have no correction for sphericity. Fit each level on its own, with subset=.")
     fit, design = inference.fit, inference.fit.design
     check_no_lagged_response(design)
     groups = read_specification(design, None, by).by
@@ -74,7 +76,7 @@ def simple_effects(inference: Inference, by: Names, kind: object, eta_squared: b
         raise LinmodError(f"No other term varies within the levels of {', '.join(groups)}. Use anova() without by=.")
     lines.sort(key=lambda line: line.group)
 
-    notes = ["Each F tests contrasts of the marginal means within a level, against the whole model's error."]
+    notes = ["Each F tests contrasts of the marginal means within a level, with the whole model's covariance."]
     if numbers:
         notes.append(f"Numbers ({', '.join(numbers)}) are at their means, and their own rows test the slope there.")
     if untested:
@@ -90,9 +92,8 @@ def simple_effects(inference: Inference, by: Names, kind: object, eta_squared: b
     index = pd.MultiIndex.from_arrays([*map(levels.get_level_values, range(levels.nlevels)), terms])
     names = ("df", "df_resid", "statistic", "p_value")
     columns = {name: np.array([getattr(line.test, name) for line in lines]) for name in names}
-    return titled(
-        columns, f"Simple effects on {design.formula.response.text}, by {', '.join(groups)}", *notes, index=index
-    )
+    title = f"Simple effects on {design.formula.response.text}, by {', '.join(groups)}"
+    return titled(columns, title, *notes, index=index, headings=F_HEADING)
 
 
 class _Grid(NamedTuple):
