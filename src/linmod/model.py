@@ -16,6 +16,8 @@ from linmod.display.text import to_text
 from linmod.estimation import selection, updating
 from linmod.estimation.options import Estimate, Options
 from linmod.inference.effects import contrasts, forecast, means, pairwise, prediction, slopes
+from linmod.inference.effects.by_term import level_effects, predict_terms
+from linmod.inference.effects.calibration import calibrate
 from linmod.inference.effects.fixed_effects import FixedEffects, fixed_effects
 from linmod.inference.effects.settings import At, Names
 from linmod.inference.inference import Inference
@@ -27,6 +29,7 @@ from linmod.inference.tests.bootstrap import Draws
 from linmod.inference.tests.simple_effects import simple_effects
 from linmod.report import coefficients, diagnostic_plots, fit_plots, maketables, statistics
 from linmod.report.added_plots import plot_added
+from linmod.report.aliases import alias_table
 from linmod.report.coefficient_plot import plot_coefficients
 from linmod.report.effects_plot import plot_effects
 from linmod.report.equation import equation
@@ -228,6 +231,33 @@ class Model:
         The standard deviations are weighted if the fit is, and the intervals treat them as known.
         """
         return slopes.standardized_table(self._inference, level)
+
+    def alias(self) -> Table:
+        """A row for each aliased column, with the weights on the kept columns of the combination that it equals."""
+        return alias_table(self._inference.fit)
+
+    def level_effects(self) -> Table:
+        """The coefficients at every level of each term, whatever its contrasts, as R's dummy.coef has them."""
+        return level_effects(self._inference)
+
+    def predict_terms(self, newdata: Data | None = None, *, stderr: bool = False) -> Table:
+        """Each term's share of the predictions, about its mean in the fitted rows, as R's type = "terms" has it.
+
+        newdata: as for `predict`.
+        stderr: add a column stderr[term] for each term.
+
+        Returns a column for each term, and a column "constant" with which each row adds up to its prediction.
+        """
+        return predict_terms(self._inference, newdata, stderr)
+
+    def inverse(self, y: float | Sequence[float], level: float = 0.95, *, at: At = None) -> Table:
+        """Calibration: the value of the model's one numeric variable at which it predicts a new reading `y`.
+
+        at: values for any other variables.
+
+        Returns estimate, lower and upper for each reading, by inverting the prediction interval.
+        """
+        return calibrate(self._inference, y, level, at)
 
     def design_matrix(self, newdata: Data | None = None) -> pd.DataFrame:
         """The design matrix, with a column for each coefficient, of `newdata` or else of the rows used."""
@@ -450,10 +480,11 @@ class Model:
         """
         return selection.drop_terms(self._inference)
 
-    def add1(self, terms: str | Sequence[str]) -> Table:
+    def add1(self, terms: "str | Sequence[str] | Model") -> Table:
         """What adding each of these terms would do, on the rows that are complete for all of them.
 
         terms: such as "married + numdep". "." is all the data's other columns, and ".^2" the terms' interactions.
+            A model stands for its terms.
 
         Returns the same columns as `drop1`.
         """
@@ -461,7 +492,7 @@ class Model:
 
     def step(
         self,
-        scope: Names = None,
+        scope: "Names | Model" = None,
         *,
         keep: Names = None,
         direction: Literal["both", "backward", "forward"] = "both",
@@ -477,12 +508,18 @@ class Model:
         """
         return Model(selection.step(self._inference, self._options, scope, keep, direction, criterion))
 
-    def influence(self, *, dfbetas: bool = False) -> Table:
-        """For each row used: leverage, std_resid, student_resid, cooks_d and dffits, under the classical variance.
+    @property
+    def path(self) -> Table:
+        """The steps by which `step` chose this model: each one's term, df, sum_sq, df_resid, rss and criterion."""
+        return selection.path_table(self._estimate)
+
+    def influence(self, *, dfbetas: bool = False, flags: bool = False) -> Table:
+        """For each row used: leverage, std_resid, student_resid, cooks_d, dffits and covratio, as classical.
 
         dfbetas: add a column dfbetas[name] for each estimated coefficient.
+        flags: add the column `flags`, which names the measures that are beyond R's rules of thumb.
         """
-        return influence_table(self._inference.fit, dfbetas)
+        return influence_table(self._inference.fit, dfbetas, flags)
 
     def diagnose(self, alpha: float = 0.05) -> Table:
         """Run each check in `linmod.diagnostics` that applies and needs no argument, at significance level `alpha`.

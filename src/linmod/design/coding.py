@@ -127,8 +127,8 @@ class _Variables:
         """How many columns `code` would give, without the cost of making them."""
         if not self.is_factor[variable]:
             return column_count(self._widths[variable])
-        level_count = len(self._factors[self._factor_of[variable]].labels)
-        return level_count - 1 if by_contrasts else level_count
+        labels, contrast = self._factors[self._factor_of[variable]]
+        return contrast.column_count(len(labels)) if by_contrasts else len(labels)
 
     def code(self, member: PartVariable) -> CodedVariable:
         variable, by_contrasts = member
@@ -147,8 +147,14 @@ class _Variables:
         if contrast.max_levels is not None and len(labels) > contrast.max_levels:
             limit = f"{contrast.name} contrasts take at most {contrast.max_levels:,} levels."
             raise DataError(node.span.annotate(f"{limit} Use treatment or sum coding."))
+        if contrast.how_many is not None and not by_contrasts:
+            message = (
+                f"{node.text} needs a column for every level here, which would undo how.many. Keep the intercept and "
+                "the other terms that its interactions contain, or leave how.many out."
+            )
+            raise DataError(node.span.annotate(message))
         names, matrix = code_factor(name, labels, contrast, by_contrasts)
-        return CodedVariable(variable, names, factor, matrix, omits_baseline=by_contrasts and contrast.is_indicators)
+        return CodedVariable(variable, names, factor, matrix, omits_baseline=by_contrasts and matrix is None)
 
 
 def _split_into_parts(terms: tuple[Term, ...], variables: _Variables, in_full: tuple[int, ...]) -> list[list[Part]]:

@@ -14,14 +14,15 @@ from formulaic.transforms import contrasts
 from scipy import sparse
 
 from linmod.arrays import Floats
-from linmod.data.columns.contrasts import HELMERT, POLYNOMIAL, SUM, TREATMENT, Contrast
+from linmod.data.columns.contrasts import HELMERT, POLYNOMIAL, SAS, SUM, TREATMENT, Contrast
+from linmod.errors import DataError
 from linmod.linalg.orthopoly import lanczos
 
 _CODERS = {
-    TREATMENT: contrasts.TreatmentContrasts(),
-    SUM: contrasts.SumContrasts(),
-    HELMERT: contrasts.HelmertContrasts(),
-    POLYNOMIAL: contrasts.PolyContrasts(),
+    TREATMENT.name: contrasts.TreatmentContrasts(),
+    SUM.name: contrasts.SumContrasts(),
+    HELMERT.name: contrasts.HelmertContrasts(),
+    POLYNOMIAL.name: contrasts.PolyContrasts(),
 }
 _NO_ROWS = pd.DataFrame()
 _NO_VALUES = np.zeros(0)
@@ -88,22 +89,44 @@ class FactorColumns(NamedTuple):
 
 def code_factor(name: str, labels: tuple[str, ...], contrast: Contrast, by_contrasts: bool) -> FactorColumns:
     """A factor's contrasts, or else an indicator for every level."""
-    coder = _CODERS[contrast if by_contrasts else TREATMENT]
-    levels = list(labels)
+    if not by_contrasts:
+        return FactorColumns(_names(name, labels, TREATMENT, by_contrasts), None)
+    count = contrast.column_count(len(labels))
+    if contrast.matrix is not None:
+        names = [f"{name}[{own}]" for own in contrast.matrix.names or ()]
+    elif contrast.name == SAS.name:
+        names = _names(name, (labels[-1], *labels[:-1]), TREATMENT, by_contrasts)
+    else:
+        names = _names(name, labels, contrast, by_contrasts)
+    if contrast.is_indicators and contrast.how_many is None:
+        return FactorColumns(names, None)
+    return FactorColumns(names[:count], sparse.csr_array(_coding_matrix(labels, contrast))[:, :count])
+
+
+def _names(name: str, labels: tuple[str, ...], contrast: Contrast, by_contrasts: bool) -> list[str]:
+    coder, levels = _CODERS[contrast.name], list(labels)
     template = coder.get_factor_format(levels, reduced_rank=by_contrasts)
     fields = coder.get_coding_column_names(levels, reduced_rank=by_contrasts)
-    names = [template.format(name=name, field=field) for field in fields]
-    if not by_contrasts or contrast.is_indicators:
-        return FactorColumns(names, None)
-    if contrast == POLYNOMIAL:
-        matrix = _polynomial_contrasts(len(levels))
-    else:
-        matrix = coder.get_coding_matrix(levels, reduced_rank=True).to_numpy()
-    return FactorColumns(names, sparse.csr_array(matrix))
+    return [template.format(name=name, field=field) for field in fields]
 
 
-def _polynomial_contrasts(level_count: int) -> Floats:
-    """Orthonormal polynomials over equally spaced scores. formulaic's own lose their orthogonality from 23 levels."""
-    scores = np.linspace(-1, 1, level_count, dtype=np.float64)
-    _, polynomials = lanczos(scores, np.ones(level_count), level_count - 1, 0.0)
+def _coding_matrix(labels: tuple[str, ...], contrast: Contrast) -> Floats | sparse.sparray:
+    if contrast.matrix is not None:
+        return np.array(contrast.matrix.rows)
+    if contrast.name == SAS.name:
+        return sparse.eye_array(len(labels), len(labels) - 1)
+    if contrast.name == POLYNOMIAL.name:
+        return _polynomial_contrasts(len(labels), contrast.scores)
+    return np.asarray(_CODERS[contrast.name].get_coding_matrix(list(labels), reduced_rank=True))
+
+
+def _polynomial_contrasts(level_count: int, scores: tuple[float, ...] | None) -> Floats:
+    """Orthonormal polynomials over the scores. formulaic's own lose their orthogonality from 23 levels."""
+    points = np.linspace(-1, 1, level_count, dtype=np.float64)
+    if scores is not None:
+        points = np.array(scores) / np.abs(scores).max()
+        points -= points.mean()
+    _, polynomials = lanczos(points, np.ones(level_count), level_count - 1, 0.0)
+    if polynomials.shape[1] < level_count:
+        raise DataError("Some scores are too close together to tell their levels apart. Space them further.")
     return polynomials[:, 1:]

@@ -22,7 +22,8 @@ from linmod.expression.bound import Expressions
 from linmod.expression.derivative import ColumnRates, Differentiator
 from linmod.expression.environment import Environment
 from linmod.expression.evaluate import Evaluator, Variable
-from linmod.expression.functions import named_arguments
+from linmod.expression.functions import marginal_calls, named_arguments
+from linmod.expression.functions.surfaces import SURFACE, product_degrees
 from linmod.formula.algebra import Term
 from linmod.formula.syntax import Call, Node
 from linmod.formula.terms import Formula
@@ -76,7 +77,7 @@ class Design:
     def of(cls, formula: Formula, expressions: Expressions, widths: Widths, factors: tuple[Factor, ...]) -> "Design":
         variables = factor_variables(widths)
         in_full = tuple(variable for variable, factor in zip(variables, factors) if factor.is_coded_in_full)
-        names = _lag_names(formula, expressions, widths)
+        names = matrix_names(formula, expressions, widths)
         coding = code_design(formula, widths, _factor_keys(factors), in_full=in_full, matrix_names=names)
         return cls(formula, expressions, widths, factors, coding)
 
@@ -191,7 +192,7 @@ class Design:
 
         Both are coded on artificial rows that cover every cell, so the answer does not depend on the data.
         """
-        names = _lag_names(self.formula, self.expressions, self.widths)
+        names = matrix_names(self.formula, self.expressions, self.widths)
         coding = code_design(self.formula, self.widths, _factor_keys(self.factors), terms, matrix_names=names)
         probes = self.coding.layout.probes()
         submodel_matrix = coding.layout.matrix(probes)[:, : len(coding.names)]
@@ -202,20 +203,49 @@ class Design:
         """The weights on the design's columns that give these ones on the probes, but for any absorbed constant."""
         width = len(self.coding.names)
         own = self.coding.layout.matrix(probes)[:, : width + 1 if self.formula.absorbed else width]
-        weights = lstsq(own, columns, lapack_driver="gelsy")[0][:width]
-        return np.where(np.abs(weights) < _ROUNDING_ERROR, 0.0, weights)
+        # A contrast matrix of the user's may be in any units, which must not decide what counts as rounding error.
+        sizes = np.abs(own).max(axis=0, initial=0)
+        sizes[sizes == 0] = 1
+        weights = lstsq(own / sizes, columns, lapack_driver="gelsy")[0]
+        weights = np.where(np.abs(weights) < _ROUNDING_ERROR, 0.0, weights) / sizes[:, None]
+        for node, factor in zip(self.factor_nodes, self.factors):
+            if factor.contrast.how_many is not None and not np.allclose(own @ weights, columns):
+                message = (
+                    f"This test codes {node.text} afresh, with all its contrasts, and how.many keeps only some. "
+                    "Use anova(1), anova(2) or test(), or leave how.many out."
+                )
+                raise DataError(node.span.annotate(message))
+        return weights[:width]
 
 
-def _lag_names(formula: Formula, expressions: Expressions, widths: Widths) -> tuple[MatrixNames, ...]:
-    """The columns of `lag(x, 0:2)` are named as they would be on their own: `lag(x, 0)`, `lag(x, 1)`, `lag(x, 2)`."""
+def matrix_names(formula: Formula, expressions: Expressions, widths: Widths) -> tuple[MatrixNames, ...]:
+    """The columns of `lag(x, 0:2)` are named as they would be on their own: `lag(x, 0)`, `lag(x, 1)`, `lag(x, 2)`.
+
+    Those of a polynomial in several variables are named by their degrees, as in R: `[1.0]`, `[2.0]`, `[0.1]`.
+    """
     if max(widths, default=VECTOR) <= VECTOR:
         return ()
     found = []
     for variable, (node, width) in enumerate(zip(formula.variables, widths)):
-        if width > VECTOR and isinstance(node, Call) and (lags := expressions.evaluator(None).lags(node)):
+        if width <= VECTOR or not isinstance(node, Call):
+            continue
+        if lags := expressions.evaluator(None).lags(node):
             x = named_arguments(node)["x"].text
             found.append(MatrixNames(variable, tuple(f"{node.function}({x}, {abs(back)})" for back in lags.periods)))
+        elif degrees := surface_degrees(node, expressions):
+            found.append(MatrixNames(variable, tuple(f"{node.text}[{'.'.join(map(str, own))}]" for own in degrees)))
     return tuple(found)
+
+
+def surface_degrees(node: Node, expressions: Expressions) -> list[tuple[int, ...]] | None:
+    """Each column's degree in each variable, if the node is a polynomial in several."""
+    if not isinstance(node, Call) or expressions.env.builtin(node) is not SURFACE:
+        return None
+    margins = marginal_calls(node)
+    degree, *others = {expressions.learned[margin.key].width for margin in margins}
+    if others:
+        raise DataError("a polynomial's variables differ in degree")  # which only a damaged file can bring about
+    return product_degrees(len(margins), degree)
 
 
 def _factor_keys(factors: tuple[Factor, ...]) -> tuple[FactorKey, ...]:

@@ -19,8 +19,10 @@ from linmod.data.columns.labels import (
     label_text,
     sort_key,
 )
+from linmod.design.custom_contrasts import contrast_for
 from linmod.design.level_checks import check_not_mostly_numbers, check_spellings
 from linmod.errors import DataError, listing, suggestion
+from linmod.expression.evaluate import blame
 from linmod.formula.syntax import Node
 
 
@@ -118,7 +120,10 @@ def settle_levels(node: Node, tally: LevelTally) -> Factor:
         raise DataError(node.span.annotate(message))
     if rules.reference is not None:
         levels = _with_reference_first(node, levels, rules.reference)
-    return Factor(tuple(levels), rules.contrast, has_stated_reference=rules.reference is not None)
+    contrast = rules.contrast
+    if contrast != TREATMENT:
+        contrast = blame(node, contrast_for, contrast, tuple(map(label_text, levels)))
+    return Factor(tuple(levels), contrast, has_stated_reference=rules.reference is not None)
 
 
 def check_text(node: Node, tally: LevelTally) -> None:

@@ -1,10 +1,13 @@
 """How much each row matters to the fit, in closed form: nothing is refitted."""
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
 from linmod.arrays import Floats
 from linmod.diagnostics.auxiliary import NotApplicableError, has_sampling_weights
@@ -17,6 +20,7 @@ from linmod.linalg.triangle import norms
 from linmod.sample.batch import Batch
 
 MEASURES = ["leverage", "std_resid", "student_resid", "cooks_d", "dffits"]
+_COLUMNS = [*MEASURES, "covratio"]
 
 
 def has_leverage(fit: Fit) -> bool:
@@ -24,8 +28,8 @@ def has_leverage(fit: Fit) -> bool:
     return fit.sample.absorbed is None or fit.sample.absorbed.inverse is not None
 
 
-def measurer(fit: Fit, dfbetas: bool = False) -> Callable[[Batch], Floats]:
-    """A function from a batch of rows to their MEASURES, followed on request by DFBETAS for each kept column.
+def measurer(fit: Fit, dfbetas: bool = False, covratio: bool = False) -> Callable[[Batch], Floats]:
+    """A function from a batch of rows to their MEASURES, then on request COVRATIO and each kept column's DFBETAS.
 
     With frequencies they are the measures of one of a row's observations.
     """
@@ -43,7 +47,8 @@ def measurer(fit: Fit, dfbetas: bool = False) -> Callable[[Batch], Floats]:
     df_without_row = df_resid - 1 if df_resid > 1 else np.nan
     parameters = fit.nobs - df_resid
     is_sampled, nobs, total_weight = has_sampling_weights(fit), fit.nobs, fit.total_weight
-    width = len(MEASURES) + qr.rank if dfbetas else len(MEASURES)
+    first_dfbetas = len(_COLUMNS if covratio else MEASURES)
+    width = first_dfbetas + qr.rank if dfbetas else first_dfbetas
 
     def measure(batch: Batch) -> Floats:
         rows = batch.rows
@@ -59,11 +64,14 @@ def measurer(fit: Fit, dfbetas: bool = False) -> Callable[[Batch], Floats]:
             studentized[:] = standardized * np.sqrt(df_without_row / (df_resid - standardized**2).clip(0))
             cooks_d[:] = standardized**2 * hat / (complement * parameters)
             dffits[:] = studentized * np.sqrt(hat / complement)
+            if covratio:
+                variance_ratio = (df_resid - standardized**2).clip(0) / df_without_row
+                out[len(MEASURES)] = variance_ratio**parameters / complement
             if dfbetas:
                 units = qr.coef_directions.T / norms(qr.coef_directions, 1)
                 q_rows = least_squares.directions if least_squares.has_frequencies else least_squares.q_rows
                 changes = [multiply(q_rows(block), units).T for block in rows.blocks(qr.roles.width)]
-                out[len(MEASURES) :] = np.hstack(changes) * (studentized / np.sqrt(complement))
+                out[first_dfbetas:] = np.hstack(changes) * (studentized / np.sqrt(complement))
             if is_sampled and rows.weights is not None:
                 # A sampling weight moves the fit, so it belongs in the measures above. But it says nothing of a row's
                 # variance, so a residual is compared with the weighted mean square, with or without that row.
@@ -74,14 +82,74 @@ def measurer(fit: Fit, dfbetas: bool = False) -> Callable[[Batch], Floats]:
     return measure
 
 
-def influence_table(fit: Fit, dfbetas: bool) -> Table:
+class _Limits(NamedTuple):
+    """The rules of thumb of R's influence.measures, after Belsley, Kuh and Welsch, and Cook."""
+
+    leverage: float
+    cooks_d: float
+    dffits: float
+    covratio: float
+    """On its distance from 1."""
+    dfbetas: float = 1.0
+
+    @classmethod
+    def of(cls, fit: Fit) -> "_Limits":
+        parameters, df_resid = fit.nobs - fit.df_resid, fit.df_resid or math.nan
+        median_f = float(special.fdtri(parameters, df_resid, 0.5))
+        return cls(3 * parameters / fit.nobs, median_f, 3 * math.sqrt(parameters / df_resid), 3 * parameters / df_resid)
+
+    def exceeded(self, measures: Floats) -> Floats:
+        """For each row, a number with a bit for each limit that it is beyond. A pass can carry only numbers."""
+        leverage, _, _, cooks_d, dffits, covratio = measures.T[: len(_COLUMNS)]
+        largest_dfbetas = np.abs(measures[:, len(_COLUMNS) :]).max(axis=1, initial=0)
+        sizes = np.column_stack([leverage, cooks_d, np.abs(dffits), np.abs(covratio - 1), largest_dfbetas])
+        return (sizes > np.array(self)) @ 2.0 ** np.arange(len(self))
+
+    @property
+    def note(self) -> str:
+        leverage, cooks_d, dffits, covratio, dfbetas = (f"{limit:.3g}" for limit in self)
+        return (
+            f"Flagged: leverage > {leverage}, cooks_d > {cooks_d}, |dffits| > {dffits}, |covratio - 1| > {covratio}, "
+            f"or any |dfbetas| > {dfbetas}. A blank means none of these."
+        )
+
+
+def _flag_texts(bits: pd.Series) -> pd.Series:
+    names = _Limits._fields
+    texts = [", ".join(name for bit, name in enumerate(names) if code >> bit & 1) for code in range(2 ** len(names))]
+    return pd.Series(np.array(texts, object)[bits.to_numpy(int)], bits.index, object, bits.name)
+
+
+def _flagged_table(fit: Fit, columns: list[str]) -> Any:
+    """The rules cover DFBETAS whether or not the table shows them."""
+    measure, limits = measurer(fit, dfbetas=True, covratio=True), _Limits.of(fit)
+
+    def with_flags(batch: Batch) -> Floats:
+        measures = measure(batch)
+        return np.column_stack([measures[:, : len(columns)], limits.exceeded(measures)])
+
+    table = fit.sample.tabulate(with_flags, [*columns, "flags"])
+    if isinstance(table, pd.DataFrame):
+        return table.assign(flags=_flag_texts(table["flags"]))
+    return table.map_partitions(lambda part: part.assign(flags=_flag_texts(part["flags"])))
+
+
+def influence_table(fit: Fit, dfbetas: bool, flags: bool = False) -> Table:
     """The measures for every used row. Those of a Dask frame stay lazy, and so have no title."""
     names = [f"dfbetas[{name}]" for name in fit.design.coding.names[fit.qr.kept]] if dfbetas else []
-    measure = measurer(fit, dfbetas)
-    table = fit.sample.tabulate(measure, MEASURES + names)
+    if flags:
+        table = _flagged_table(fit, _COLUMNS + names)
+    else:
+        table = fit.sample.tabulate(measurer(fit, dfbetas, covratio=True), _COLUMNS + names)
     if not isinstance(table, pd.DataFrame):
         return table
-    notes = []
+    notes = [_Limits.of(fit).note] if flags else []
+    if not fit.is_testable:
+        notes.append(fit.untestable_reason)
+    elif fit.df_resid == 1:
+        notes.append("Without any one row no residual variance is left, so the measures that need it are NaN.")
+    if (table["leverage"] == 1).any():
+        notes.append("A row of leverage 1 is fitted exactly whatever its response, so its other measures are NaN.")
     if fit.weights.repeats:
         notes.append("Each row has the measures of one of the observations that it counts.")
     if has_sampling_weights(fit):

@@ -44,18 +44,40 @@ class Options(NamedTuple):
         return "HC1" if self.weight_type == "sampling" else "classical"
 
 
+class Step(NamedTuple):
+    """A model that stepwise selection passed through."""
+
+    change: str
+    """The move that led to it, such as "- age"."""
+    df_resid: int
+    ss_resid: float
+    score: float
+
+
+class SearchPath(NamedTuple):
+    """The models of a stepwise search, from the first to the chosen one."""
+
+    criterion: str
+    steps: tuple[Step, ...]
+
+
 class Estimate(NamedTuple):
     """All that a `Model` holds."""
 
     inference: Inference
     options: Options
     """The options that would give this fit again from its own source. They share nothing with the user's arrays."""
+    path: SearchPath | None = None
+    """How `step` came to this model, if it did."""
 
     @classmethod
     def of(cls, inference: Inference, missing: str, env: Mapping[str, Any]) -> "Estimate":
         row_filter, clusters = inference.fit.sample.row_filter, inference.fit.sample.side_columns.clusters
         kind, lags = inference.covariance.choice
         own_env = {name: copy.copy(value) if hasattr(value, "__len__") else value for name, value in env.items()}
+        # A shallow copy of nested lists would still share their rows with the user.
+        bound = inference.fit.design.env
+        own_env |= {name: matrix for name, matrix in bound.matrices.items() if name not in bound.constants}
         timing = inference.fit.sample.timing
         stated = NO_TIME_TERMS if timing is None else timing.terms.stated
         options = Options(
@@ -79,8 +101,10 @@ class Estimate(NamedTuple):
         plan = sample.plan if sample.timing is None else sample.timing.added_to(sample.plan)
         fit = self.inference.fit.with_source(sample.source.only(plan.columns))
         options = self.options._replace(env=fit.design.env.as_given())
-        return Estimate(Inference(fit, self.inference.covariance), options)
+        return Estimate(Inference(fit, self.inference.covariance), options, self.path)
 
     def without_rows(self) -> "Estimate":
         """The same model, holding none of the data. It can still predict for new rows."""
-        return Estimate(Inference(self.inference.fit.without_rows(), self.inference.covariance), self.options)
+        return Estimate(
+            Inference(self.inference.fit.without_rows(), self.inference.covariance), self.options, self.path
+        )

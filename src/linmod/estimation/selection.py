@@ -1,21 +1,23 @@
 """Dropping and adding terms. Every candidate is a submodel of one triangle, so all share one set of rows."""
 
+import itertools
 import math
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Collection, Sequence
+from typing import NamedTuple, cast
 
 import numpy as np
+import pandas as pd
 
 from linmod.arrays import Floats
 from linmod.display.table import Table, titled
 from linmod.errors import LinmodError, check_choice, counted, warn
 from linmod.estimation.driver import estimate
-from linmod.estimation.options import Estimate, Options
+from linmod.estimation.options import Estimate, Options, SearchPath, Step
 from linmod.fit.result import Fit
 from linmod.formula.syntax import label_of
 from linmod.formula.terms import Formula, parse_formula, update_formula
 from linmod.inference.effects.settings import Names
-from linmod.inference.inference import ErrorVariance, Inference, Wald
+from linmod.inference.inference import ErrorVariance, FittedModel, Inference, Wald, inference_of
 from linmod.inference.tests.submodels import Positions, Submodels
 from linmod.linalg.subspace import outside
 
@@ -27,6 +29,9 @@ _PERFECT_FIT = 1e-14
 """Residuals below this share of the response are rounding error, and one such fit is as good as another."""
 _AIC_PENALTY = 2
 """What each parameter adds to Akaike's criterion. For Schwarz's it is log(n)."""
+
+Scope = Names | FittedModel
+"""Terms as text, or a model that stands for its own."""
 
 
 class _Size(NamedTuple):
@@ -58,8 +63,9 @@ def drop_terms(inference: Inference) -> Table:
     return _table(fit, "Dropping one term", inference.note, current, candidates)
 
 
-def add_terms(inference: Inference, options: Options, terms: str | Sequence[str]) -> Table:
+def add_terms(inference: Inference, options: Options, terms: Scope) -> Table:
     """R's add1: the test and the criterion for adding each of these terms."""
+    options = _with_names_of(options, terms)
     largest = _enlarged(inference, options, _scope_text(inference.fit, terms))
     submodels = Submodels(largest.fit)
     formula = inference.fit.design.formula
@@ -145,15 +151,42 @@ def _enlarged(inference: Inference, options: Options, *extras: str) -> Inference
     return largest
 
 
-def _terms_text(terms: Names) -> str:
+def _model_in(scope: Scope) -> FittedModel | None:
+    if scope is None or isinstance(scope, str):
+        return None
+    if hasattr(scope, "_inference"):
+        return cast(FittedModel, scope)
+    if isinstance(scope, Collection) and all(isinstance(term, str) for term in scope):
+        return None
+    raise LinmodError("Give terms as text, such as 'a + b', as a list of such texts, or as one fitted model.")
+
+
+def _with_names_of(options: Options, *scopes: Scope) -> Options:
+    """A model's terms may need what was in its `env`."""
+    for model in map(_model_in, scopes):
+        if model is not None:
+            options = options._replace(env={**model._options.env, **options.env})
+    return options
+
+
+def _terms_text(fit: Fit, terms: Scope) -> str:
     """Terms as the right side of a formula. R's spellings, `~ a + b` and `. ~ a + b`, are accepted too."""
-    text = terms if isinstance(terms, str) else " + ".join(terms or ())
+    if (model := _model_in(terms)) is not None:
+        formula = inference_of(model).fit.design.formula
+        for term in formula.absorbed:
+            if term not in fit.design.formula.absorbed:
+                raise LinmodError(
+                    f"The other model absorbs {term.text}, and absorbed terms cannot be candidates. "
+                    "Absorb the same terms in both, or write it before the '|' as a factor."
+                )
+        return " + ".join(map(formula.term_text, formula.terms))
+    text = terms if isinstance(terms, str) else " + ".join(cast(Sequence[str] | None, terms) or ())
     return text.partition("~")[2] if text.lstrip(". ").startswith("~") else text
 
 
-def _scope_text(fit: Fit, scope: Names) -> str:
+def _scope_text(fit: Fit, scope: Scope) -> str:
     """A scope's terms. Where the model's own terms would offer nothing, `.` stands for the data's other columns."""
-    text, formula = _terms_text(scope), fit.design.formula
+    text, formula = _terms_text(fit, scope), fit.design.formula
     if not text or (formula.terms and text.strip() != "."):
         return text
     absorbed = fit.sample.side_columns.absorbed_columns
@@ -162,20 +195,60 @@ def _scope_text(fit: Fit, scope: Names) -> str:
     return expanded.right_side() if expanded.terms or expanded.offsets else ""
 
 
-def step(inference: Inference, options: Options, scope: Names, keep: Names, direction: str, criterion: str) -> Estimate:
+def step(inference: Inference, options: Options, scope: Scope, keep: Scope, direction: str, criterion: str) -> Estimate:
     """R's step: add or drop one term at a time, for as long as that lowers the criterion."""
     check_choice("direction", direction, ("both", "backward", "forward"))
     check_choice("criterion", criterion, ("aic", "bic"))
     formula = inference.fit.design.formula
-    largest = _enlarged(inference, options, _scope_text(inference.fit, scope), _terms_text(keep))
+    options = _with_names_of(options, scope, keep)
+    kept = _terms_text(inference.fit, keep)
+    largest = _enlarged(inference, options, _scope_text(inference.fit, scope), kept)
     submodels = Submodels(largest.fit)
     locked: Positions = frozenset()
-    if keep:
-        locked = submodels.positions(parse_formula(update_formula(formula, _terms_text(keep))))
+    if kept:
+        locked = submodels.positions(parse_formula(update_formula(formula, kept)))
     start = submodels.positions(formula)
     _check_has_choice(submodels, start, locked, direction)
     penalty = _AIC_PENALTY if criterion == "aic" else math.log(submodels.fit.nobs)
-    return _refit(submodels, _search(submodels, start | locked, locked, direction, penalty), options)
+    visited = _search(submodels, start | locked, locked, direction, penalty)
+    path = SearchPath(criterion, tuple(_steps(submodels, visited, penalty)))
+    return _refit(submodels, visited[-1], options)._replace(path=path)
+
+
+def _steps(submodels: Submodels, visited: list[Positions], penalty: float) -> list[Step]:
+    fit = submodels.fit
+    changes = ["<start>"]
+    for before, after in itertools.pairwise(visited):
+        (position,) = before ^ after
+        changes.append(f"{'+' if position in after else '-'} {submodels.formula.term_labels[position]}")
+    sizes = [_size(fit, submodels.lost(positions)) for positions in visited]
+    return [
+        Step(change, fit.df_resid + fit.qr.rank - size.rank, size.ss_resid, fit.criterion(penalty, *size))
+        for change, size in zip(changes, sizes)
+    ]
+
+
+def path_table(estimate: Estimate) -> Table:
+    """R's `step(...)$anova`: the first model, and then each move with the model that it led to."""
+    if estimate.path is None:
+        raise LinmodError(
+            "Only the model that step() returns has a path, and update, extend and save do not keep it. "
+            "Write model.step().path."
+        )
+    criterion, steps = estimate.path
+    df_resid = np.array([step.df_resid for step in steps], float)
+    rss = np.array([step.ss_resid for step in steps])
+    columns = {
+        "df": np.abs(np.diff(df_resid, prepend=math.nan)),
+        "sum_sq": np.abs(np.diff(rss, prepend=math.nan)),
+        "df_resid": df_resid,
+        "rss": rss,
+        criterion: np.array([step.score for step in steps]),
+    }
+    fit = estimate.inference.fit
+    title = f"Stepwise selection by {criterion.upper()} ({counted(fit.nobs, _unit(fit))})"
+    note = "df and sum_sq are those of the term that was added or dropped, so the start has none."
+    return titled(columns, title, note, index=pd.Index([step.change for step in steps], name="step"))
 
 
 def _check_has_choice(submodels: Submodels, start: Positions, locked: Positions, direction: str) -> None:
@@ -190,13 +263,17 @@ def _check_has_choice(submodels: Submodels, start: Positions, locked: Positions,
         )
 
 
-def _search(submodels: Submodels, current: Positions, locked: Positions, direction: str, penalty: float) -> Positions:
-    """The terms at which no single step lowers the criterion. Steps respect marginality, as R's do."""
+def _search(
+    submodels: Submodels, start: Positions, locked: Positions, direction: str, penalty: float
+) -> list[Positions]:
+    """The models on the way to one at which no step lowers the criterion. Steps respect marginality, as R's do."""
 
     def score(positions: Positions) -> float:
         return submodels.fit.criterion(penalty, *_size(submodels.fit, submodels.lost(positions)))
 
+    visited = [start]
     while True:
+        current = visited[-1]
         current_score = score(current)
         best, best_gain = current, _LEAST_GAIN
         for neighbour in _neighbours(submodels, current, locked, direction):
@@ -207,8 +284,8 @@ def _search(submodels: Submodels, current: Positions, locked: Positions, directi
             if gain > best_gain:
                 best, best_gain = neighbour, gain
         if best == current:
-            return current
-        current = best
+            return visited
+        visited.append(best)
 
 
 def _neighbours(submodels: Submodels, current: Positions, locked: Positions, direction: str) -> list[Positions]:

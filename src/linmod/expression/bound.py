@@ -7,6 +7,7 @@ from linmod.data.source import Block
 from linmod.errors import DataError
 from linmod.expression.environment import Environment
 from linmod.expression.evaluate import Evaluator
+from linmod.expression.functions import marginal_calls
 from linmod.expression.functions.record import Learner, State
 from linmod.formula.syntax import Call, Node
 
@@ -71,5 +72,6 @@ class Expressions(NamedTuple):
 
 def learning_calls(env: Environment, *roots: Node) -> dict[Call, Learner]:
     """The calls in these expressions that learn from the data, as `scale(x)` does."""
-    calls = (node for root in roots for node in root.walk() if isinstance(node, Call) and node.children)
+    calls = [node for root in roots for node in root.walk() if isinstance(node, Call) and node.children]
+    calls += [margin for call in calls if env.builtin(call) for margin in marginal_calls(call)]
     return {call: learner for call in calls if (learner := env.learner(call))}

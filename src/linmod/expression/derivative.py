@@ -8,7 +8,7 @@ import numpy as np
 
 from linmod.arrays import Floats
 from linmod.expression.evaluate import Evaluator
-from linmod.expression.functions import FUNCTIONS, named_arguments
+from linmod.expression.functions import named_arguments
 from linmod.expression.functions.elementary import times
 from linmod.expression.functions.lags import combined_rates
 from linmod.expression.functions.record import Arguments, Learner, Rate, Rates
@@ -79,16 +79,16 @@ class Differentiator:
 
     def _call_rate(self, call: Call, arguments: Arguments, rates: Rates) -> Rate | None:
         env = self.evaluator.env
-        if call.function in env.functions:
+        function = env.builtin(call)
+        if function is None:
             total: Rate | None = None
             for name, rate in rates.items():
                 slope = user_slope(env.functions[call.function], call, list(arguments.values()), int(name))
                 if slope is not None:
                     total = _through(rate, slope) + (0.0 if total is None else total)
             return total
-        derivative = FUNCTIONS[call.function].derivative
-        if derivative is not None:
-            return derivative(arguments, rates)
+        if function.derivative is not None:
+            return function.derivative(arguments, rates)
         own_slope = self.evaluator.state(call).slope(arguments["x"])
         return None if own_slope is None else _through(rates["x"], own_slope)
 

@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from linmod.data.columns.column_types import ColumnType
-from linmod.expression.functions import FUNCTIONS, named_arguments
+from linmod.data.columns.contrasts import ContrastMatrix
+from linmod.expression.functions import function_of, named_arguments
 from linmod.expression.functions.record import Function, Learner, Shifter
 from linmod.expression.values import Constant
 from linmod.formula.syntax import Call, Group, Name, Node
@@ -24,10 +25,12 @@ class Environment:
     """The type that each column had in the fit, once that is known. Later data is given the same."""
     is_untyped: bool = False
     """The model comes from a file of format version 1, whose expressions saw every quantity as a float."""
+    matrices: Mapping[str, ContrastMatrix] = field(default_factory=dict)
+    """The contrast matrices that calls of `C` name. These names do not hide columns."""
 
     def as_given(self) -> dict[str, object]:
-        """The constants and functions as the option `env` takes them."""
-        return {**self.constants, **self.functions}
+        """The matrices, constants and functions as the option `env` takes them."""
+        return {**self.matrices, **self.constants, **self.functions}
 
     def is_column(self, node: Node) -> bool:
         return isinstance(node, Name) and node.name not in self.constants
@@ -35,7 +38,7 @@ class Environment:
     def builtin(self, node: Node) -> Function | None:
         """The record of the built-in function that the node calls, if it calls one."""
         if isinstance(node, Call) and node.function not in self.functions:
-            return FUNCTIONS.get(node.function)
+            return function_of(node)
         return None
 
     def learner(self, node: Node) -> Learner | None:

@@ -14,7 +14,7 @@ from linmod.data.source import Block
 from linmod.errors import FormulaError, LinmodError
 from linmod.expression import untyped
 from linmod.expression.environment import Environment
-from linmod.expression.functions import FUNCTIONS, named_arguments
+from linmod.expression.functions import named_arguments
 from linmod.expression.functions.lags import combined, with_gaps
 from linmod.expression.functions.record import Arguments, Lags, Learner, Shifter, State, Word
 from linmod.expression.operators import binary, unary
@@ -140,7 +140,8 @@ class Evaluator:
         for name, node in self.argument_nodes(call).items():
             if function and name in function.words:
                 word = node.function if isinstance(node, Call) else node.text.strip("'\"")
-                arguments[name] = Word(word, tuple(map(self.value, node.children)))
+                matrix = self.env.matrices.get(node.name) if isinstance(node, Name) else None
+                arguments[name] = Word(word, tuple(map(self.value, node.children)), matrix)
             elif function and function.reads_as_labels(name):
                 arguments[name] = self._labels_if_column(node)
             else:
@@ -166,9 +167,9 @@ class Evaluator:
         return self.learned[call.key]
 
     def call(self, call: Call, arguments: Arguments) -> Value:
-        if call.function in self.env.functions:
+        function = self.env.builtin(call)
+        if function is None:
             return call_user(self.env.functions[call.function], call, list(arguments.values()), self.rows(call))
-        function = FUNCTIONS[call.function]
         compute = function.compute
         if isinstance(compute, Learner):
             return blame(call, self.state(call).apply, *arguments.values())

@@ -10,12 +10,15 @@ import numpy as np
 import pandas as pd
 
 from linmod.data.columns.columns import LARGEST_EXACT
+from linmod.data.columns.contrasts import ContrastMatrix
 from linmod.data.columns.labels import clean_text
 from linmod.data.memory import MemorySource
 from linmod.data.source import Source
 from linmod.errors import DataError, FormulaError, suggestion
+from linmod.expression.contrast_matrices import read_matrix, stands_for_matrix
 from linmod.expression.environment import Environment, UserFunction
-from linmod.expression.functions import FUNCTIONS, named_arguments
+from linmod.expression.evaluate import blame
+from linmod.expression.functions import FUNCTIONS, marginal_calls, named_arguments
 from linmod.expression.values import Constant
 from linmod.formula.syntax import Call, Chain, Dot, Name, Node, Subscript, quote_name
 
@@ -25,7 +28,7 @@ _STATA_LAG = re.compile(r"([lfds])(\d{0,3})", re.IGNORECASE)
 _STATA_LAG_FUNCTIONS = {"l": "lag", "f": "lead", "s": "diff"}
 _KNOWN_ELSEWHERE = {"ln": "log", "minimum": "pmin", "maximum": "pmax", "where": "ifelse", "L": "lag", "shift": "lag",
                     "relevel": "C", "standardize": "scale", "cr": "ns", "arcsinh": "asinh", "wday": "weekday",
-                    "dayofweek": "weekday", "float": "as.numeric"}  # fmt: skip
+                    "dayofweek": "weekday", "float": "as.numeric", "polym": "poly"}  # fmt: skip
 _UNQUOTED_DATE = re.compile(r"\d{4}-\d\d-\d\d|\d{4}/\d\d/\d\d|\d\d?/\d\d?/(19|20)\d\d")
 
 
@@ -66,7 +69,8 @@ class _Binder:
         self._available = set(source.names).union(source.attached)
         self._constants: dict[str, Constant | tuple[Constant, ...]] = {}
         self._functions: dict[str, UserFunction] = {}
-        self.env = Environment(self._constants, self._functions)
+        self._matrices: dict[str, ContrastMatrix] = {}
+        self.env = Environment(self._constants, self._functions, matrices=self._matrices)
 
     def bind(self, root: Node) -> None:
         if isinstance(root, Name) and root.name in self._available:
@@ -119,7 +123,19 @@ class _Binder:
             return []
         if node.function not in FUNCTIONS:
             raise FormulaError(node.span.annotate(self._unknown_function(node.function)))
-        return [child for name, child in named_arguments(node).items() if name in FUNCTIONS[node.function].lists]
+        for margin in marginal_calls(node):
+            self._check(margin)
+        function, arguments = FUNCTIONS[node.function], named_arguments(node)
+        for name, child in arguments.items():
+            if name in function.words and isinstance(child, Name) and stands_for_matrix(child.name, self._given):
+                self._matrices[child.name] = blame(node, read_matrix, child.name, self._given[child.name])
+            if function.joint and name == function.joint.keyword and self._names_column(child):
+                message = f"With several columns, name the {name}, as in {node.function}(x, z, {name}=2)."
+                raise FormulaError(child.span.annotate(message))
+        return [child for name, child in arguments.items() if name in function.lists]
+
+    def _names_column(self, node: Node) -> bool:
+        return isinstance(node, Name) and node.name in self._available
 
     def _unknown_function(self, function: str) -> str:
         if function.lower() == "error":

@@ -20,7 +20,7 @@ def from_version_1(old: dict[str, Any]) -> dict[str, Any]:
     model = {
         "expressions": picked("formula", "dot", "weights", "subset", "required", "columns", "constants", "functions")
         | {"clusters": [[text] for text in old["clusters"]], "learned": _learned(old)}
-        | {"types": [], "untyped": True, "whole_column_calls": [], "weight_type": "precision"},
+        | {"types": [], "untyped": True, "whole_column_calls": [], "matrices": [], "weight_type": "precision"},
         "design": picked("widths", "names")
         | {"factors": [factor | {"stated_reference": False, "in_full": False} for factor in old["factors"]]},
         "sample": picked("nobs", "log_weight", "incomplete", "weightless")

@@ -12,12 +12,9 @@ import pandas as pd
 
 from linmod.arrays import Floats
 from linmod.data.columns.column_types import ColumnType, Kind
-from linmod.data.columns.contrasts import CONTRASTS
 from linmod.data.frames.frames import DatedIndex
 from linmod.data.source import AbsentSource
 from linmod.design.design import Design
-from linmod.design.levels import Factor
-from linmod.design.products import FACTOR, MAX_COLUMNS, VECTOR
 from linmod.design.screening import Dropped, RowList
 from linmod.errors import DataError, LinmodError, check_choice, listing
 from linmod.expression.bound import Expressions
@@ -25,7 +22,7 @@ from linmod.fit.nesting import Occupied
 from linmod.fit.result import Fit
 from linmod.formula.groups import GroupTerm
 from linmod.formula.parser import parse_expression
-from linmod.formula.syntax import Call, Name, Node
+from linmod.formula.syntax import Name
 from linmod.formula.terms import Formula, parse_formula
 from linmod.inference.covariances.choice import CLUSTERED, choose_covariance
 from linmod.inference.covariances.covariance import Covariance
@@ -41,6 +38,7 @@ from linmod.sample.sample import Sample
 from linmod.sample.time.periods import Period, Tick
 from linmod.storage import fields
 from linmod.storage.absorbed import restore_absorbed
+from linmod.storage.design import restore_design, restore_matrices
 from linmod.storage.format import FORMAT, LEARNED_SECTIONS, VERSION, decode, digest, is_sound, starts_like_a_model
 from linmod.storage.migration import from_version_1
 from linmod.storage.strata import restore_strata
@@ -49,7 +47,6 @@ _Section = dict[str, Any]
 """A JSON object from the file, whose values have not been checked yet."""
 _SAME_DIRECTION = 1e-12
 """Unit vectors that differ by no more than this in any entry differ only by rounding."""
-_VARIABLES_DO_NOT_FIT = "its variables do not fit its formula"
 
 
 class Loaded(NamedTuple):
@@ -94,7 +91,7 @@ class _UnusableError(LinmodError):
 
 def _restore(model: dict[str, _Section], env: Mapping[str, object]) -> Loaded:
     recipe = _recipe(model["expressions"], model.get("time"), env)
-    design = _design(model["design"], recipe)
+    design = restore_design(model["design"], recipe)
     fit = _fit(model["sample"], model.get("absorbed"), recipe, design, _solution(model["solution"], design))
     check_choice("missing", model["sample"]["on_missing"], ("drop", "raise"))
     if ("strata" in model) != bool(design.formula.strata):
@@ -116,7 +113,8 @@ def _recipe(saved: _Section, time: _Section | None, env: Mapping[str, object]) -
         GroupTerm(tuple(map(parse_expression, fields.list_of(texts, str)))) for texts in saved["clusters"] if texts
     ]
     required = tuple(map(parse_expression, fields.list_of(saved["required"], str)))
-    values = dict(saved["constants"]) | {name: env[name] for name in saved["functions"]}
+    functions = {name: env[name] for name in saved["functions"]}
+    values = {**restore_matrices(saved["matrices"]), **dict(saved["constants"]), **functions}
     formula = parse_formula(saved["formula"], fields.list_of(saved["dot"], str))
     options = RowOptions(weights, subset, clusters, values, required, weight_type=saved["weight_type"])
     source = AbsentSource(fields.list_of(saved["columns"], str))
@@ -166,52 +164,6 @@ def _column_type(kind: Kind, zone: str | None, period: str | None, scale: object
         None if scale is None else tuple(fields.list_of(scale, str)),
         None if value_labels is None else tuple((float(code), fields.one(text, str)) for code, text in value_labels),
     )
-
-
-def _factor(saved: _Section) -> Factor:
-    # The name is compared rather than looked up, since a damaged file may have a list here, which cannot be hashed.
-    if saved["contrast"] not in list(CONTRASTS):
-        raise ValueError(_VARIABLES_DO_NOT_FIT)
-    factor = Factor(
-        tuple(map(fields.level, fields.one(saved["levels"], list))),
-        CONTRASTS[saved["contrast"]],
-        fields.one(saved["stated_reference"], bool),
-        fields.one(saved["in_full"], bool),
-    )
-    # JSON can spell half of a surrogate pair, which pandas cannot hold. Encoding the labels raises an error for one.
-    "".join(factor.labels).encode()
-    if len(factor.levels) < 2 or len(set(factor.labels)) < len(factor.levels):
-        raise ValueError(_VARIABLES_DO_NOT_FIT)
-    return factor
-
-
-def _design(saved: _Section, recipe: Recipe) -> Design:
-    factors = tuple(map(_factor, saved["factors"]))
-    widths = tuple(fields.list_of(saved["widths"], int))
-    variables = recipe.formula.variables
-    if (
-        len(widths) != len(variables)
-        or widths.count(FACTOR) != len(factors)
-        or not all(_can_have_width(node, width, recipe) for node, width in zip(variables, widths))
-    ):
-        raise ValueError(_VARIABLES_DO_NOT_FIT)
-    design = Design.of(recipe.formula, recipe.variables, widths, factors)
-    if design.coding.names.tolist() != saved["names"]:
-        raise ValueError("its column names do not fit its formula")
-    return design
-
-
-def _can_have_width(node: Node, width: int, recipe: Recipe) -> bool:
-    node = recipe.env.unwrapped(node)
-    if isinstance(node, Call) and node.function in recipe.env.functions:
-        return FACTOR <= width <= MAX_COLUMNS
-    lags = recipe.variables.evaluator(None).lags(node)
-    if lags is not None and lags.is_matrix:
-        return width == len(lags.periods)
-    state = recipe.variables.learned.get(node.key)
-    if state is not None and state.width:
-        return width == state.width
-    return width in (FACTOR, VECTOR)
 
 
 def _solution(saved: _Section, design: Design) -> Solution:

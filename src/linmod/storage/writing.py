@@ -10,7 +10,6 @@ import numpy as np
 
 from linmod.arrays import Floats
 from linmod.data.files.scan import DATA_SUFFIXES
-from linmod.design.design import Design
 from linmod.errors import DataError
 from linmod.fit.result import Fit
 from linmod.inference.inference import Inference
@@ -18,6 +17,7 @@ from linmod.linalg.solution import Solution
 from linmod.sample.recipe import Recipe
 from linmod.sample.time.timing import Timing
 from linmod.storage.absorbed import saved_absorbed
+from linmod.storage.design import saved_design, saved_matrices
 from linmod.storage.format import FORMAT, LEARNED_SECTIONS, VERSION, digest, encode, is_sound, starts_like_a_model
 from linmod.storage.strata import saved_strata
 
@@ -58,7 +58,7 @@ def _sections(inference: Inference, missing: str) -> dict[str, object]:
     fit = inference.fit
     sections: dict[str, object] = {
         "expressions": _expressions(fit.sample.recipe),
-        "design": _design(fit.design),
+        "design": saved_design(fit.design),
         "sample": _sample(fit, missing),
         "solution": _solution(fit.solution),
         "covariance": _covariance(inference),
@@ -104,6 +104,7 @@ def _expressions(recipe: Recipe) -> dict[str, object]:
         ],
         "untyped": recipe.env.is_untyped,
         "constants": list(recipe.env.constants.items()),
+        "matrices": saved_matrices(recipe.env),
         "functions": list(recipe.env.functions),
         "whole_column_calls": sorted(recipe.variables.whole_column_calls),
         "learned": learned,
@@ -117,19 +118,6 @@ def _zone_name(zone: datetime.tzinfo | None) -> str | None:
     if (offset := zone.utcoffset(None)) is not None:
         return str(datetime.timezone(offset))
     return str(zone).rpartition("zoneinfo/")[2].removesuffix("')")
-
-
-def _design(design: Design) -> dict[str, object]:
-    factors = [
-        {
-            "levels": factor.levels,
-            "contrast": factor.contrast.name,
-            "stated_reference": factor.has_stated_reference,
-            "in_full": factor.is_coded_in_full,
-        }
-        for factor in design.factors
-    ]
-    return {"widths": design.widths, "factors": factors, "names": design.coding.names.tolist()}
 
 
 def _sample(fit: Fit, missing: str) -> dict[str, object]:

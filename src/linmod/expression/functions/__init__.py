@@ -31,6 +31,7 @@ A new file must be added to `_FAMILIES` below. List the function in `docs/formul
 `tests/expression/`.
 """
 
+from dataclasses import replace
 from functools import lru_cache
 
 from linmod.errors import FormulaError
@@ -43,8 +44,35 @@ _FAMILIES = (elementary, choosing, calendar, lags, factors, intervals, bases, su
 FUNCTIONS: dict[str, Function] = {name: function for family in _FAMILIES for name, function in family.FUNCTIONS.items()}
 
 
+def function_of(call: Call) -> Function | None:
+    """The record of the built-in function that is called."""
+    function = FUNCTIONS.get(call.function)
+    return function.joint.combine if function and function.joint and _is_joint(call) else function
+
+
+def _is_joint(call: Call) -> bool:
+    joint = FUNCTIONS[call.function].joint
+    return joint is not None and joint.keyword in call.keywords and call.keywords.count(None) > 1
+
+
+def marginal_calls(call: Call) -> list[Call]:
+    """For `poly(x, z, degree=2)`, the calls `poly(x, degree=2)` and `poly(z, degree=2)`; for most calls, none."""
+    if not _is_joint(call):
+        return []
+    columns = [child for keyword, child in zip(call.keywords, call.children) if keyword is None]
+    keywords = [keyword for keyword in call.keywords if keyword is not None]
+    options = [child for keyword, child in zip(call.keywords, call.children) if keyword is not None]
+    spelled = ", ".join(f"{keyword}={option.key}" for keyword, option in zip(keywords, options))
+    return [
+        replace(call, key=f"{call.function}({x.key}, {spelled})", children=(x, *options), keywords=(None, *keywords))
+        for x in columns
+    ]
+
+
 def named_arguments(call: Call) -> dict[str, Node]:
     """A built-in call's arguments by parameter name. Those of a function that takes any number are numbered."""
+    if margins := marginal_calls(call):
+        return {str(position): margin for position, margin in enumerate(margins)}
     try:
         names = _parameter_names(call.function, call.keywords)
     except FormulaError as error:

@@ -11,7 +11,8 @@ from scipy.linalg import qr
 from linmod.arrays import Floats
 from linmod.errors import DataError, FormulaError
 from linmod.expression.arguments import flag, number_list, saved_flag, saved_floats, whole_number
-from linmod.expression.functions.record import Function, Learner, Learning, State
+from linmod.expression.functions.record import Function, Joint, Learner, Learning, State
+from linmod.expression.functions.surfaces import SURFACE
 from linmod.expression.statistics import Pass, quantiles, recurrence_pass
 from linmod.expression.values import Value, floats, needs_rows
 from linmod.linalg.orthopoly import Recurrence
@@ -216,7 +217,7 @@ def _off_the_ends(knots: list[float], low: float, high: float) -> list[float]:
 
 
 FUNCTIONS = {
-    "poly": Function(Learner(_learn_poly, Polynomial)),
+    "poly": Function(Learner(_learn_poly, Polynomial), joint=Joint("degree", SURFACE)),
     "bs": Function(Learner(_learn_bs, BSplines), lists=("knots", "boundary_knots")),
     "ns": Function(Learner(_learn_ns, NaturalSplines), lists=("knots", "boundary_knots")),
 }

@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pandas as pd
 
-from linmod.data.columns.contrasts import CONTRASTS, Contrast
+from linmod.data.columns.contrasts import CONTRASTS, CUSTOM, POLYNOMIAL, Contrast, named_contrast
 from linmod.data.columns.labels import (
     Labels,
     LevelRules,
@@ -17,12 +17,13 @@ from linmod.data.columns.labels import (
     sort_key,
 )
 from linmod.errors import FormulaError, suggestion
-from linmod.expression.arguments import level_texts
+from linmod.expression.arguments import level_texts, number_list, whole_number
 from linmod.expression.functions.record import Function, Word
 from linmod.expression.values import Value, needs_rows
 
 
-def _factor(x: Value, contrast: Word | None = None, ref: Value | None = None, levels: Value | None = None) -> Labels:
+def _factor(x: Value, contrast: Word | None = None, ref: Value | None = None, levels: Value | None = None,
+            scores: Value | None = None, how_many: Value | None = None) -> Labels:  # fmt: skip
     labels = needs_rows(x).as_labels()
     rules = labels.rules._replace(is_explicit=True)
     if contrast is not None:
@@ -33,8 +34,20 @@ def _factor(x: Value, contrast: Word | None = None, ref: Value | None = None, le
             ref = contrast.arguments[0]
     if ref is not None:
         if rules.contrast.needs_order:
-            raise FormulaError("A trend has no reference level. Give the levels' order with levels=.")
+            raise FormulaError(
+                "A trend has no reference level. Give the levels' order with levels=, "
+                "or the number of trends with how.many=."
+            )
+        if rules.contrast.matrix is not None:
+            raise FormulaError(
+                "A contrast matrix has no reference level. Give the order of its rows with levels=, "
+                "or the number of its columns to use with how.many=."
+            )
         rules = rules._replace(reference=_label_texts(labels, ref, "ref")[0])
+    if scores is not None:
+        rules = rules._replace(contrast=_with_scores(rules.contrast, scores))
+    if how_many is not None:
+        rules = rules._replace(contrast=rules.contrast._replace(how_many=whole_number(how_many, "how.many", 1)))
     if levels is None:
         return Labels(labels.codes, labels.levels, rules)
     return _in_listed_order(labels, list(dict.fromkeys(_label_texts(labels, levels, "levels"))), rules)
@@ -47,15 +60,28 @@ def _label_texts(labels: Labels, given: Value, name: str) -> list[str]:
 
 
 def _named_contrast(word: Word) -> Contrast:
-    name = word.text.lower().removeprefix("contr.")
-    if name not in CONTRASTS:
-        hint = suggestion(name, CONTRASTS)
-        raise FormulaError(f"There is no contrast {word.text[:80]!r}. {hint} Name other arguments: ref=, levels=.")
-    contrast = CONTRASTS[name]
+    if word.matrix is not None:
+        return CUSTOM._replace(matrix=word.matrix)
+    contrast = named_contrast(word.text)
+    if contrast is None:
+        hint = suggestion(word.text.lower().removeprefix("contr."), CONTRASTS)
+        raise FormulaError(
+            f"There is no contrast {word.text[:80]!r}. {hint} Pass a matrix of your own in env, and write its name. "
+            "Name other arguments: ref=, levels=."
+        )
     most_arguments = 1 if contrast.takes_reference else 0
     if len(word.arguments) > most_arguments:
         raise FormulaError('Only Treatment takes an argument: its reference, Treatment("b").')
     return contrast
+
+
+def _with_scores(contrast: Contrast, scores: Value) -> Contrast:
+    if contrast.name != POLYNOMIAL.name:
+        raise FormulaError("Scores space the levels of a trend. Write C(x, poly, scores=...).")
+    numbers = number_list(scores, "scores")
+    if not np.isfinite(numbers).all():
+        raise FormulaError("scores must be finite numbers, as in c(0, 1, 4).")
+    return contrast._replace(scores=tuple(numbers))
 
 
 def _in_listed_order(labels: Labels, listed: list[str], rules: LevelRules) -> Labels:
@@ -104,7 +130,7 @@ def _ranks(factor: Labels) -> list[SortKey]:
     return [sort_key(level) for level in factor.levels]
 
 
-_FACTOR = Function(_factor, lists=("levels",), words=("contrast",), reads_labels=True, keeps_argument=True)
+_FACTOR = Function(_factor, lists=("levels", "scores"), words=("contrast",), reads_labels=True, keeps_argument=True)
 FUNCTIONS = {
     "C": _FACTOR,
     "factor": _FACTOR,

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, Self
 
 from linmod.arrays import Bools, Floats
 from linmod.data.columns.column_types import ColumnType
+from linmod.data.columns.contrasts import ContrastMatrix
 from linmod.expression.statistics import Pass
 from linmod.expression.values import Value
 
@@ -100,6 +101,18 @@ class Logarithm:
 
 
 @dataclass(frozen=True)
+class Joint:
+    """What a function of one column does with several, as in `poly(x, z, degree=2)`.
+
+    The function is applied to each column with the call's named arguments, and the results are then combined.
+    """
+
+    keyword: str
+    """The argument that must be named, since otherwise the second column would be taken for it."""
+    combine: "Function"
+
+
+@dataclass(frozen=True)
 class Function:
     """All that is known of a built-in function. Most need only `compute` and `derivative`.
 
@@ -129,6 +142,7 @@ class Function:
     """Set for a logarithm, so that predictions of a logged response can be put back on its original scale."""
     misuse_hint: str = ""
     """A sentence to add to the error when a call's arguments do not match the parameters."""
+    joint: Joint | None = None
 
     @cached_property
     def parameters(self) -> Mapping[str, inspect.Parameter]:
@@ -152,3 +166,5 @@ class Word:
 
     text: str
     arguments: tuple[Value, ...] = ()
+    matrix: ContrastMatrix | None = None
+    """What the name stands for in `env`, if anything."""

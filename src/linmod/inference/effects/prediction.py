@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -186,20 +187,23 @@ def _predict_new(
     if predictor.interval == "prediction" and predictor.weight is None:
         weights_expression, source = weights_for(fit.sample.row_filter, source, weights)
 
-    def compute(rows: Rows, observed: Observed) -> Floats:
-        values = predictor(rows, observed)
-        fitted = values if predictor.interval is None else values[:, 0]
-        unknown = int(np.isnan(fitted).sum())
-        if unknown and fit.sample.absorbed is not None:
-            unknown -= warn_of_levels(fit, rows, observed)
-        if unknown:
-            warn(
-                f"Predictions are NaN for {counted(unknown, 'row')}: the fit has aliased columns, and the data had "
-                "no such rows (an empty cell, or off a collinear relation). Simplify the model to predict there."
-            )
-        return values
+    return tabulate_new(fit, source, partial(predict_or_warn, predictor), columns, weights_expression, side)
 
-    return tabulate_new(fit, source, compute, columns, weights_expression, side)
+
+def predict_or_warn(predictor: Predictor, rows: Rows, observed: Observed) -> Floats:
+    """Predictions for new rows, with a warning that says why any are NaN."""
+    fit = predictor.inference.fit
+    values = predictor(rows, observed)
+    fitted = values if predictor.interval is None else values[:, 0]
+    unknown = int(np.isnan(fitted).sum())
+    if unknown and fit.sample.absorbed is not None:
+        unknown -= warn_of_levels(fit, rows, observed)
+    if unknown:
+        warn(
+            f"Predictions are NaN for {counted(unknown, 'row')}: the fit has aliased columns, and the data had "
+            "no such rows (an empty cell, or off a collinear relation). Simplify the model to predict there."
+        )
+    return values
 
 
 def design_matrix(fit: Fit, newdata: object) -> pd.DataFrame:
