@@ -11,14 +11,14 @@ from linmod import LinmodError, diagnostics, lm
 def test_influence_is_what_leaving_the_row_out_does(frame):
     model, without = lm("y ~ x + g", frame, weights="w"), lm("y ~ x + g", frame[1:], weights="w")
     row = model.influence(dfbetas=True).iloc[0]
-    assert_close(row.iloc[5:], (model.coef - without.coef) / (model.stderr * without.sigma / model.sigma))
+    assert_close(row.iloc[6:], (model.coef - without.coef) / (model.stderr * without.sigma / model.sigma))
     forecast = without.predict(frame[:1], interval="prediction").iloc[0]
     assert_close(row["student_resid"], (frame.y[0] - forecast["fit"]) / forecast["stderr"])
 
 
 def test_a_row_of_leverage_one(frame):
     frame.loc[0, "g"] = "zone"
-    assert_close(lm("y ~ x + g", frame).influence().iloc[0], [1, *[np.nan] * 4])
+    assert_close(lm("y ~ x + g", frame).influence().iloc[0], [1, *[np.nan] * 5])
 
 
 def test_chow_by_condition_or_position(frame):

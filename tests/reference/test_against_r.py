@@ -130,7 +130,7 @@ def test_slopes(model, r):
 
 @cases("influence")
 def test_influence(model, r):
-    assert_close(model.influence(dfbetas=True).head(6), r["answer"], 1e-7)
+    assert_close(model.influence(dfbetas=True).drop(columns="covratio").head(6), r["answer"], 1e-7)
 
 
 @cases("vif")
