@@ -139,3 +139,8 @@ def test_only_a_chosen_model_has_a_path(frame):
         _ = chosen.update(". ~ . + z").path
     with pytest.raises(LinmodError, match="absorbs firm"):
         model.add1(lm("y ~ z | firm", frame))
+
+
+def test_a_reading_on_a_step_of_the_curve_has_no_answer(frame):
+    model = lm("y ~ floor(x)", frame)
+    assert model.inverse(model.coef @ [1, 4.5]).isna().all(axis=None)

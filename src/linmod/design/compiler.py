@@ -100,7 +100,7 @@ def code_factor(name: str, labels: tuple[str, ...], contrast: Contrast, by_contr
         names = _names(name, labels, contrast, by_contrasts)
     if contrast.is_indicators and contrast.how_many is None:
         return FactorColumns(names, None)
-    return FactorColumns(names[:count], sparse.csr_array(_coding_matrix(labels, contrast))[:, :count])
+    return FactorColumns(names[:count], _coding_matrix(labels, contrast)[:, :count])
 
 
 def _names(name: str, labels: tuple[str, ...], contrast: Contrast, by_contrasts: bool) -> list[str]:
@@ -110,14 +110,14 @@ def _names(name: str, labels: tuple[str, ...], contrast: Contrast, by_contrasts:
     return [template.format(name=name, field=field) for field in fields]
 
 
-def _coding_matrix(labels: tuple[str, ...], contrast: Contrast) -> Floats | sparse.sparray:
+def _coding_matrix(labels: tuple[str, ...], contrast: Contrast) -> sparse.csr_array:
     if contrast.matrix is not None:
-        return np.array(contrast.matrix.rows)
+        return sparse.csr_array(np.array(contrast.matrix.rows))
     if contrast.name == SAS.name:
-        return sparse.eye_array(len(labels), len(labels) - 1)
+        return sparse.csr_array(sparse.eye_array(len(labels), len(labels) - 1))
     if contrast.name == POLYNOMIAL.name:
-        return _polynomial_contrasts(len(labels), contrast.scores)
-    return np.asarray(_CODERS[contrast.name].get_coding_matrix(list(labels), reduced_rank=True))
+        return sparse.csr_array(_polynomial_contrasts(len(labels), contrast.scores))
+    return sparse.csr_array(_CODERS[contrast.name].get_coding_matrix(list(labels), reduced_rank=True).to_numpy())
 
 
 def _polynomial_contrasts(level_count: int, scores: tuple[float, ...] | None) -> Floats:

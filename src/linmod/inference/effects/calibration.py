@@ -32,6 +32,8 @@ _ROOT_PRECISION = 1e-14
 """A root is found to this share of the step between the two points that bracket it."""
 _ROUNDING = 1e-12
 """A prediction may miss its true value by this share, which matters in a fit so good that its band has no width."""
+_FLAT = 1e-6
+"""Solutions that are further apart than this share of the data's range differ by more than rounding error."""
 _JUMP = 1e-6
 """A root that misses by more than this share of the band's width is a jump in the curve, and no solution."""
 
@@ -197,13 +199,14 @@ def _root(curve: Curve, function: Callable[[Band], Floats], start: float, end: f
     return float(scipy.optimize.brentq(value, start, end, xtol=_ROOT_PRECISION * abs(end - start), maxiter=500))
 
 
-def _estimate(curve: Curve, band: Band, target: float) -> Band | None:
+def _estimate(curve: Curve, band: Band, span: Span | None, target: float) -> Band | None:
     """The point at which the curve has this value, if there is one."""
     crossings = np.flatnonzero(np.diff(np.sign(band.fit - target)))
     if not len(crossings):
         return None
     # A root on one of the points makes two crossings. If those are far apart, the curve is flat at the reading.
-    if crossings[-1] - crossings[0] > 1 and np.ptp(band.x[crossings]) > _JUMP * np.abs(band.x).clip(1).min():
+    extent = 1.0 if span is None else span.high - span.low
+    if crossings[-1] - crossings[0] > 1 and np.ptp(band.x[crossings[[0, -1]] + [1, 0]]) > _FLAT * extent:
         return None
     root = _root(curve, lambda own: own.fit - target, band.x[crossings[0]], band.x[crossings[0] + 1])
     found = curve.band(np.array([root]))
@@ -213,7 +216,7 @@ def _estimate(curve: Curve, band: Band, target: float) -> Band | None:
 
 def _invert(curve: Curve, branch: Branch, span: Span | None, target: float) -> _Answer:
     name = curve.name
-    found = _estimate(curve, branch.band, target)
+    found = _estimate(curve, branch.band, span, target)
     if found is None:
         note = "A row is NaN where the curve, followed from the data, has no single point that gives the reading."
         return _Answer(math.nan, math.nan, math.nan, [note])
