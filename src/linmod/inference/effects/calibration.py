@@ -206,7 +206,7 @@ def _estimate(curve: Curve, band: Band, span: Span | None, target: float) -> Ban
         return None
     # A root on one of the points makes two crossings. If those are far apart, the curve is flat at the reading.
     extent = 1.0 if span is None else span.high - span.low
-    if crossings[-1] - crossings[0] > 1 and np.ptp(band.x[crossings[[0, -1]] + [1, 0]]) > _FLAT * extent:
+    if crossings[-1] - crossings[0] > 1 and band.x[crossings[-1]] - band.x[crossings[0] + 1] > _FLAT * extent:
         return None
     root = _root(curve, lambda own: own.fit - target, band.x[crossings[0]], band.x[crossings[0] + 1])
     found = curve.band(np.array([root]))
