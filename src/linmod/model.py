@@ -246,13 +246,15 @@ class Model:
         newdata: as for `predict`.
         stderr: add a column stderr[term] for each term.
 
-        Returns a column for each term, and a column "constant" with which each row adds up to its prediction.
+        Returns a column for each term, and a column "constant" with which each row adds up to its prediction. Any
+        offsets and absorbed effects have the columns "offset" and "absorbed".
         """
         return predict_terms(self._inference, newdata, stderr)
 
     def inverse(self, y: float | Sequence[float], level: float = 0.95, *, at: At = None) -> Table:
         """Calibration: the value of the model's one numeric variable at which it predicts a new reading `y`.
 
+        y: one reading or several, in the units of the response's column: for `log(length) ~ …`, a length.
         at: values for any other variables.
 
         Returns estimate, lower and upper for each reading, by inverting the prediction interval.
@@ -494,7 +496,7 @@ class Model:
         self,
         scope: "Names | Model" = None,
         *,
-        keep: Names = None,
+        keep: "Names | Model" = None,
         direction: Literal["both", "backward", "forward"] = "both",
         criterion: Literal["aic", "bic"] = "aic",
     ) -> "Model":

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from linmod.arrays import Floats
-from linmod.display.table import Table, titled
+from linmod.display.table import F_HEADING, Table, titled
 from linmod.errors import LinmodError, check_choice, counted, warn
 from linmod.estimation.driver import estimate
 from linmod.estimation.options import Estimate, Options, SearchPath, Step
@@ -18,6 +18,7 @@ from linmod.formula.syntax import label_of
 from linmod.formula.terms import Formula, parse_formula, update_formula
 from linmod.inference.effects.settings import Names
 from linmod.inference.inference import ErrorVariance, FittedModel, Inference, Wald, inference_of
+from linmod.inference.tests.blanks import blank_notes
 from linmod.inference.tests.submodels import Positions, Submodels
 from linmod.linalg.subspace import outside
 
@@ -60,7 +61,7 @@ def drop_terms(inference: Inference) -> Table:
         test = inference.wald(submodels.lost(submodels.all_terms - {position}))
         size = _Size(current.rank - test.df, current.ss_resid + test.sum_sq)
         candidates.append(_Candidate(submodels.formula.term_labels[position], size, test))
-    return _table(fit, "Dropping one term", inference.note, current, candidates)
+    return _table(inference, "Dropping one term", current, candidates)
 
 
 def add_terms(inference: Inference, options: Options, terms: Scope) -> Table:
@@ -84,7 +85,7 @@ def add_terms(inference: Inference, options: Options, terms: Scope) -> Table:
             test = _test_beyond(_refit(submodels, present | {position}, options).inference, formula)
         size = _Size(current.rank + test.df, current.ss_resid - test.sum_sq)
         candidates.append(_Candidate(submodels.formula.term_labels[position], size, test))
-    return _table(largest.fit, "Adding one term", inference.note, current, candidates)
+    return _table(Inference(largest.fit, inference.covariance), "Adding one term", current, candidates)
 
 
 def _may_leave(submodels: Submodels, current: Positions) -> list[int]:
@@ -111,8 +112,9 @@ def _test_beyond(inference: Inference, smaller: Formula) -> Wald:
     return inference.wald(submodels.lost(submodels.positions(smaller)))
 
 
-def _table(fit: Fit, title: str, note: str, current: _Size, candidates: list[_Candidate]) -> Table:
+def _table(inference: Inference, title: str, current: _Size, candidates: list[_Candidate]) -> Table:
     """The current model, which has no test, and then a row for each candidate."""
+    fit = inference.fit
     sizes = [current, *(candidate.size for candidate in candidates)]
     tests = [candidate.test for candidate in candidates]
     columns = {
@@ -125,7 +127,8 @@ def _table(fit: Fit, title: str, note: str, current: _Size, candidates: list[_Ca
     }
     arrays = {name: np.array(values, float) for name, values in columns.items()}
     labels = ["<none>", *(candidate.label for candidate in candidates)]
-    return titled(arrays, f"{title} ({counted(fit.nobs, _unit(fit))})", note, index=labels)
+    notes = [inference.note, *blank_notes(inference, labels[1:], tests)]
+    return titled(arrays, f"{title} ({counted(fit.nobs, _unit(fit))})", *notes, index=labels, headings=F_HEADING)
 
 
 def _unit(fit: Fit) -> str:
