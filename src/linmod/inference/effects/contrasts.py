@@ -37,8 +37,9 @@ def contrast_table(
     at: At,
     adjust: str,
     level: float,
+    alternative: str = "two-sided",
 ) -> EstimateTable:
-    procedure = Procedure(adjust, "two-sided", level)
+    procedure = Procedure(adjust, alternative, level)
     procedure.check(are_all_pairs=False)
     design = inference.fit.design
     read_specification(design, variables, by)  # which says so if a variable is absorbed
