@@ -186,3 +186,15 @@ def test_diagnose_gives_remedies_only_for_failures():
 def test_diagnose_suggests_a_power_only_where_one_helps(wages):
     assert "boxcox" in str(lm(FORMULA, wages).diagnose())
     assert "boxcox" not in str(lm("length ~ supplement*C(dose)", datasets.load("teeth")).diagnose())
+
+
+def test_diagnose_prints_no_heading_over_no_remedies():
+    assert "remedy" not in str(lm("length ~ supplement*C(dose)", datasets.load("teeth")).diagnose())
+
+
+def test_small_blocks_are_not_taken_for_serial_correlation():
+    table = lm("yield ~ block + N*P*K", datasets.load("npk")).diagnose()
+    assert table.result["breusch_godfrey"] == "rejected"
+    assert "durbin_watson allows for the design" in table.remedy["breusch_godfrey"]
+    wave = {"y": np.sin(np.arange(40) / 3), "g": list("abcde") * 8}
+    assert "HAC" in lm("y ~ g", wave).diagnose().remedy["breusch_godfrey"]

@@ -133,6 +133,7 @@ def test_the_callers_variables_are_not_seen(frame):
         ("lag(x, max(k))", "fixed value"),
         ("diff(x, 0/0)", "whole number"),
         ("cut(x, c(Inf, Inf))", "not distinct"),
+        ("cut(x, quantile(0*x, c(0, 0.5, 1)))", "tied values"),
         ("cut(x, c(-1e308, 1e308))", "one level"),
         ("scale(x, Inf)", "too large"),
         ("log(c(x, z))", "not columns"),

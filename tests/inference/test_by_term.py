@@ -144,3 +144,12 @@ def test_only_a_chosen_model_has_a_path(frame):
 def test_a_reading_on_a_step_of_the_curve_has_no_answer(frame):
     model = lm("y ~ floor(x)", frame)
     assert model.inverse(model.coef @ [1, 4.5]).isna().all(axis=None)
+
+
+def test_aliases_print_only_the_columns_that_take_part(frame):
+    table = lm("y ~ x + z + I(2*x)", frame).alias()
+    assert list(table.columns) == ["Intercept", "x", "z"]
+    assert [line.split() for line in str(table).splitlines()[1:4]] == [["kept", "I(2*x)"], ["x", "2.00000"], []]
+    assert str(pickle.loads(pickle.dumps(table))) == str(table)
+    zeros = str(lm("y ~ x + I(0*x)", frame).alias())
+    assert zeros.splitlines()[2].split() == ["Intercept", "0"] and "empty cell" in zeros

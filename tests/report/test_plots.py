@@ -149,6 +149,8 @@ def latin_square(names=("p", "q", "t")):
         ("pqt", "p + t"),
         (["rowpos", "Col", "t"], "t + rowpos + Col"),
         (["bloque", "q", "t"], "t + bloque"),
+        ("Bqt", "t + B"),
+        (["Loc", "q", "t"], "t + Loc"),
     ],
 )
 def test_the_default_shows_the_treatment_and_not_the_blocks(names, terms):
@@ -307,3 +309,12 @@ def test_a_balanced_design_shows_residuals_by_level():
 def test_refusals_give_a_remedy(frame, formula, options, draw, message):
     with pytest.raises(LinmodError, match=message):
         draw(lm(formula, frame, **options))
+
+
+def test_the_leverage_legend_covers_no_point(frame):
+    figure = lm("y ~ x + z", frame).plot_diagnostics()
+    figure.canvas.draw()
+    panel = figure.axes[3]
+    legend = panel.get_legend().get_window_extent()
+    assert not legend.overlaps(panel.get_window_extent())
+    assert legend.y0 >= 0 and legend.x1 <= figure.bbox.x1

@@ -29,6 +29,10 @@ _ROBUST_WITH_EFFECTS = "Use cluster= or vcov='HC1', weights, or a log response."
 _SERIAL = "Use vcov='HAC', or add lags."
 _SERIAL_IN_ROW_ORDER = "If the rows are in time order, name the time with time=, and use vcov='HAC' or add lags."
 _SERIAL_WITH_EFFECTS = "If the rows are a panel, name it with panel= and time=, and cluster on its units."
+_SERIAL_ARTEFACT = (
+    "Probably none is needed. With few rows to each level of a factor, this test can reject too often. "
+    "durbin_watson allows for the design, and does not reject."
+)
 _SHAPE = "Look for outliers, or transform the response. With many rows this matters only for prediction intervals."
 _COLLINEAR = "Centre variables that enter powers or interactions; drop or combine near-duplicates."
 _ALIASED = "Some terms are exactly confounded: see alias(). Drop one, unless the design intends it."
@@ -77,6 +81,8 @@ def diagnose(model: FittedModel, alpha: float) -> Table:
         if not math.isnan(result.p_value):
             name = "levene" if test is levene_in_full_cells else test.__name__
             checks[name] = _test_check(result, alpha, remedy)
+    if _is_serial_artefact(fit, checks):
+        checks["breusch_godfrey"] = checks["breusch_godfrey"]._replace(remedy=_SERIAL_ARTEFACT)
     is_absorbed = fit.sample.absorbed is not None
     varying_columns = fit.qr.roles.design_width if is_absorbed else fit.df_model
     if varying_columns > 1:
@@ -135,6 +141,18 @@ def _biased_by_effects(fit: Fit) -> list[Callable[[FittedModel], TestResult]]:
     levels = max(0, fit.sample.absorbed_rank - 1)
     shifts = {breusch_pagan: levels**1.5 / fit.nobs, breusch_godfrey: levels / math.sqrt(fit.nobs)}
     return [test for test, shift in shifts.items() if shift > _HARMLESS_SHIFT]
+
+
+def _is_serial_artefact(fit: Fit, checks: dict[str, _Check]) -> bool:
+    """Whether Breusch and Godfrey's test alone rejects, in a design whose blocks would make it do so.
+
+    Dummies correlate a block's residuals just as absorbed effects do. In six blocks of four rows, the test rejects
+    over a third of true nulls. Durbin and Watson's takes its distribution from the design, and keeps its level.
+    """
+    results = {name: check.result for name, check in checks.items()}
+    if results.get("breusch_godfrey") != "rejected" or results.get("durbin_watson") != "not rejected":
+        return False
+    return bool(fit.design.factors) and fit.df_model / math.sqrt(fit.nobs) > _HARMLESS_SHIFT
 
 
 def _tests_and_remedies(inference: Inference) -> dict[Callable[[FittedModel], TestResult], str]:

@@ -16,6 +16,8 @@ F_HEADING: Mapping[str, str] = {"statistic": "F"}
 _MOST_ROWS = 60
 _LONGEST_LABEL = 24
 """Text longer than this is prose, which is set apart so that it does not widen the table."""
+_PROSE = ("remedy",)
+"""These are prose even when every cell is empty, so that a terminal shows no heading over nothing."""
 _P_VALUES = ("p_value", "p_value_gg", "p_adjusted")
 _FORMATS: Mapping[str, Callable[[float], str]] = {
     **dict.fromkeys(_P_VALUES, numbers.p_value),
@@ -91,7 +93,8 @@ def _format(name: str, values: pd.Series) -> tuple[list[str], str]:
     cells = ["" if value is None or value is pd.NA or value != value else str(value) for value in values.tolist()]
     if values.dtype.kind in "iu":
         return cells, "r"
-    return cells, "p" if max(map(len, cells), default=0) > _LONGEST_LABEL else "l"
+    is_prose = name in _PROSE or max(map(len, cells), default=0) > _LONGEST_LABEL
+    return cells, "p" if is_prose else "l"
 
 
 def titled(data: Any, title: str, *notes: str, index: Any = None, headings: Mapping[str, str] | None = None) -> Table:

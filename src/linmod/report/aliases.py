@@ -4,12 +4,24 @@ import numpy as np
 import pandas as pd
 
 from linmod.arrays import Floats
+from linmod.display.document import Document
 from linmod.display.table import Table, titled
 from linmod.fit.result import Fit
 from linmod.linalg.factorisation import ERROR_PER_ROOT_VIF
 
 _NEGLIGIBLE = 1e-11
 """A kept column that supplies less than this share of an aliased one is there only through rounding error."""
+
+
+class _AliasTable(Table):
+    """A design has many kept columns, with long names, and few take part. So it prints only those, down the page."""
+
+    def _document(self, complete: bool) -> Document:
+        weights = pd.DataFrame(self).T.rename_axis("kept")
+        takes_part = weights.ne(0).any(axis=1)
+        # If none does, a row of zeros says so better than headings over nothing.
+        shown = weights[takes_part] if takes_part.any() else weights.head(1)
+        return titled(shown, self._title, *self._notes)._document(complete)
 
 
 def alias_table(fit: Fit) -> Table:
@@ -19,13 +31,14 @@ def alias_table(fit: Fit) -> Table:
     if not len(qr.aliased):
         return titled({}, "Aliased columns", "No column is aliased.", index=index)
     weights = _weights(fit) if qr.rank else np.zeros((0, len(index)))
-    note = "Each row's column equals the kept columns times these weights."
+    note = "Each aliased column, across the top, equals the kept columns times these weights"
     if absorbed := fit.design.formula.absorbed_text:
-        note = (
-            f"Each row's column equals the kept columns times these weights, plus effects of {absorbed}. "
-            "One with no weights is explained by those effects alone."
-        )
-    return titled(pd.DataFrame(weights.T, index, names[qr.kept]), "Aliased columns", note)
+        note += f", plus effects of {absorbed}. One with no weights is explained by those effects alone"
+    elif not weights.any(axis=0).all():
+        note += ". One with no weights is zero in every row, as an empty cell's is"
+    table = _AliasTable(weights.T, index, names[qr.kept])
+    table._title, table._notes = "Aliased columns", (f"{note}.",)
+    return table
 
 
 def _weights(fit: Fit) -> Floats:

@@ -16,6 +16,8 @@ _NEARLY_EQUAL = 0.65
 _BLOCK_WORD = re.compile(
     r"(block|bloc|blok|bloque|bloco|blk|rep|replicate|replication|row|col|column|batch|subject|subj|litter)s?(pos|no|id)?"
 )
+_LIKELY_BLOCKS = ("b", "loc", "location", "site", "farm", "field")
+"""These may as well name a treatment, so they count only where the layout says that some factor is a block."""
 _WORDS = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 
 
@@ -70,7 +72,8 @@ class DefaultView:
         factors = [name for name, found in self.profiles.items() if is_discrete(found)]
         if self._is_equally_replicated and self.nobs <= math.prod(map(self._size, factors)):
             others = [name for name in factors if name not in blocks]
-            treatments = [name for name in others if self._is_crossed(name)] or others[-1:]
+            likely_treatments = [name for name in others if name.lower() not in _LIKELY_BLOCKS] or others
+            treatments = [name for name in others if self._is_crossed(name)] or likely_treatments[-1:]
             blocks |= set(others) - set(treatments)
         return blocks
 

@@ -117,7 +117,10 @@ def plot_diagnostics(fit: Fit) -> "Figure":
         # Under sampling weights a row's distance depends on its weight as well, so no curve marks a given distance.
         if not has_sampling_weights(fit):
             _draw_cooks_contours(leverage_ax, fit.nobs - fit.df_resid)
-        leverage_ax.legend(fontsize="small")
+        # Inside the panel the legend would cover the rows of high leverage, since the contours fill the corners.
+        leverage_ax.legend(
+            loc="upper center", bbox_to_anchor=(0.5, -0.17), ncol=3, fontsize="small", frameon=False, columnspacing=1
+        )
     else:
         leverage_ax.text(0.5, 0.5, textwrap.fill(_NO_LEVERAGE, 45), ha="center", va="center")
         leverage_ax.set_axis_off()

@@ -40,7 +40,10 @@ class Intervals(State):
 
     def __post_init__(self) -> None:
         if len(self.breaks) < 2 or not all(low < high for low, high in pairwise(self.breaks)):  # type: ignore[operator]
-            raise DataError("The breaks are not distinct. Give distinct breaks, for values that vary.")
+            raise DataError(
+                "The breaks are not distinct. Give distinct breaks, for values that vary. "
+                "If they are quantiles, tied values make some equal: ask for fewer."
+            )
         if self.given_names is not None and not len(set(self.given_names)) == len(self.given_names) == self.count:
             raise FormulaError(f"There are {self.count} intervals. Give as many distinct labels.")
 
