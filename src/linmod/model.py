@@ -436,17 +436,18 @@ class Model:
         by: Names = None,
         at: At = None,
         adjust: Adjust = "none",
+        alternative: Alternative = "two-sided",
         level: float = 0.95,
     ) -> EstimateTable:
         """Planned contrasts of marginal means, as in `contrast("g", {"ctrl - rest": [1, -0.5, -0.5]})`.
 
         weights: for each contrast's name, a weight for each mean in level order. "poly" gives the linear, quadratic and
             higher trends, and "consecutive" each level less the one before.
-        by, at, adjust: as for `pairwise`.
+        by, at, adjust, alternative: as for `pairwise`.
 
         Returns the same columns as `means`, for each contrast.
         """
-        return contrasts.contrast_table(self._inference, variables, weights, by, at, adjust, level)
+        return contrasts.contrast_table(self._inference, variables, weights, by, at, adjust, level, alternative)
 
     def slopes(
         self, variable: Names = None, *, by: Names = None, at: At = None, elasticity: bool = False, level: float = 0.95

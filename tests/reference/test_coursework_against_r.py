@@ -7,7 +7,6 @@ import numpy as np
 from numpy.testing import assert_allclose
 
 from linmod import datasets, lm
-from linmod.inference.effects.contrasts import contrast_table
 
 ANSWERS = json.loads(Path(__file__).with_name("coursework.json").read_text())
 PEAS = datasets.load("npk")
@@ -15,7 +14,7 @@ PEAS = datasets.load("npk")
 
 def test_one_sided_simultaneous_contrasts():
     model = lm("yield ~ C(nitrogen) + variety + block", datasets.load("oats"))
-    table = contrast_table(model._inference, "nitrogen", "consecutive", None, None, "dunnett", 0.95, "greater")
+    table = model.contrast("nitrogen", "consecutive", adjust="dunnett", alternative="greater")
     assert_allclose(table.p_value, ANSWERS["p_value"], atol=5e-5)
     assert_allclose(table.lower, ANSWERS["lower"], atol=2e-3)
     assert np.isposinf(table.upper).all()

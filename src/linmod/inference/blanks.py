@@ -56,7 +56,7 @@ def _why_aliased(fit: Fit, term: int) -> str:
     design, qr, absorbed = fit.design, fit.qr, fit.sample.absorbed
     labels, variables = design.formula.term_labels, design.formula.terms[term]
     if others := Aliasing(design, qr).explaining_part(term):
-        return f"{labels[term]} is confounded with {', '.join(labels[other] for other in others)}"
+        return f"{labels[term]} is confounded with {', '.join(labels[other] for other in others)} (drop one of them)"
     factor_count = sum(design.is_factor[variable] for variable in variables)
     is_of_cells = len(variables) > 1 and factor_count == len(variables)
     if absorbed is not None:

@@ -37,7 +37,7 @@ def contrast_table(
     at: At,
     adjust: str,
     level: float,
-    alternative: str = "two-sided",
+    alternative: str,
 ) -> EstimateTable:
     procedure = Procedure(adjust, alternative, level)
     procedure.check(are_all_pairs=False)
