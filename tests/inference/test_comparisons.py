@@ -7,6 +7,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pytest
 from scipy import stats
+from scipy.linalg import block_diag
 from support import assert_close
 
 from linmod import LinmodError, datasets, lm
@@ -31,6 +32,17 @@ def test_two_independent_blocks_multiply_and_repeat_to_the_bit():
     both = [LargestT(np.kron(np.eye(2), block), 2).tail(bounds, 1e9) for _ in range(2)]
     assert np.abs(both[0] - (1 - (1 - LargestT(block, 2).tail(bounds, 1e9)) ** 2)).max() < 5e-5
     assert both[0].tobytes() == both[1].tobytes()
+
+
+@pytest.mark.parametrize("sides", [1, 2])
+def test_four_decimals_are_good_where_no_common_factor_fits(sides):
+    """Four independent families, each of which takes only a single integral."""
+    blocks = [np.outer(own, own) + np.diag(1 - own**2) for own in np.linspace(0.9, 0.97, 20).reshape(4, 5)]
+    bounds = np.linspace(0.2, 4, 20)
+    largest = LargestT(block_diag(*blocks), sides)
+    exact = 1 - np.prod([1 - LargestT(block, sides).tail(bounds, 1e9) for block in blocks], axis=0)
+    assert largest.error < 5e-5
+    assert np.abs(largest.tail(bounds, 1e9) - exact).max() < 5e-5
 
 
 def test_the_largest_of_all_pairs_is_the_studentized_range():

@@ -1,7 +1,8 @@
 """The distribution of the largest of some correlated t statistics, to which Dunnett's test refers.
 
 The tail of the largest normal variable is tabulated once, and then averaged over the standard error's distribution.
-The table is found in one of three ways. None uses a random state that a caller could change.
+If one common factor explains the correlations, the table takes a single integral. Otherwise it is averaged over fixed
+quasi-random points, by conditioning or by directions, so no random state that a caller could change plays a part.
 """
 
 import math
@@ -15,6 +16,7 @@ from scipy import special
 
 from linmod.arrays import Floats
 from linmod.inference.distributions import studentized_tail
+from linmod.linalg.matrices import multiply
 
 _WIDEST = 8.0
 """Beyond this the normal tail is below 1e-15, and the multiplier that adjusts it is taken as constant."""
@@ -35,14 +37,21 @@ _NO_VARIANCE = 1e-12
 _REPLICATES = 8
 """Shifted copies of the points, whose spread measures the error."""
 _FIRST_POINTS = 256
-_LARGEST_BATCH = 2**13
+_LARGEST_BATCH = 2**12
+"""Points taken at a time: few enough to stay in the processor's cache."""
 _BITS = 30
+"""The binary digits in each coordinate of a point."""
 _GOAL = 4e-5
 """Sampling stops when three standard errors are below this, which makes four decimals good."""
-_WORK_FOR_CONDITIONING = 2**20
-_WORK_FOR_DIRECTIONS = 2**25
-"""The most points times variables in a replicate. Each limit amounts to a few seconds."""
+_WORK_FOR_CONDITIONING = 2**21
+_WORK_FOR_DIRECTIONS = 2**29
+"""The most points times variables in a replicate. Each limit amounts to about half a minute."""
+_TRIAL_SHARE = 1 / 64
+"""Each way of sampling is first tried with this share of its work."""
+_DIMENSIONS_THAT_DOUBLE_WORK = 100
+"""With this many dimensions, mixing them into a variable costs as much as all else that is done with it."""
 _BINS = 2048
+"""The steps from 0 to 1 at which a direction's largest variable is tabulated."""
 
 
 class _Table(NamedTuple):
@@ -50,6 +59,15 @@ class _Table(NamedTuple):
 
     tails: Floats
     error: float = 0.0
+
+
+class _Integrand(NamedTuple):
+    """A way to estimate the table from points in the unit cube."""
+
+    tails: Callable[[Floats], Floats]
+    """From a column for each point, the average estimate at each bound."""
+    dimensions: int
+    most_points: float
 
 
 class LargestT:
@@ -68,10 +86,8 @@ class LargestT:
             bounds = np.concatenate([-bounds[:0:-1], bounds])
         if has_one_factor:
             table = _by_quadrature(loadings, bounds, sides)
-        elif np.linalg.eigvalsh(correlation)[0] > _NEARLY_SINGULAR:
-            table = _by_conditioning(correlation, loadings, bounds, sides)
         else:
-            table = _by_directions(correlation, bounds, sides)
+            table = _by_sampling(correlation, loadings, bounds, sides)
         self.error = table.error
         """How far a probability may be out because of sampling."""
         # What is interpolated is the tail over one variable's own, which lies between 1 and the number of variables.
@@ -135,7 +151,19 @@ def _by_quadrature(loadings: Floats, bounds: Floats, sides: int) -> _Table:
     return _Table((-np.expm1(log_inside) * density).sum(axis=1) / density.sum())
 
 
-def _by_conditioning(correlation: Floats, loadings: Floats, bounds: Floats, sides: int) -> _Table:
+def _by_sampling(correlation: Floats, loadings: Floats, bounds: Floats, sides: int) -> _Table:
+    """Conditioning is far quicker when one factor nearly fits, and directions when it does not, so a trial decides."""
+    if np.linalg.eigvalsh(correlation)[0] <= _NEARLY_SINGULAR:
+        return _sample(_directions(correlation, bounds, sides))
+    conditioning = _conditioning(correlation, loadings, bounds, sides)
+    trial = _sample(conditioning, _TRIAL_SHARE)
+    if trial.error < _GOAL:
+        return trial
+    directions = _directions(correlation, bounds, sides)
+    return _sample(conditioning if trial.error < _sample(directions, _TRIAL_SHARE).error else directions)
+
+
+def _conditioning(correlation: Floats, loadings: Floats, bounds: Floats, sides: int) -> _Integrand:
     """Genz's (1992) method, after conditioning on the nearest common factor, which leaves it little to sample."""
     # What the factor leaves must still be a covariance matrix, and not too near a singular one.
     explained = loadings @ np.linalg.solve(correlation, loadings)
@@ -144,7 +172,7 @@ def _by_conditioning(correlation: Floats, loadings: Floats, bounds: Floats, side
         loadings = loadings * math.sqrt(limit / explained)
     root = np.linalg.cholesky(correlation - np.outer(loadings, loadings))
     tails = partial(_conditional_tails, loadings, root, bounds, sides)
-    return _sample(tails, len(root), _WORK_FOR_CONDITIONING // len(root))
+    return _Integrand(tails, len(root), _WORK_FOR_CONDITIONING / len(root))
 
 
 def _conditional_tails(loadings: Floats, root: Floats, bounds: Floats, sides: int, points: Floats) -> Floats:
@@ -170,7 +198,7 @@ def _conditional_tails(loadings: Floats, root: Floats, bounds: Floats, sides: in
     return tails
 
 
-def _by_directions(correlation: Floats, bounds: Floats, sides: int) -> _Table:
+def _directions(correlation: Floats, bounds: Floats, sides: int) -> _Integrand:
     """A normal vector is a direction times a length. Only the direction is sampled, in as many dimensions as it has."""
     variances, axes = np.linalg.eigh(correlation)
     kept = np.flatnonzero(variances > _NO_VARIANCE)[::-1]
@@ -185,19 +213,25 @@ def _by_directions(correlation: Floats, bounds: Floats, sides: int) -> _Table:
 
     def tails(points: Floats) -> Floats:
         normal = special.ndtri(points)
-        variables = np.einsum("ij,jk->ik", root, normal)
-        largest = (np.abs(variables) if sides == 2 else variables).max(axis=0) / np.sqrt(np.square(normal).sum(axis=0))
+        variables = multiply(normal.T, root.T).T
+        lengths = np.sqrt(np.einsum("ij,ij->j", normal, normal))
+        forwards, backwards = variables.max(axis=0) / lengths, -variables.min(axis=0) / lengths
+        # With one side, the opposite direction is a second draw that costs nothing.
+        largest = np.maximum(forwards, backwards) if sides == 2 else np.concatenate([forwards, backwards])
         # Each direction is shared between the two tabulated reaches on either side of its own.
         position = ((largest + 1) * _BINS).clip(0, 2 * _BINS - 1e-9)
-        lower, share = position.astype(np.intp), position % 1
+        lower = position.astype(np.intp)
+        share = position - lower
         counts = np.bincount(lower, 1 - share, len(reaches)) + np.bincount(lower + 1, share, len(reaches))
         return np.einsum("ij,j->i", chances, counts) / len(largest)
 
-    return _sample(tails, len(kept), _WORK_FOR_DIRECTIONS // len(root))
+    work_per_point = len(root) * (1 + len(kept) / _DIMENSIONS_THAT_DOUBLE_WORK)
+    return _Integrand(tails, len(kept), _WORK_FOR_DIRECTIONS / work_per_point)
 
 
-def _sample(tails: Callable[[Floats], Floats], dimensions: int, most_points: int) -> _Table:
+def _sample(integrand: _Integrand, share_of_work: float = 1.0) -> _Table:
     """Average over Sobol's points, doubling their number until the answer is good enough or the work is used up."""
+    tails, dimensions, most_points = integrand
     sobol = scipy.stats.qmc.Sobol(dimensions, scramble=False, bits=_BITS)
     # NumPy promises that this generator's stream will never change.
     shifts = np.random.RandomState(0).randint(2**_BITS, size=(_REPLICATES, dimensions, 1))
@@ -212,5 +246,5 @@ def _sample(tails: Callable[[Floats], Floats], dimensions: int, most_points: int
         replicates = np.asarray(totals) / count
         error = 3 * float(replicates.std(axis=0, ddof=1).max()) / math.sqrt(_REPLICATES)
         target *= 2
-        if error < _GOAL or target > most_points:
+        if error < _GOAL or target > share_of_work * most_points:
             return _Table(replicates.mean(axis=0), error)
