@@ -11,6 +11,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
+from scipy.linalg import helmert
 from support import assert_close, assert_same_fit
 
 import linmod
@@ -67,6 +68,52 @@ def test_a_mean_in_crossed_strata_has_the_variance_of_both():
     means = model.means("t")
     assert_close(means.stderr, np.full(5, np.sqrt(parts.sum())))
     assert_close(means.df, np.full(5, parts.sum() ** 2 / (parts**2 / squares.df).sum()))
+
+
+def test_a_negative_estimate_of_the_grand_means_variance_gives_way_to_the_largest_mean_square():
+    row, column = np.divmod(np.arange(25), 5)
+    y = np.random.default_rng(0).normal(size=(5, 5))
+    y -= 0.9 * (y.mean(axis=0) + y.mean(axis=1)[:, None])
+    model = lm("y ~ 1 + Error(row + column)", {"row": row, "column": column, "y": y.ravel()})
+    rows, columns, within = model.anova().mean_sq
+    assert rows + columns < within
+    assert_close(model.stderr, [np.sqrt(within / 25)])
+
+
+def test_a_response_that_is_constant_within_plots_keeps_the_error_between_them():
+    copied = OATS.assign(y=OATS.groupby(["block", "variety"])["yield"].transform("mean"))
+    model = lm("y ~ variety + nitrogen + Error(block/variety)", copied)
+    plots = lm("y ~ block + variety", copied[copied.nitrogen == 0])
+    assert_close(model.tidy(keep="variety"), plots.tidy(keep="variety"))
+    assert np.isnan(model.p_values["nitrogen"])
+
+
+def test_a_covariate_adjusts_the_groups_by_its_slope_within_subjects():
+    """The textbook's adjusted difference, whose variance has a part from each stratum."""
+    frame = repeated(12, 3).assign(x=np.random.default_rng(5).normal(size=36))
+    model, within = lm("y ~ x + group + Error(subject)", frame), lm("y ~ x | subject", frame)
+    gap = frame.groupby("group")[["x", "y"]].mean().diff().iloc[1]
+    between = lm("y ~ x + group", frame.groupby(["subject", "group"], as_index=False)[["x", "y"]].mean())
+    variance = between.sigma**2 * (3 / frame.group.value_counts()).sum() + (gap.x * within.stderr["x"]) ** 2
+    assert_close(model.coef["group[T.g1]"], gap.y - within.coef["x"] * gap.x)
+    assert_close(model.stderr["group[T.g1]"], np.sqrt(variance))
+
+
+def test_the_means_of_unequal_groups_are_the_cells_own():
+    frame = repeated(11, 3, groups=3)
+    means = lm("y ~ group*time + Error(subject/time)", frame).means("time", by="group")
+    assert_close(means.estimate, frame.groupby(["group", "time"]).y.mean())
+
+
+@pytest.mark.parametrize("units", ["subject", "group:number", "group/number", "group/subject"])
+def test_epsilon_is_that_of_the_subjects_however_they_are_named(units):
+    subject, time = np.divmod(np.arange(80), 4)
+    y = np.random.default_rng(0).normal(size=(20, 4)).cumsum(axis=1)
+    data = {"subject": subject, "group": subject // 10, "number": subject % 10, "time": time, "y": y.ravel()}
+    table = lm(f"y ~ C(group)*C(time) + Error({units}/time)", data).anova(sphericity=True)
+    centred = y.reshape(2, 10, 4) - y.reshape(2, 10, 4).mean(axis=1, keepdims=True)
+    variances = np.linalg.eigvalsh(np.cov(helmert(4) @ centred.reshape(20, 4).T))
+    assert_close(table.epsilon.xs("C(time)", level="term"), [variances.sum() ** 2 / (3 * (variances**2).sum())])
 
 
 def test_incomplete_blocks_give_the_estimates_within_blocks():
@@ -216,6 +263,6 @@ def test_what_needs_one_variance_is_refused_with_a_remedy_that_works(call):
 
 
 def test_sphericity_needs_conditions_within_subjects():
-    for formula in ("yield ~ variety", "yield ~ variety + Error(block)"):
+    for formula in ("yield ~ variety", "yield ~ variety + Error(block)", "yield ~ variety + Error(block*nitrogen)"):
         with pytest.raises(LinmodError, match=r"Error\(subject/time\)"):
             lm(formula, OATS).anova(sphericity=True)

@@ -1,7 +1,10 @@
 """Each stratum's own regression, and the coefficients that the strata give together.
 
-As in emmeans, whatever can be estimated in a finer stratum is estimated there alone. In an orthogonal design that is
-least squares. In incomplete blocks it is the intra-block estimate.
+Whatever can be estimated in a finer stratum is estimated there alone. In an orthogonal design that is least squares.
+In incomplete blocks it is the intra-block estimate, and a covariate that varies within units gets its slope there.
+
+The work is done on Q, the orthonormal basis of the design in X = QR. A "direction" is a combination of Q's columns, the
+"effects" are the fit's coordinates on them, and a column's "share" in a stratum is its projection on that stratum.
 """
 
 import math
@@ -30,7 +33,7 @@ class Stratum(NamedTuple):
     size: int
     """Its degrees of freedom, the model's terms' and the residual's together."""
     triangle: Floats
-    """Of its share of the model's triangle's columns."""
+    """The R factor of its share of the design and the response, with the same columns as the model's own."""
     epsilon: float = math.nan
     """Greenhouse and Geisser's, if it is a stratum within subjects."""
 
@@ -40,7 +43,7 @@ class Strata(NamedTuple):
 
     each: tuple[Stratum, ...]
     mean: Floats
-    """The triangle's shifted columns' means, times √n."""
+    """The grand mean's share of those columns: their means, after the fit's shift, times √n."""
     mean_weights: Floats
     """The grand mean's variance, times n, is this combination of the strata's variances."""
 
@@ -56,6 +59,8 @@ class Regression(NamedTuple):
 
 
 class _Decomposed(NamedTuple):
+    """The singular value decomposition of a stratum's share of some directions, without the values that are zero."""
+
     left: Floats
     values: Floats
     informed: Floats
@@ -100,34 +105,55 @@ class StrataFit(NamedTuple):
 
     @property
     def finest_position(self) -> int:
-        """That of the finest stratum that has degrees of freedom for a residual; the last, if none has."""
-        return max((position for position, own in enumerate(self.residuals) if own.df), default=-1)
+        """That of the finest stratum with an error to test against, whose sigma is the scale of the covariance.
+
+        In a perfect fit it is the finest with residual degrees of freedom, and if none has any it is the last.
+        """
+        with_df = [position for position, residual in enumerate(self.residuals) if residual.df]
+        with_error = [position for position in with_df if self.residuals[position].sigma > 0]
+        return max(with_error or with_df, default=-1)
 
     @property
     def finest(self) -> Residual:
         return self.residuals[self.finest_position] if self.residuals else Residual(math.nan, 0)
 
 
-def fit_strata(strata: Strata, least_squares: Solution) -> tuple[StrataFit, Solution]:
-    qr = least_squares.qr
-    residuals = []
-    for stratum in strata.each:
-        regression = regress(stratum, qr)
-        df = stratum.size - regression.rank
-        residuals.append(Residual(regression.residual_norm / math.sqrt(df) if df > 0 else math.nan, max(0, df)))
+def _residual(stratum: Stratum, qr: Factorisation) -> Residual:
+    regression = regress(stratum, qr)
+    df = stratum.size - regression.rank
+    if df <= 0:
+        return Residual(math.nan, 0)
+    return Residual(regression.residual_norm / math.sqrt(df), df)
 
-    # From the finest stratum up, each estimates what is still open, given what the finer ones have estimated.
-    triangles = [*(stratum.triangle for stratum in reversed(strata.each)), strata.mean[None]]
+
+def _loadings(triangles: list[Floats], qr: Factorisation) -> list[Floats]:
+    """For each stratum, the matrix that turns its share of the response into its contribution to the effects.
+
+    Each in turn estimates the directions that those before it have left open.
+    """
     still_open: Floats = np.eye(qr.rank)
     loadings: list[Floats] = []
     for triangle in triangles:
         shares = multiply(triangle[:, qr.kept], qr.inverse)
         left, values, informed, uninformed = _decompose(multiply(shares, still_open), qr)
         own = multiply(multiply(still_open, informed / values), left.T)
-        loadings = [earlier - multiply(own, multiply(shares, earlier)) for earlier in loadings] + [own]
+        # This stratum's response is first adjusted for what the earlier ones estimated, so it inherits their errors.
+        loadings = [earlier - multiply(own, multiply(shares, earlier)) for earlier in loadings]
+        loadings.append(own)
         still_open = multiply(still_open, uninformed)
+    return loadings
+
+
+def fit_strata(strata: Strata, least_squares: Solution) -> tuple[StrataFit, Solution]:
+    """The strata's errors, and the solution that takes the place of least squares."""
+    qr = least_squares.qr
+    # The finest stratum goes first, and the grand mean settles only what no stratum can.
+    triangles = [*(stratum.triangle for stratum in reversed(strata.each)), strata.mean[None]]
+    loadings = _loadings(triangles, qr)
     effects = np.sum([own @ triangle[:, -1] for own, triangle in zip(loadings, triangles)], axis=0)
-    fitted = StrataFit(strata, tuple(residuals), (*loadings[-2::-1], loadings[-1]))
+    *finest_first, of_mean = loadings
+    residuals = tuple(_residual(stratum, qr) for stratum in strata.each)
+    fitted = StrataFit(strata, residuals, (*reversed(finest_first), of_mean))
 
     ordinary = qr.triangle.factor[qr.kept, least_squares.column]
     if norms((effects - ordinary)[:, None]).item() <= _SAME_ESTIMATES * least_squares.shifted_response_norm:

@@ -72,43 +72,43 @@ def split_into_strata(sample: Sample, qr: Factorisation, has_dropped_rows: bool)
             strata.append(stratum._replace(epsilon=_epsilon(units, position, stratum, means, qr)))
             partitions.append(partition)
 
-    # Stratum i's variance is the sum of the variance components of all the terms j that split it.
-    is_split = [[finer.splits(partition) for finer in partitions] for partition in partitions]
     if size := sample.nobs - 1 - sum(stratum.size for stratum in strata):
         within = householder(np.vstack([left * np.sqrt(counts)[:, None], cells.within]))
         strata.append(Stratum(WITHIN, size, within))
-        is_split = [*([*row, True] for row in is_split), [*[False] * len(partitions), True]]
-    mean_weights = np.linalg.solve(np.array(is_split, float).reshape(len(strata), len(strata)).T, np.ones(len(strata)))
-    return Strata(tuple(strata), grand_mean * math.sqrt(sample.nobs), mean_weights)
+    return Strata(tuple(strata), grand_mean * math.sqrt(sample.nobs), _mean_weights(partitions, len(strata)))
+
+
+def _mean_weights(partitions: list[Partition], stratum_count: int) -> Floats:
+    """The combination of the strata's expected mean squares that is the grand mean's, which has every component.
+
+    Nested strata give the coarsest alone. A Latin square gives rows plus columns less the residual.
+    """
+    # A stratum's expected mean square has the variance component of each term whose units split its own. The stratum
+    # within all the units, if there is one, comes last: every stratum has its component, and it has no other.
+    has_component = np.triu(np.ones((stratum_count, stratum_count)))
+    for stratum, units in enumerate(partitions):
+        has_component[stratum, : len(partitions)] = [other.splits(units) for other in partitions]
+    return np.linalg.solve(has_component.T, np.ones(stratum_count))
 
 
 def _epsilon(units: Units, position: int, stratum: Stratum, means: Floats, qr: Factorisation) -> float:
     """Greenhouse and Geisser's (tr S)²/(d·tr S²), from the residuals' covariance S over the d contrasts within a unit.
 
-    It is NaN unless the stratum's term crosses the units of an earlier term with conditions that they all share.
+    It is NaN unless the stratum's units are subjects under conditions that they all share. `means` has the stratum's
+    share of each column, with a row for each unit.
     """
-    term, partition = units.terms[position], units.partitions[position]
-    for outer, subjects in zip(units.terms[:position], units.partitions):
-        if outer.is_within(term):
-            conditions = units.partition([node for node in term.variables if node not in outer.variables])
-            if subjects.size * conditions.size == partition.size and conditions.size <= _MOST_CONDITIONS:
-                return _epsilon_of(_residual_table(stratum, means, qr, partition, subjects, conditions), stratum.size)
-    return math.nan
-
-
-def _residual_table(
-    stratum: Stratum, means: Floats, qr: Factorisation, partition: Partition, subjects: Partition, conditions: Partition
-) -> Floats:
+    measures = units.repeated_measures(position)
+    if measures is None or measures.conditions.size > _MOST_CONDITIONS:
+        return math.nan
+    subjects, conditions = measures
     coef = qr.inverse @ regress(stratum, qr).coordinates
     residuals = means[:, -1] - multiply(means[:, qr.kept], coef[:, None])[:, 0]
     table = np.empty((subjects.size, conditions.size))
-    table[subjects.codes, conditions.codes] = residuals[partition.codes]
-    return table
-
-
-def _epsilon_of(residuals: Floats, size: int) -> float:
-    largest = np.abs(residuals).max()
+    table[subjects.codes, conditions.codes] = residuals[units.partitions[position].codes]
+    largest = np.abs(table).max()
     if not largest:
         return math.nan
-    products = multiply(residuals.T / largest, residuals / largest)
-    return min(1.0, float(np.trace(products) ** 2 / np.square(products).sum()) * len(residuals) / size)
+    # Epsilon does not depend on the scale of S, and on this one its fourth powers cannot overflow.
+    covariance = multiply(table.T / largest, table / largest)
+    contrast_count = stratum.size / subjects.size
+    return min(1.0, float(np.trace(covariance) ** 2 / np.square(covariance).sum()) / contrast_count)

@@ -48,6 +48,13 @@ class Partition(NamedTuple):
         return Partition.of(components.labels[self.codes])
 
 
+class RepeatedMeasures(NamedTuple):
+    """Two groupings of the cells, in which every subject meets every condition."""
+
+    subjects: Partition
+    conditions: Partition
+
+
 class Units:
     """The units of each term inside `Error()`."""
 
@@ -64,6 +71,20 @@ class Units:
     def sizes(self, partition: Partition) -> Ints:
         """The number of rows in each group."""
         return np.bincount(partition.codes, self._rows).astype(np.int64)
+
+    def repeated_measures(self, position: int) -> RepeatedMeasures | None:
+        """The subjects and conditions that make up the units of the term at this position, if there are such.
+
+        The subjects are the finest earlier units that no other earlier term cuts across. So in `group/subject/time`
+        they are not the groups, and in `subject/(u*v)` they are not `subject:u`, which `subject:v` cuts across.
+        """
+        term, earlier = self.terms[position], self.partitions[:position]
+        for outer, subjects in sorted(zip(self.terms, earlier), key=lambda pair: -pair[1].size):
+            if outer.is_within(term) and all(subjects.splits(other) or other.splits(subjects) for other in earlier):
+                conditions = self.partition([node for node in term.variables if node not in outer.variables])
+                if subjects.size * conditions.size == self.partitions[position].size:
+                    return RepeatedMeasures(subjects, conditions)
+        return None
 
     def check_balance(self, has_dropped_rows: bool) -> None:
         cause = "That counts only the rows without missing values. " if has_dropped_rows else ""
@@ -104,8 +125,23 @@ class Units:
     def dimensions(self) -> list[int]:
         """Each term's stratum's degrees of freedom, before any go to the model's terms.
 
-        Every grouping has those of its groups that no coarser grouping accounts for. That holds once the groupings
-        include all that any two have in common. A stratum has those of the groupings that its term is first to split.
+        A grouping's own degrees of freedom are its number of groups, less the own degrees of freedom of every coarser
+        grouping. Each grouping's go to the first term whose units split it.
+        """
+        coarsest_first = self._groupings()
+        own_df = [1]
+        dimensions = [0] * len(self.terms)
+        for grouping in coarsest_first[1:]:
+            coarser = sum(df for df, earlier in zip(own_df, coarsest_first) if grouping.splits(earlier))
+            own_df.append(grouping.size - coarser)
+            first = next(place for place, partition in enumerate(self.partitions) if partition.splits(grouping))
+            dimensions[first] += own_df[-1]
+        return dimensions
+
+    def _groupings(self) -> list[Partition]:
+        """From the coarsest: all the rows as one group, each term's units, and what any two groupings have in common.
+
+        Without the last, the blocks that `block:a` and `block:b` share would be counted twice.
         """
         groupings: dict[bytes, Partition] = {}
         pending = [Partition(np.zeros(len(self._rows), np.intp), 1), *self.partitions]
@@ -114,12 +150,4 @@ class Units:
             if (key := grouping.codes.tobytes()) not in groupings:
                 pending += [grouping.common(other) for other in groupings.values()]
                 groupings[key] = grouping
-        coarsest_first = sorted(groupings.values(), key=lambda grouping: grouping.size)
-        own = [1]
-        dimensions = [0] * len(self.terms)
-        for grouping in coarsest_first[1:]:
-            coarser = sum(df for df, earlier in zip(own, coarsest_first) if grouping.splits(earlier))
-            own.append(grouping.size - coarser)
-            first = next(place for place, partition in enumerate(self.partitions) if partition.splits(grouping))
-            dimensions[first] += own[-1]
-        return dimensions
+        return sorted(groupings.values(), key=lambda grouping: grouping.size)

@@ -7,6 +7,7 @@ from scipy.linalg import eigh
 
 from linmod.arrays import Floats
 from linmod.fit.result import Fit
+from linmod.fit.strata.estimates import StrataFit
 from linmod.inference.covariances.covariance import Choice, Covariance
 from linmod.linalg.matrices import multiply
 from linmod.linalg.triangle import norms
@@ -22,7 +23,7 @@ class _Satterthwaite:
     """Degrees of freedom for a variance that is a sum of the strata's mean squares."""
 
     parts: tuple[Floats, ...]
-    """Each stratum's part of the meat."""
+    """Each stratum's part of the covariance of Qᵀy."""
     df: Floats
 
     def __call__(self, directions: Floats) -> Floats:
@@ -34,7 +35,11 @@ class _Satterthwaite:
         return np.where(np.abs(df - np.rint(df)) < _WHOLE_WITHIN * df, np.rint(df), df)
 
     def jointly(self, basis: Floats) -> float:
-        """Fai and Cornelius's: those of the F whose mean is that of the uncorrelated components' t²."""
+        """Fai and Cornelius's denominator degrees of freedom, for the F test of an orthonormal basis.
+
+        The statistic is the average t² of uncorrelated contrasts, and t² on ν degrees of freedom has mean ν/(ν − 2).
+        The answer is the ν that has the average of those means. With ν ≤ 2 there is no mean, and the least ν is taken.
+        """
         _, vectors = eigh(multiply(basis.T, multiply(np.sum(self.parts, axis=0), basis)))
         each = self(multiply(basis, vectors).T)
         if not each.min() > 2 or np.ptp(each) <= _WHOLE_WITHIN * each.min():
@@ -43,7 +48,22 @@ class _Satterthwaite:
         return 2 * mean / (mean - 1)
 
 
+def _mean_weights(fitted: StrataFit) -> Floats:
+    """The combination of the strata's mean squares that estimates n times the grand mean's variance.
+
+    Crossed strata subtract a mean square, so the estimate can be negative. The true value is at least every stratum's
+    variance, and the largest mean square then stands in for it.
+    """
+    weights = fitted.strata.mean_weights
+    sigmas = np.array([residual.sigma for residual in fitted.residuals])
+    used = np.abs(weights) > _NO_SHARE
+    if weights[used] @ np.square(sigmas[used] / fitted.finest.sigma) <= 0 and weights[used].min() < 0:
+        return np.eye(len(weights))[np.nanargmax(sigmas)]
+    return weights
+
+
 def strata_covariance(fit: Fit) -> Covariance:
+    """The sum, over the strata, of each one's mean square times the part of the estimates that it contributes."""
     assert fit.strata is not None
     strata, residuals, (*loadings, of_mean) = fit.strata
     description = f"by error strata ({', '.join(stratum.label for stratum in strata.each)}; Satterthwaite df)"
@@ -51,14 +71,14 @@ def strata_covariance(fit: Fit) -> Covariance:
         return Covariance(Choice(), description, fit.df_resid)
     parts, df = [], []
     unknown: list[Floats] = [np.zeros((0, fit.qr.rank))]
-    for residual, own, weight in zip(residuals, loadings, strata.mean_weights):
-        if residual.df:
+    for residual, own, weight in zip(residuals, loadings, _mean_weights(fit.strata)):
+        if residual.sigma > 0:
             products = multiply(own, own.T) + weight * multiply(of_mean, of_mean.T)
             parts.append((residual.sigma / fit.sigma) ** 2 * products)
             df.append(residual.df)
         else:
             unknown += [own.T, weight * of_mean.T]
-    # What is estimated in a stratum with no residual has no standard error.
+    # What is estimated in a stratum with no residual, or with residuals that are all zero, has no standard error.
     directions = np.vstack(unknown)
     directions = directions[norms(directions, 1) > _NO_SHARE]
     df_of = _Satterthwaite(tuple(parts), np.array(df, float))
@@ -66,8 +86,8 @@ def strata_covariance(fit: Fit) -> Covariance:
         Choice(),
         description,
         fit.df_resid,
-        np.sum(parts, axis=0),
-        directions if len(directions) else None,
-        df_of,
+        meat=np.sum(parts, axis=0),
+        leverage_one=directions if len(directions) else None,
+        df_of=df_of,
         joint_df_of=df_of.jointly,
     )
