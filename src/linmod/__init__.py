@@ -12,6 +12,7 @@ from linmod.data.files.scan import Scan as scan
 from linmod.errors import DataError, FormulaError, LinmodError, LinmodWarning
 from linmod.inference.result import TestResult
 from linmod.model import Model
+from linmod.models import Models
 from linmod.report.comparison import compare
 
 __version__ = "0.1.0"
@@ -21,6 +22,7 @@ __all__ = [
     "LinmodError",
     "LinmodWarning",
     "Model",
+    "Models",
     "TestResult",
     "anova",
     "compare",

@@ -1,13 +1,41 @@
 """The functions that make models and test them against each other: `lm`, `load` and `anova`."""
 
-from linmod.arguments import Cluster, Data, Env, Missing, Panel, Path, Subset, Time, Vcov, Weights, WeightType
+from typing import Unpack, overload
+
+from linmod.arguments import (
+    By,
+    Cluster,
+    Data,
+    Env,
+    FitOptions,
+    Missing,
+    Panel,
+    Path,
+    Subset,
+    Time,
+    Vcov,
+    Weights,
+    WeightType,
+)
 from linmod.display.table import Table
 from linmod.estimation.driver import estimate
 from linmod.estimation.options import Estimate, Options
 from linmod.inference.inference import inference_of
 from linmod.inference.tests.nested import compare_nested
+from linmod.many.fitting import fit_many
+from linmod.many.request import open_request
+from linmod.many.responses import has_several_responses
 from linmod.model import Model
+from linmod.models import Models
 from linmod.storage.reading import load_model
+
+
+@overload
+def lm(formula: str, data: Data, *, by: None = None, **options: Unpack[FitOptions]) -> Model: ...
+
+
+@overload
+def lm(formula: str, data: Data, *, by: By, **options: Unpack[FitOptions]) -> Models: ...
 
 
 def lm(
@@ -23,8 +51,9 @@ def lm(
     lags: int | None = None,
     panel: Panel | None = None,
     time: Time | None = None,
+    by: By | None = None,
     env: Env | None = None,
-) -> Model:
+) -> Model | Models:
     """Fit a linear model by least squares: `lm("wage ~ educ + C(sex)*educ", wages)`.
 
     formula: the response, a tilde and the terms, as in R. Factors after a `|` are absorbed: "y ~ x | firm + year".
@@ -43,15 +72,21 @@ def lm(
     panel: the units within which time runs: a term such as "firm" or "state:industry", an array or a Series.
     time: each row's time, as whole numbers or dates, for lags and serial correlation; by default a date index.
         "rank(date)" takes the observed times as consecutive, and "row()" the rows.
+    by: the groups to fit apart: a column, a list of them, or a label for each row.
     env: values and functions that the formula may name, besides the data's columns.
 
-    With files and Dask, `weights`, `subset`, `cluster`, `panel` and `time` must be expressions.
+    Returns a `Model`; or `Models`, with `by` or with several responses: "cbind(a, b) ~ x", or "Y ~ x" for a frame or
+    matrix `Y` in `env`. A type checker cannot read the formula, so pass `by=[]` to tell it that there are several.
+
+    With files and Dask, `weights`, `subset`, `cluster`, `panel`, `time` and `by` must be expressions.
     Bad input raises a `LinmodError`.
     """
     options = Options(
         weights, subset, missing, vcov, cluster, lags, {} if env is None else env, panel, time, weight_type
     )
-    return Model(estimate(formula, data, options))
+    if by is None and not has_several_responses(formula, options.env):
+        return Model(estimate(formula, data, options))
+    return Models(fit_many(open_request(formula, data, options, by)))
 
 
 def load(path: Path, *, env: Env | None = None) -> Model:

@@ -32,6 +32,8 @@ Panel: TypeAlias = str | RowValues
 """The units of a panel: a term such as "firm" or "state:industry", or a label for each row."""
 Time: TypeAlias = str | RowValues
 """Whole numbers or dates, as an expression or a value for each row; or "rank(date)" or "row()"."""
+By: TypeAlias = str | RowValues | Sequence[str | RowValues] | pd.DataFrame
+"""The groups to fit apart: a column, a list of them or "a:b" for their cells, or a label for each row."""
 Env: TypeAlias = Mapping[str, Any]
 """Values and functions that a formula may name, besides the data's columns."""
 
@@ -44,10 +46,12 @@ Alternative: TypeAlias = Literal["two-sided", "greater", "less"]
 Adjust: TypeAlias = Literal["tukey", "dunnett", "holm", "bonferroni", "sidak", "scheffe", "fdr", "none"]
 
 
-class Changes(TypedDict, total=False):
-    """The arguments of `lm` that `Model.update` can change."""
+AdjustAcross: TypeAlias = Literal["none", "fdr", "holm", "bonferroni"]
 
-    data: Data
+
+class FitOptions(TypedDict, total=False):
+    """The options that `lm` takes for one model and for many alike."""
+
     weights: Weights | None
     weight_type: WeightType
     subset: Subset | None
@@ -58,3 +62,9 @@ class Changes(TypedDict, total=False):
     panel: Panel | None
     time: Time | None
     env: Env | None
+
+
+class Changes(FitOptions, total=False):
+    """The arguments of `lm` that `update` can change."""
+
+    data: Data

@@ -29,6 +29,16 @@ class DataError(LinmodError):
     """The data cannot be used as the formula asks."""
 
 
+class InvalidValuesError(DataError):
+    """Some values are at fault. Among many models this is never put down to one of them having too few rows."""
+
+
+class NoSuchModelError(LinmodError, KeyError):
+    """Many models were asked for one that they do not have."""
+
+    __str__ = LinmodError.__str__  # a KeyError would print its message in quotes
+
+
 class MissingExtraError(LinmodError, ImportError):
     """An optional dependency is not installed."""
 

@@ -193,7 +193,7 @@ def test_a_stratum_without_a_residual_has_no_tests_and_says_so():
     assert list(table.p_value.isna()) == [True, False, True]
     assert "no test in variety" in str(table)
     assert list(model.stderr.isna()) == [True] * 3 + [False] * 3
-    assert "stratum with no residual" in " ".join(str(model.summary()).split())
+    assert "stratum with no residuals" in " ".join(str(model.summary()).split())
 
 
 def test_units_with_rows_missing_are_named():

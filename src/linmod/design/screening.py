@@ -10,7 +10,7 @@ from scipy.linalg import blas
 from linmod.arrays import Bools, Floats, Ints
 from linmod.data.columns.labels import Labels
 from linmod.data.source import Block
-from linmod.errors import DataError, counted
+from linmod.errors import InvalidValuesError, counted
 from linmod.expression.evaluate import Evaluator, Variable
 from linmod.expression.values import is_missing
 from linmod.formula.syntax import Name, Node, label_of
@@ -147,7 +147,7 @@ class Screen:
         for position, reason in self._block.frame.totals.items():
             row = position - self._block.first
             if 0 <= row < len(self._block) and (self._keep is None or self._keep[row]):
-                raise DataError(reason)
+                raise InvalidValuesError(reason)
 
     def _kept(self, mask: Bools) -> Bools:
         return mask if self._keep is None else mask & self._keep
@@ -181,7 +181,9 @@ class Screen:
         count = counted(rows.size, "row")
         if not self._block.is_whole:
             count = f"at least {count}"
-        raise DataError(objection.node.span.annotate(f"{objection.cause} in {count} ({rows}). {objection.remedy}"))
+        raise InvalidValuesError(
+            objection.node.span.annotate(f"{objection.cause} in {count} ({rows}). {objection.remedy}")
+        )
 
 
 def _sum_is_finite(values: Floats) -> bool:

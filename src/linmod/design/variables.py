@@ -13,9 +13,10 @@ from linmod.data.columns.columns import Identifiers
 from linmod.data.columns.labels import Labels
 from linmod.data.source import Block
 from linmod.design.screening import Dropped, Screen
-from linmod.errors import DataError
+from linmod.errors import InvalidValuesError
 from linmod.expression.evaluate import Evaluator, Variable, blame
 from linmod.expression.values import describe_text, floats, needs_rows
+from linmod.formula.syntax import Node
 from linmod.formula.terms import Formula
 from linmod.threads import in_parallel
 
@@ -89,15 +90,14 @@ class RightSide(NamedTuple):
     """The sum of the formula's offsets."""
 
 
-def evaluate_response(formula: Formula, evaluator: Evaluator, screen: Screen) -> Floats:
+def evaluate_response(node: Node, evaluator: Evaluator, screen: Screen, name: str | None = None) -> Floats:
     """The response on every row. The screen notes where it is missing."""
-    node = formula.response
     value = evaluator.value(node)
     if isinstance(value, Labels) and (value.rules.is_explicit or (value.has_text and value.level_codes is None)):
         cause = describe_text(value.levels) if value.has_text else "it is a factor. Use the numbers themselves."
-        raise DataError(node.span.annotate(f"The response {node.text} must be numeric, but {cause}"))
+        raise InvalidValuesError(node.span.annotate(f"The response {node.text} must be numeric, but {cause}"))
     response = blame(node, floats, blame(node, needs_rows, value))
-    screen.check(node, response, evaluator)
+    screen.check(node, response, evaluator, name)
     return response
 
 

@@ -18,7 +18,7 @@ _LONGEST_LABEL = 24
 """Text longer than this is prose, which is set apart so that it does not widen the table."""
 _PROSE = ("remedy",)
 """These are prose even when every cell is empty, so that a terminal shows no heading over nothing."""
-_P_VALUES = ("p_value", "p_value_gg", "p_adjusted")
+_P_VALUES = ("p_value", "p_value_gg")
 _FORMATS: Mapping[str, Callable[[float], str]] = {
     **dict.fromkeys(_P_VALUES, numbers.p_value),
     "epsilon": partial(numbers.fixed, decimals=3),

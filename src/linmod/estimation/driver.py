@@ -27,13 +27,20 @@ from linmod.sample.time.matching import match_rows
 
 
 def estimate(
-    text: str, data: object, options: Options, *, dot: Sequence[str] | None = None, infer: bool = True
+    text: str,
+    data: object,
+    options: Options,
+    *,
+    dot: Sequence[str] | None = None,
+    infer: bool = True,
+    warns: bool = True,
 ) -> Estimate:
     """Fit a model.
 
     data: what the user gave, or the `Source` of an earlier fit.
     dot: the columns that `.` in the formula draws on, if not all of the data's.
     infer: False for a fit that only serves to compare submodels, and needs no robust covariance.
+    warns: False for one of many models, whose tables have a note on all those that cannot be tested.
     """
     # 1. Open the data. A file needs the formula's names to find its header.
     source = open_source(data, lambda: column_candidates(filter(None, parse_sides(text)), options.env))
@@ -80,7 +87,7 @@ def estimate(
             fit = fit.with_strata(split_into_strata(fit.sample, fit.qr, bool(survey.dropped.incomplete)))
 
     # 9. Estimate the covariance.
-    if infer and not fit.is_testable:
+    if infer and warns and not fit.is_testable:
         warn(fit.untestable_reason)
     covariance = estimate_covariance(fit, choice if infer else Choice("classical"))
     return Estimate.of(Inference(fit.without_held_rows(), covariance), options.missing, options.env)

@@ -10,6 +10,7 @@ from linmod.inference.covariances.choice import choose_covariance
 from linmod.inference.covariances.covariance import Choice
 from linmod.inference.inference import Inference
 from linmod.sample.binding import RowOptions
+from linmod.sample.recipe import Recipe
 from linmod.sample.time.timing import NO_TIME_TERMS
 
 
@@ -28,6 +29,25 @@ class Options(NamedTuple):
     weight_type: str = "precision"
     required: tuple[Node, ...] = ()
     """See `RowFilter.required`. Only stepwise selection sets it."""
+
+    @classmethod
+    def of(cls, recipe: Recipe, choice: Choice, missing: str, env: Mapping[str, Any]) -> "Options":
+        """The options that give this recipe again from the source that it was bound to."""
+        row_filter = recipe.row_filter
+        stated = NO_TIME_TERMS if recipe.timing is None else recipe.timing.terms.stated
+        return cls(
+            row_filter.weights,
+            row_filter.subset,
+            missing,
+            choice.kind,
+            recipe.side_columns.clusters,
+            choice.lags,
+            {name: copy.copy(value) if hasattr(value, "__len__") else value for name, value in env.items()},
+            stated.panel,
+            stated.time,
+            row_filter.weight_type,
+            row_filter.required.roots,
+        )
 
     def for_rows(self) -> RowOptions:
         return RowOptions(
@@ -72,28 +92,7 @@ class Estimate(NamedTuple):
 
     @classmethod
     def of(cls, inference: Inference, missing: str, env: Mapping[str, Any]) -> "Estimate":
-        row_filter, clusters = inference.fit.sample.row_filter, inference.fit.sample.side_columns.clusters
-        kind, lags = inference.covariance.choice
-        own_env = {name: copy.copy(value) if hasattr(value, "__len__") else value for name, value in env.items()}
-        # A shallow copy of nested lists would still share their rows with the user.
-        bound = inference.fit.design.env
-        own_env |= {name: matrix for name, matrix in bound.matrices.items() if name not in bound.constants}
-        timing = inference.fit.sample.timing
-        stated = NO_TIME_TERMS if timing is None else timing.terms.stated
-        options = Options(
-            row_filter.weights,
-            row_filter.subset,
-            missing,
-            kind,
-            clusters,
-            lags,
-            own_env,
-            stated.panel,
-            stated.time,
-            row_filter.weight_type,
-            row_filter.required.roots,
-        )
-        return cls(inference, options)
+        return cls(inference, Options.of(inference.fit.sample.recipe, inference.covariance.choice, missing, env))
 
     def with_used_columns(self) -> "Estimate":
         """The same model, holding only those of the data's columns that the fit read."""

@@ -1,5 +1,6 @@
 """From one fitted model to the next: with another formula, other options, or more rows."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -24,12 +25,10 @@ _COVARIANCE_OPTIONS = {"vcov", "cluster", "lags"}
 
 def update(old: Estimate, formula_change: str | None, changes: dict[str, Any]) -> Estimate:
     """The model with changes. One that concerns only the covariance reuses the solution."""
-    known = ("data", *(name for name in Options._fields if name != "required"))
-    for name in changes.keys() - set(known):
-        raise TypeError(f"update() got an unexpected keyword argument {name!r}. {suggestion(name, known)}")
+    check_changes(changes)
     fit, data = old.inference.fit, changes.pop("data", None)
     keeps_solution = formula_change is None and data is None and changes.keys() <= _COVARIANCE_OPTIONS
-    changes = _completed(changes, old.options)
+    changes = completed(changes, old.options)
     options = old.options._replace(**changes)
 
     if keeps_solution:
@@ -43,13 +42,7 @@ def update(old: Estimate, formula_change: str | None, changes: dict[str, Any]) -
     text = formula.text if formula_change is None else update_formula(formula, formula_change)
     if data is not None:
         clusters = () if "cluster" in changes else fit.sample.side_columns.clusters
-        terms = [*clusters, options.panel] if isinstance(options.panel, GroupTerm) else clusters
-        inherited = [options.weights, options.subset, options.time, *(term.variables[0] for term in terms)]
-        if any(isinstance(node, Node) and is_array_option(node) for node in inherited):
-            raise LinmodError(
-                "This fit's weights, subset, clusters, panel or time were arrays for the old rows. "
-                "Pass them for the new."
-            )
+        check_no_old_arrays(options, clusters)
         return estimate(text, data, options._replace(required=()))
     if "env" in changes and isinstance(source, MemorySource):
         # Arrays from the old `env` were attached as columns, and would hide the new ones of the same name.
@@ -57,7 +50,25 @@ def update(old: Estimate, formula_change: str | None, changes: dict[str, Any]) -
     return estimate(text, source, options, dot=formula.dot)
 
 
-def _completed(changes: dict[str, Any], old: Options) -> dict[str, Any]:
+def check_changes(changes: dict[str, Any]) -> None:
+    if "by" in changes:
+        raise TypeError("update() takes no by=. Write lm(model.formula, data, by=…).")
+    known = ("data", *(name for name in Options._fields if name != "required"))
+    for name in changes.keys() - set(known):
+        raise TypeError(f"update() got an unexpected keyword argument {name!r}. {suggestion(name, known)}")
+
+
+def check_no_old_arrays(options: Options, terms: Sequence[GroupTerm]) -> None:
+    """Refuse other data where an option, or one of these terms, was an array for the old rows."""
+    terms = [*terms, options.panel] if isinstance(options.panel, GroupTerm) else terms
+    inherited = [options.weights, options.subset, options.time, *(node for term in terms for node in term.variables)]
+    if any(isinstance(node, Node) and is_array_option(node) for node in inherited):
+        raise LinmodError(
+            "This fit's weights, subset, clusters, panel or time were arrays for the old rows. Pass them for the new."
+        )
+
+
+def completed(changes: dict[str, Any], old: Options) -> dict[str, Any]:
     """Choosing one covariance lets go of the options that belonged to another."""
     if "vcov" in changes:
         kind = str(changes["vcov"]).upper()

@@ -140,6 +140,8 @@ class _Binder:
     def _unknown_function(self, function: str) -> str:
         if function.lower() == "error":
             return "Error() has a capital E, and is added to the formula on its own: y ~ a*b + Error(block/a)."
+        if function == "cbind":
+            return "cbind() lists several responses, left of the '~' in a new call of lm. Join terms with '+'."
         owner, _, member = function.rpartition(".")
         member = _KNOWN_ELSEWHERE.get(member, member)
         hint = suggestion(member, [*FUNCTIONS, *(name for name, value in self._given.items() if callable(value))])

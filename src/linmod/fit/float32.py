@@ -27,7 +27,7 @@ _EXACT_BELOW = 2**24
 _HASH_MULTIPLIER = np.uint32(0x9E3779B1)
 """A prime near 2³² over the golden ratio. The top bit of a product with it depends on all the other factor's bits."""
 _TOP_BIT = np.uint32(31)
-_SAFE_INFLATION = 1e3
+SAFE_INFLATION = 1e3
 """Rounding has to be magnified ten million times to pass for a column. The margin is for formulas that centre."""
 
 
@@ -42,7 +42,7 @@ def float32_columns(design: Design) -> list[str]:
 def rounding_may_matter(qr: Factorisation, absorbed: Absorbed | None) -> bool:
     """Whether any column is so nearly a combination of the others that rounding could be all the difference."""
     sizes = (uncentred_norms(*qr.triangle) if absorbed is None else absorbed.spread.lengths)[qr.kept]
-    return bool(norms(qr.inverse * sizes[:, None]).max(initial=0) > _SAFE_INFLATION)
+    return bool(norms(qr.inverse * sizes[:, None]).max(initial=0) > SAFE_INFLATION)
 
 
 def rounding_triangle(sample: Sample) -> Floats:

@@ -21,7 +21,7 @@ from linmod.linalg.triangle import norms
 from linmod.sample.row_filter import WeightTotals
 from linmod.sample.sample import Sample
 
-_CONSTANT_RESPONSE = 1e-14
+CONSTANT_RESPONSE = 1e-14
 """A response that varies by less than this share of its size differs only in the last two of float64's 16 digits."""
 _PERFECT_FIT = 4e-16
 """Residuals below this share of the response are about two units in its last place, which rounding alone can leave."""
@@ -188,7 +188,7 @@ class Fit:
     @cached_property
     def is_constant(self) -> bool:
         """Whether the response leaves nothing to explain but rounding error."""
-        return self._total_norm <= _CONSTANT_RESPONSE * self._response_norm
+        return self._total_norm <= CONSTANT_RESPONSE * self._response_norm
 
     @property
     def is_perfect(self) -> bool:

@@ -76,7 +76,7 @@ def _why_no_stderr(inference: Inference) -> str:
     if not inference.fit.is_testable:
         return inference.fit.untestable_reason
     if inference.fit.strata is not None:
-        return "A blank standard error draws on a stratum that has no residual degrees of freedom."
+        return "A blank standard error draws on a stratum with no residuals to estimate its error."
     if inference.covariance.cluster_counts:
         return "A blank standard error has too few clusters behind it: the residuals say nothing of its variance."
     return "A blank standard error has too few rows behind it: the residuals say nothing of its variance."

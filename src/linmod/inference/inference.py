@@ -126,7 +126,7 @@ class Inference:
         if self.covariance.meat is None:
             return ""
         if self.fit.strata is not None:
-            return "A test is undefined where it draws on a stratum that has no residual degrees of freedom."
+            return "A test is undefined where it draws on a stratum with no residuals to estimate its error."
         unit = "cluster" if self.covariance.cluster_counts else "row"
         return f"A test is undefined if its restrictions outnumber the {unit}s, or if a single {unit} decides one."
 

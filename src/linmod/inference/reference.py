@@ -9,6 +9,7 @@ import numpy as np
 from scipy import special
 
 from linmod.arrays import Floats, Ints
+from linmod.inference import adjustment
 from linmod.inference.distributions import StudentizedRange, t_critical, two_sided_p
 from linmod.inference.largest_t import LargestT
 
@@ -49,7 +50,7 @@ def _t_critical(sides: int, statistics: Floats, df: float | Floats, level: float
 
 
 def _bonferroni_p(sides: int, statistics: Floats, df: float | Floats) -> Floats:
-    return (_t_p(sides, statistics, df) * len(_family(statistics, df))).clip(max=1)
+    return adjustment.bonferroni(_t_p(sides, statistics, df))
 
 
 def _bonferroni_critical(sides: int, statistics: Floats, df: float | Floats, level: float) -> float | Floats:
@@ -58,23 +59,11 @@ def _bonferroni_critical(sides: int, statistics: Floats, df: float | Floats, lev
 
 
 def _holm_p(sides: int, statistics: Floats, df: float | Floats) -> Floats:
-    """Of m p-values the smallest is multiplied by m, the next by m − 1, and so on, but none may overtake a larger."""
-    p_values = _t_p(sides, statistics, df)
-    family = _family(statistics, df)
-    ascending = family[p_values[family].argsort()]
-    multipliers = np.arange(len(family), 0, -1)
-    p_values[ascending] = np.maximum.accumulate(p_values[ascending] * multipliers).clip(max=1)
-    return p_values
+    return adjustment.holm(_t_p(sides, statistics, df))
 
 
 def _fdr_p(sides: int, statistics: Floats, df: float | Floats) -> Floats:
-    """Of m p-values the i-th smallest is multiplied by m/i, and then lowered to the least of those above it."""
-    p_values = _t_p(sides, statistics, df)
-    family = _family(statistics, df)
-    descending = family[p_values[family].argsort()[::-1]]
-    multipliers = len(family) / np.arange(len(family), 0, -1)
-    p_values[descending] = np.minimum.accumulate(p_values[descending] * multipliers)
-    return p_values
+    return adjustment.fdr(_t_p(sides, statistics, df))
 
 
 def _sidak_p(sides: int, statistics: Floats, df: float | Floats) -> Floats:

@@ -17,9 +17,9 @@ _NEARLY_ALIASED = 1e-7
 """R's tolerance for aliasing, and about the precision of data that has been through float32 or a short decimal."""
 _ROW_ROUNDING = 4.0
 """One row's rounding errors can all have the same sign, so they may add up to a few times their usual size."""
-_ESTIMABLE_WITHIN = 1e-8
+ESTIMABLE_WITHIN = 1e-8
 """A row may miss the aliased columns' relations by this share of their size, half of the digits, and be estimable."""
-_SHIFT_SHARE = 1e-4
+SHIFT_SHARE = 1e-4
 """A column's mean counts for this share of its size in that test: enough to cover its rounding, and little more."""
 ERROR_PER_ROOT_VIF = 1e-14
 """In an ill-conditioned design, a direction's relative error is up to this times `Factorisation.max_root_vif`."""
@@ -152,10 +152,10 @@ class Factorisation:
     def is_estimable(self, directions: Floats, aliased_values: Floats, slack: float | Floats = 0.0) -> Bools:
         """Whether rows hold, in the aliased columns, just what their kept columns imply, or are within `slack`."""
         gap = np.abs(aliased_values - directions @ self.coordinates[:, self.aliased])
-        sizes = self.column_norms + _SHIFT_SHARE * uncentred_norms(*self.triangle)
+        sizes = self.column_norms + SHIFT_SHARE * uncentred_norms(*self.triangle)
         lengths = norms(directions, 1)
         scale = np.abs(aliased_values) + np.outer(lengths, sizes[self.aliased])
-        allowed = max(_ESTIMABLE_WITHIN, ERROR_PER_ROOT_VIF * self.max_root_vif) * scale
+        allowed = max(ESTIMABLE_WITHIN, ERROR_PER_ROOT_VIF * self.max_root_vif) * scale
         if self.rounding is not None:
             allowed += _ROW_ROUNDING * np.outer(lengths, self.alias_rounding)
         return np.all(gap <= allowed + slack, axis=1)

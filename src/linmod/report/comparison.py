@@ -25,6 +25,8 @@ from linmod.report.selection import select
 from linmod.report.statistics import STATISTICS
 
 _PAPER_STARS = {0.1: "*", 0.05: "**", 0.01: "***"}
+_MOST_MODELS = 500
+"""Many models are made on demand, and thousands would take seconds for a table that no one could read."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -121,7 +123,10 @@ class _Columns(NamedTuple):
 def _columns(given: Sequence[object], names: Sequence[str] | None) -> _Columns:
     models, headings = list(given), None
     if len(given) == 1 and isinstance(given[0], Mapping):
-        models, headings = list(given[0].values()), [_heading(key) for key in given[0]]
+        if len(given[0]) > _MOST_MODELS:
+            raise LinmodError(f"A table has room for {_MOST_MODELS} models. Pass a list of some, or use their tidy().")
+        named = dict(given[0].items())
+        models, headings = list(named.values()), list(map(_heading, named))
     elif len(given) == 1 and isinstance(given[0], Iterable) and not isinstance(given[0], str | pd.DataFrame):
         models = list(given[0])
     if names is not None:

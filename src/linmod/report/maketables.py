@@ -47,4 +47,5 @@ def statistic(inference: Inference, key: str) -> float | str | None:
 
 def covariance_info(inference: Inference) -> dict[str, str | None]:
     clusters = "+".join(term.label for term in inference.fit.sample.side_columns.clusters)
-    return {"vcov_type": inference.covariance.choice.kind, "clustervar": clusters or None}
+    kind = inference.covariance.choice.kind if inference.fit.strata is None else "error strata"
+    return {"vcov_type": kind, "clustervar": clusters or None}

@@ -49,7 +49,7 @@ def caveats(inference: Inference) -> list[str]:
     if inference.two_way_note:
         notes.append(inference.two_way_note)
     if covariance.leverage_one is not None and fit.strata is not None:
-        notes.append("An error is blank where the estimate draws on a stratum with no residual degrees of freedom.")
+        notes.append("An error is blank where the estimate draws on a stratum with no residuals to estimate its error.")
     elif covariance.leverage_one is not None and covariance.choice.kind == "CR3":
         notes.append("An error is blank where a single cluster decides the estimate, which is then lost without it.")
     elif covariance.leverage_one is not None:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from linmod.display.table import Table, titled
 from linmod.fit.result import Fit
+from linmod.formula.terms import Formula
 from linmod.inference.inference import Inference
 from linmod.inference.tests.anova import overall_wald
 
@@ -33,12 +34,16 @@ STATISTICS = {
 }
 
 
-def glance(inference: Inference) -> Table:
-    fit = inference.fit
-    left_out = ["r_squared_within"] if fit.sample.absorbed is None else []
-    if fit.strata is not None:
+def glance_names(formula: Formula) -> list[str]:
+    """The statistics that a model with this formula has."""
+    left_out = [] if formula.absorbed else ["r_squared_within"]
+    if formula.strata:
         left_out += ["loglik", "aic", "bic"]
-    values = {name: [statistic.of(inference)] for name, statistic in STATISTICS.items() if name not in left_out}
+    return [name for name in STATISTICS if name not in left_out]
+
+
+def glance(inference: Inference) -> Table:
+    values = {name: [STATISTICS[name].of(inference)] for name in glance_names(inference.fit.design.formula)}
     return titled(values, "Fit statistics", inference.note)
 
 

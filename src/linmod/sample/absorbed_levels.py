@@ -119,6 +119,21 @@ def tally_levels(variables: Sequence[Identifiers], repeats: Ints | None = None) 
     return TalliedLevels(Levels(keys, tuple(labels), counts, are_declared, orders), codes)
 
 
+def find_by_label(fitted: Levels, finder: LevelFinder, variables: Sequence[Identifiers]) -> Ints:
+    """Each new row's position among the fitted levels, or -1."""
+    levels, codes = tally_levels(variables)
+    places = finder.places(levels.keys)
+    # Levels match by how they print, so 7 is "7". Hashes do not show that, but then one side must have text.
+    if places.min(initial=0) < 0 and any(map(_may_be_spelled_otherwise, fitted.labels, levels.labels)):
+        known = {text: place for place, text in enumerate(fitted.texts())}
+        places = np.array([known.get(text, -1) for text in levels.texts()])
+    return places.take(codes)
+
+
+def _may_be_spelled_otherwise(fitted: np.ndarray, new: np.ndarray) -> bool:
+    return {pd.api.types.infer_dtype(fitted), pd.api.types.infer_dtype(new)} not in ({"integer"}, {"string"})
+
+
 def _joined(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """NumPy would join signed and unsigned whole numbers as floats, and so round long identifiers."""
     return np.concatenate([first, second], dtype=first.dtype if first.dtype == second.dtype else object)

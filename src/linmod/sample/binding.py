@@ -34,12 +34,14 @@ class RowOptions(NamedTuple):
     panel: Any = None
     time: Any = None
     weight_type: str = "precision"
+    responses: tuple[Node, ...] | None = None
+    """What stands for the formula's response, if that is several."""
 
 
 def cluster_terms(cluster: Any, source: Source) -> tuple[tuple[GroupTerm, ...], Source]:
     """The option `cluster` as terms over the source, to which any arrays are attached."""
     terms: list[GroupTerm] = []
-    for item in _cluster_items(cluster):
+    for item in grouping_items(cluster):
         if isinstance(item, GroupTerm):
             terms.append(item)
         elif isinstance(item, str) and item not in source.names:
@@ -53,8 +55,8 @@ def cluster_terms(cluster: Any, source: Source) -> tuple[tuple[GroupTerm, ...], 
     return tuple(dict.fromkeys(terms)), source
 
 
-def _cluster_items(cluster: Any) -> Sequence[Any]:
-    """A list may hold one or two ways of clustering, or be itself a cluster for each row."""
+def grouping_items(cluster: Any) -> Sequence[Any]:
+    """A list may hold several ways of grouping, or be itself a label for each row."""
     if cluster is None:
         return ()
     if isinstance(cluster, pd.DataFrame):
@@ -103,7 +105,7 @@ def option_node(name: str, value: Any, source: Source) -> tuple[Node | None, Sou
 
 def is_array_option(node: Node | None) -> bool:
     """Whether the option was given as an array, which fits the rows of that data and no others."""
-    return isinstance(node, Name) and node.name in _ARRAY_OPTIONS
+    return isinstance(node, Name) and (node.name in _ARRAY_OPTIONS or node.name.startswith("(by "))
 
 
 class BoundRecipe(NamedTuple):
@@ -125,7 +127,7 @@ def bind_recipe(formula: Formula, source: Source, options: RowOptions) -> BoundR
     time_terms, source = _time_terms(options, source)
     if not isinstance(options.env, Mapping):
         raise LinmodError("env must be a mapping of names to values, such as {'k': 3}.")
-    variables = (formula.response, *formula.variables, *formula.offsets)
+    variables = (*(options.responses or [formula.response]), *formula.variables, *formula.offsets)
     side_variables = tuple(node for term in (*formula.absorbed, *clusters, *formula.strata) for node in term.variables)
     weights = () if weights_node is None else (weights_node,)
     subset = () if subset_node is None else (subset_node,)
@@ -150,4 +152,6 @@ def bind_recipe(formula: Formula, source: Source, options: RowOptions) -> BoundR
     side_columns = SideColumns(
         Expressions(side_variables, env), clusters, formula.absorbed, unit_cells=formula.unit_cells
     )
-    return BoundRecipe(Recipe(formula, Expressions(variables, env), row_filter, side_columns, plan, timing), source)
+    skips_response = options.responses is not None
+    recipe = Recipe(formula, Expressions(variables, env), row_filter, side_columns, plan, timing, skips_response)
+    return BoundRecipe(recipe, source)

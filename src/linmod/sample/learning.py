@@ -46,6 +46,14 @@ def learn(recipe: Recipe, source: Source) -> Recipe:
     return _learn_parts(recipe, source, ("model", "required", "side"), partial(_candidate_rows, recipe.row_filter))
 
 
+def learn_from_every_row(expressions: Expressions, source: Source, plan: ReadPlan) -> Expressions:
+    return expressions._replace(learned=_run_learners(expressions, source, plan, _all_rows))
+
+
+def _all_rows(block: Block) -> _Chosen:
+    return _Chosen(np.ones(len(block), bool))
+
+
 def _check_not_circular(row_filter: RowFilter) -> None:
     if row_filter.has_frequencies and row_filter.subset_expression.learners():
         for call in row_filter.weights_expression.learners():

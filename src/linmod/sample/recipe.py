@@ -27,6 +27,8 @@ class Recipe(NamedTuple):
     side_columns: SideColumns
     plan: ReadPlan
     timing: Timing | None = None
+    skips_response: bool = False
+    """There are several responses, which are read apart, since each is missing in rows of its own."""
 
     @property
     def env(self) -> Environment:
@@ -58,7 +60,8 @@ class Recipe(NamedTuple):
         timing = self.timing
         if timing is not None:
             timing = timing._replace(expressions=change("time", timing.expressions))
-        return Recipe(self.formula, change("model", self.variables), row_filter, side_columns, self.plan, timing)
+        variables = change("model", self.variables)
+        return self._replace(variables=variables, row_filter=row_filter, side_columns=side_columns, timing=timing)
 
     @property
     def reach(self) -> Reach:
@@ -82,7 +85,7 @@ class Recipe(NamedTuple):
             screen = Screen(block, self.row_filter.selected(block))
             weights = self.row_filter.screened_weights(block, screen)
             screen.refuse_totals()
-            response = evaluate_response(self.formula, evaluator, screen)
+            response = None if self.skips_response else evaluate_response(self.formula.response, evaluator, screen)
             variables, offset = evaluate_right_side(self.formula, evaluator, screen, is_factor)
             side_labels = self.side_columns.screened_labels(block, screen)
             if self.timing is not None:

@@ -87,6 +87,7 @@ class Sample:
     """How many degrees of freedom go to effects that have no column."""
     held: Batch | None = None
     """All the rows, while a fit in memory takes one pass after another. Any change of plan sets them aside."""
+    skips_response: bool = False
 
     @classmethod
     def of(
@@ -101,12 +102,19 @@ class Sample:
             nobs,
             function_totals,
             timing=recipe.timing,
+            skips_response=recipe.skips_response,
         )
 
     @property
     def recipe(self) -> Recipe:
         return Recipe(
-            self.design.formula, self.design.expressions, self.row_filter, self.side_columns, self.plan, self.timing
+            self.design.formula,
+            self.design.expressions,
+            self.row_filter,
+            self.side_columns,
+            self.plan,
+            self.timing,
+            self.skips_response,
         )
 
     @property

@@ -15,7 +15,7 @@ from linmod.design.levels import Factor, LevelTally, check_text, settle_levels
 from linmod.design.products import FACTOR, MAX_COLUMNS, VECTOR, Products, Widths, check_width, plan_products
 from linmod.design.screening import Dropped
 from linmod.design.variables import Observed
-from linmod.errors import DataError, counted
+from linmod.errors import DataError, InvalidValuesError, counted
 from linmod.expression.evaluate import Variable
 from linmod.formula.syntax import Node
 from linmod.linalg.cells import Grouping
@@ -215,7 +215,7 @@ def _within_limit(recipe: Recipe, survey: Survey) -> Survey:
 def check_rows(nobs: int, dropped: Dropped, missing: str, advice: str = "") -> None:
     """Refuse to fit no rows, or to drop incomplete ones against the option `missing`."""
     if dropped.incomplete and missing == "raise":
-        raise DataError(
+        raise InvalidValuesError(
             f"Values are missing in {counted(dropped.incomplete, 'row')}: {dropped.causes()}. "
             "Fill them in, or pass missing='drop'."
         )

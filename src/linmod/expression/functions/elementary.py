@@ -129,7 +129,10 @@ def _concatenate(*values: Value) -> Value:
     items: list[Constant] = []
     for value in values:
         if isinstance(value, Column | np.ndarray):
-            raise FormulaError("A list holds fixed values, not columns. To use several columns, join them with '+'.")
+            raise FormulaError(
+                "A list holds fixed values, not columns. For several responses write cbind(a, b) ~ x, "
+                "and for several terms y ~ a + b."
+            )
         items += value if isinstance(value, tuple) else [value]
     return tuple(items)
 

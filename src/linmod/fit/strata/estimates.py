@@ -88,6 +88,12 @@ def regress(stratum: Stratum, qr: Factorisation, directions: Floats | None = Non
     return Regression(len(values), math.hypot(*effects.tolist()), residual_norm, informed @ (effects / values))
 
 
+def fitted_space(stratum: Stratum, qr: Factorisation, directions: Floats) -> Floats:
+    """An orthonormal basis, over the rows of the stratum's triangle, of what these directions can fit there."""
+    shares = multiply(stratum.triangle[:, qr.kept], qr.inverse)
+    return _decompose(multiply(shares, directions), qr).left
+
+
 class Residual(NamedTuple):
     """A stratum's error: the root of its mean square, which is NaN without degrees of freedom."""
 

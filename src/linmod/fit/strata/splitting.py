@@ -53,7 +53,9 @@ def _read_cells(layout: Layout, shift: Floats, batch: Batch) -> _Cells:
 def split_into_strata(sample: Sample, qr: Factorisation, has_dropped_rows: bool) -> Strata:
     formula, layout = sample.design.formula, sample.layout
     assert formula.unit_cells is not None
-    cells = sample.in_dense_blocks().reduce(partial(_read_cells, layout, qr.shift), _Cells.merge)
+    # An auxiliary regression adds columns after the design's.
+    shift = np.insert(qr.shift, [qr.roles.design_width] * (layout.width - qr.roles.width), 0)
+    cells = sample.in_dense_blocks().reduce(partial(_read_cells, layout, shift), _Cells.merge)
     cells.levels.check_spellings(formula.unit_cells)
     units = Units(formula.strata, formula.unit_cells, cells.levels)
     units.check_balance(has_dropped_rows)

@@ -73,9 +73,18 @@ def cr1(fit: Fit, choice: Choice) -> Covariance:
     )
 
 
-def residual_factor(fit: Fit, nested_terms: Iterable[int]) -> float:
+def nested_terms(fit: Fit) -> list[int]:
+    """The absorbed terms that are nested in the clusters."""
+    return [term for term, _ in fit.sample.reduce(_nesting_in, merge_nesting)]
+
+
+def _nesting_in(batch: Batch) -> Nesting:
+    return find_nesting(batch, batch.clusters)
+
+
+def residual_factor(fit: Fit, nested: Iterable[int]) -> float:
     """CR1's (n − 1)/(n − k), given which absorbed terms are nested in the clusters."""
-    return (fit.nobs - 1) / (fit.df_resid + uncounted_effects(fit, nested_terms))
+    return (fit.nobs - 1) / (fit.df_resid + uncounted_effects(fit, nested))
 
 
 def cluster_names(fit: Fit) -> str:

@@ -16,7 +16,7 @@ from linmod.linalg.rows import CondensedRows, Rows, join_rows
 from linmod.sample.absorbed import Absorbed
 from linmod.sample.batch import Batch
 
-_LEVERAGE_POWERS = {"HC0": 0, "HC1": 0, "HC2": 1, "HC3": 2}
+LEVERAGE_POWERS = {"HC0": 0, "HC1": 0, "HC2": 1, "HC3": 2}
 """The power of 1 − h by which each kind divides a squared residual."""
 _NO_RESIDUAL = 1e-8
 """A squared scaled residual below this may be that of a row with leverage 1."""
@@ -47,7 +47,7 @@ class _Reweighted(NamedTuple):
 
 def heteroskedastic(fit: Fit, choice: Choice) -> Covariance:
     """The meat is Σ ωᵢ·qᵢqᵢᵀ with ωᵢ = rᵢ²/(1 − hᵢ)ᵖ, so it comes from the design's triangle under the weights ω."""
-    absorbed, power = fit.sample.absorbed, _LEVERAGE_POWERS[choice.kind]
+    absorbed, power = fit.sample.absorbed, LEVERAGE_POWERS[choice.kind]
     effects = absorbed.inverse_for(choice.kind) if absorbed is not None and power else None
     reduction = plan_reduction(fit.sample.layout, fit.sample.nobs)
     condense = partial(_condense, fit.least_squares, reduction, power, effects)

@@ -10,12 +10,12 @@ from linmod.inference.covariances.covariance import Covariance
 from linmod.linalg.matrices import multiply
 from linmod.linalg.triangle import norms
 
-_NO_STDERR = 1e-7
+NO_STDERR = 1e-7
 """A robust error this much smaller than the classical one is rounding noise: the residuals say nothing about it."""
-_NO_VARIANCE = _NO_STDERR**2
-_SINGULAR = 1e-12
+NO_VARIANCE = NO_STDERR**2
+SINGULAR = 1e-12
 """An eigenvalue below this share of the largest is rounding error, as when restrictions outnumber the clusters."""
-_ORTHOGONAL = 1e-7
+ORTHOGONAL = 1e-7
 """An estimate does not depend on a row of leverage 1 if the cosine between their directions is below this."""
 
 
@@ -26,18 +26,18 @@ def stderr_ratios(covariance: Covariance, directions: Floats, lengths: Floats) -
     variances = _variance_ratios(units, covariance.meat)
     if covariance.one_way_meats:
         larger_one_way = np.maximum(*(_variance_ratios(units, meat) for meat in covariance.one_way_meats))
-        variances = np.where(variances < _NO_VARIANCE, larger_one_way, variances)
+        variances = np.where(variances < NO_VARIANCE, larger_one_way, variances)
     ratios = np.sqrt(variances.clip(0))
-    ratios[(ratios < _NO_STDERR) & (lengths > 0)] = np.nan
+    ratios[(ratios < NO_STDERR) & (lengths > 0)] = np.nan
     if covariance.leverage_one is not None:
-        ratios[norms(multiply(units, covariance.leverage_one.T), 1) > _ORTHOGONAL] = np.nan
+        ratios[norms(multiply(units, covariance.leverage_one.T), 1) > ORTHOGONAL] = np.nan
     return ratios
 
 
 def robust_f(covariance: Covariance, basis: Floats, scaled: Floats) -> float:
     """Wald's statistic over its degrees of freedom, for coordinates on an orthonormal basis in units of σ."""
     assert covariance.meat is not None
-    if covariance.leverage_one is not None and np.abs(covariance.leverage_one @ basis).max() >= _ORTHOGONAL:
+    if covariance.leverage_one is not None and np.abs(covariance.leverage_one @ basis).max() >= ORTHOGONAL:
         return math.nan
     statistic = _f_under(covariance.meat, basis, scaled)
     if math.isnan(statistic) and covariance.one_way_meats:
@@ -47,12 +47,12 @@ def robust_f(covariance: Covariance, basis: Floats, scaled: Floats) -> float:
 
 
 def is_positive_definite(meat: Floats) -> bool:
-    return bool(eigvalsh(meat)[0] > _NO_VARIANCE)
+    return bool(eigvalsh(meat)[0] > NO_VARIANCE)
 
 
 def lacks_variance(meat: Floats, directions: Floats) -> Bools:
     """Whether each direction's variance under this meat is negative, or zero but for rounding."""
-    return _variance_ratios(_unit_rows(directions, norms(directions, 1)), meat) < _NO_VARIANCE
+    return _variance_ratios(_unit_rows(directions, norms(directions, 1)), meat) < NO_VARIANCE
 
 
 def _unit_rows(directions: Floats, lengths: Floats) -> Floats:
@@ -67,6 +67,6 @@ def _variance_ratios(units: Floats, meat: Floats) -> Floats:
 def _f_under(meat: Floats, basis: Floats, scaled: Floats) -> float:
     """The F statistic, or NaN unless the meat is positive definite on this basis."""
     eigenvalues, eigenvectors = eigh(multiply(multiply(basis.T, meat), basis))
-    if not eigenvalues[0] > max(_SINGULAR * eigenvalues[-1], _NO_VARIANCE):
+    if not eigenvalues[0] > max(SINGULAR * eigenvalues[-1], NO_VARIANCE):
         return math.nan
     return float((np.square(scaled @ eigenvectors) / eigenvalues).mean())

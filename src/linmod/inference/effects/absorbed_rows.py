@@ -3,15 +3,13 @@
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from linmod.arrays import Bools, Floats, Ints
 from linmod.design.variables import Observed
 from linmod.errors import counted, warn
 from linmod.fit.result import Fit
 from linmod.linalg.rows import Rows
-from linmod.sample.absorbed import Absorbed
-from linmod.sample.absorbed_levels import tally_levels
+from linmod.sample.absorbed_levels import find_by_label
 
 _SLACK = 1e4
 """One row's share of the error in an aliased column may be this many times the average row's."""
@@ -32,26 +30,11 @@ def project_new(fit: Fit, rows: Rows, observed: Observed) -> ProjectedRows:
     """The response counts as zero, so what is left of it is minus the response's own effects."""
     absorbed, projection = fit.sample.absorbed, fit.sample.projection
     assert absorbed is not None and projection is not None
-    codes = [_codes(absorbed, term, observed) for term in range(len(absorbed.levels))]
+    codes = list(map(find_by_label, absorbed.levels, absorbed.finders, observed.side_labels))
     is_seen = np.logical_and.reduce([own >= 0 for own in codes])
     codes = [own.clip(0) for own in codes]
     projected = projection.apply(rows.with_response(np.zeros(len(rows))), codes)
     return ProjectedRows(projected, codes, is_seen, is_seen & absorbed.is_estimable(codes))
-
-
-def _codes(absorbed: Absorbed, term: int, observed: Observed) -> Ints:
-    levels, codes = tally_levels(observed.side_labels[term])
-    places = absorbed.finders[term].places(levels.keys)
-    fitted = absorbed.levels[term]
-    # Levels match by how they print, so 7 is "7". Hashes do not show that, but then one side must have text.
-    if places.min() < 0 and any(map(_may_be_spelled_otherwise, fitted.labels, levels.labels)):
-        known = {text: place for place, text in enumerate(fitted.texts())}
-        places = np.array([known.get(text, -1) for text in levels.texts()])
-    return places.take(codes)
-
-
-def _may_be_spelled_otherwise(fitted: np.ndarray, new: np.ndarray) -> bool:
-    return {pd.api.types.infer_dtype(fitted), pd.api.types.infer_dtype(new)} not in ({"integer"}, {"string"})
 
 
 def alias_slack(fit: Fit) -> float | Floats:

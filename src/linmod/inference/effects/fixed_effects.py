@@ -47,7 +47,9 @@ def fixed_effects(fit: Fit) -> FixedEffects:
     result = FixedEffects()
     for term, levels, values in zip(terms, absorbed.levels, effects):
         order = levels.order()
-        result[term.label] = pd.Series(values[order], _index(fit.design.env, term, levels.only(order)), name=term.label)
+        result[term.label] = pd.Series(
+            values[order], levels_index(fit.design.env, term, levels.only(order)), name=term.label
+        )
     result.normalisation = _describe(terms, absorbed, effects)
     for series in result.values():
         series.attrs["normalisation"] = result.normalisation
@@ -69,7 +71,7 @@ def normalised(absorbed: Absorbed, effects: Sequence[Floats]) -> list[Floats]:
     return [first, *others]
 
 
-def _index(env: Environment, term: GroupTerm, levels: Levels) -> pd.Index:
+def levels_index(env: Environment, term: GroupTerm, levels: Levels) -> pd.Index:
     names = [label_of(node) for node in term.variables]
     indexes = [_as_in_the_data(env, node, own) for node, own in zip(term.variables, levels.labels)]
     return indexes[0].rename(names[0]) if len(names) == 1 else pd.MultiIndex.from_arrays(indexes, names=names)

@@ -20,7 +20,7 @@ from linmod.inference.tests.sum_to_zero import sum_to_zero
 from linmod.linalg.solution import solve
 from linmod.linalg.subspace import Submodel, lost_without, outside, submodel
 
-_TITLES = {
+TITLES = {
     1: "type 1: each term after those above it",
     2: "type 2: each term after all that do not contain it",
     3: "type 3: sum-to-zero hypotheses, each term after all others",
@@ -68,14 +68,20 @@ def overall_test(inference: Inference) -> TestResult:
     return inference.f_test("Overall F test", null, overall_wald(inference))
 
 
-def anova_table(inference: Inference, kind: int | str, eta_squared: bool, sphericity: bool) -> Table:
+def anova_type(kind: int | str) -> int | str:
+    """The option `type`, checked, as a key of TITLES."""
     if isinstance(kind, str):
         kind = _ROMAN.get(kind, kind)
     if hasattr(kind, "_inference"):
         raise LinmodError("To test one model against another, write linmod.anova(small, large).")
-    check_choice("type", kind, _TITLES)
+    check_choice("type", kind, TITLES)
+    return kind
+
+
+def anova_table(inference: Inference, kind: int | str, eta_squared: bool, sphericity: bool) -> Table:
+    kind = anova_type(kind)
     fit, formula = inference.fit, inference.fit.design.formula
-    title = f"Analysis of variance of {formula.response.text}, {_TITLES[kind]}"
+    title = f"Analysis of variance of {formula.response.text}, {TITLES[kind]}"
     if fit.strata is not None or sphericity:
         return strata_anova(fit, kind, title, eta_squared, sphericity)
     notes = [f"Each test is a Wald F. {inference.note}"] if inference.note else []

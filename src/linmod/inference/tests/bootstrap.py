@@ -106,6 +106,8 @@ class _Clusters:
 
     def __init__(self, inference: Inference, draws: Draws) -> None:
         fit = inference.fit
+        if fit.strata is not None:
+            raise LinmodError("The wild bootstrap needs clusters. Fit without Error(), and give its units as cluster=.")
         if len(fit.sample.side_columns.clusters) != 1:
             raise LinmodError("The wild bootstrap needs one cluster variable, as in model.update(cluster='state').")
         if inference.covariance.meat is None or not fit.is_testable:

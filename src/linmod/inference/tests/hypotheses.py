@@ -84,7 +84,7 @@ def restriction_test(
 
 def read_restrictions(inference: Inference, given: Sequence[str | Sequence[str]]) -> Restrictions:
     """The independent restrictions in what the user wrote: equations, terms, variables and ranges of levels."""
-    texts = _flattened(given)
+    texts = flattened(given)
     if not texts:
         raise LinmodError("test needs a hypothesis, such as 'a = b', or the name of a term.")
     fit, reader = inference.fit, CoefficientReader(inference)
@@ -134,7 +134,7 @@ def _zero_columns(equation: Equation, reader: CoefficientReader, fit: Fit) -> Ze
     return None if wanted is None else columns_in_range(fit, wanted)
 
 
-def _flattened(given: Sequence[str | Sequence[str]]) -> list[str]:
+def flattened(given: Sequence[str | Sequence[str]]) -> list[str]:
     texts: list[str] = []
     for item in given:
         if isinstance(item, list | tuple):

@@ -8,24 +8,13 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from linmod.arrays import Floats
 from linmod.display.table import F_HEADING, Table, titled
 from linmod.errors import LinmodError
-from linmod.fit.nesting import Nesting, factor_terms
 from linmod.fit.result import Fit
 from linmod.fit.strata.estimates import Residual, Stratum, regress
-from linmod.inference.tests.submodels import Submodels
-from linmod.inference.tests.sum_to_zero import sum_to_zero
-from linmod.linalg.subspace import lost_without, outside, submodel
+from linmod.inference.tests.term_hypotheses import TermHypothesis, term_hypotheses
 
 _RESIDUALS = "Residuals"
-
-
-class _Hypothesis(NamedTuple):
-    """Orthonormal bases of the model with a term and without it."""
-
-    with_term: Floats
-    without_term: Floats
 
 
 class _Line(NamedTuple):
@@ -51,7 +40,7 @@ def strata_anova(fit: Fit, kind: int | str, title: str, eta_squared: bool, spher
         raise LinmodError("Error() strata have no one residual to test the whole model against. Use type 1, 2 or 3.")
     strata, residuals = fit.strata.strata.each, fit.strata.residuals
     labels = fit.design.formula.term_labels
-    hypotheses = dict(zip(labels, _hypotheses(fit, int(kind))))
+    hypotheses = dict(zip(labels, term_hypotheses(fit, int(kind))))
     lines = [line for own, residual in zip(strata, residuals) for line in _lines(fit, own, residual, hypotheses)]
 
     names = ["df", "sum_sq", "mean_sq", "statistic", "p_value"]
@@ -67,45 +56,23 @@ def strata_anova(fit: Fit, kind: int | str, title: str, eta_squared: bool, spher
     return titled(columns, title, *notes, index=index, headings=F_HEADING)
 
 
-def _hypotheses(fit: Fit, kind: int) -> Iterator[_Hypothesis]:
-    qr, design = fit.qr, fit.design
-    whole: Floats = np.eye(qr.rank)
-    if kind == 1:
-        width = qr.roles.design_width
-        for columns in design.coding.term_columns:
-            after, from_here = (lost_without(qr, range(start, width)) for start in (columns.stop, columns.start))
-            yield _Hypothesis(outside(whole, after), outside(whole, from_here))
-    elif kind == 2:
-        submodels = Submodels(fit)
-        for term, containing in enumerate(submodels.containing):
-            others = submodels.all_terms.difference(containing)
-            yield _Hypothesis(outside(whole, submodels.lost(others)), outside(whole, submodels.lost(others - {term})))
-    elif design.factors:
-        weights, term_columns = sum_to_zero(design, Nesting(factor_terms(design), fit.occupied))
-        recoded, rotation = submodel(qr, weights)
-        for own in term_columns:
-            yield _Hypothesis(whole, outside(whole, rotation @ lost_without(recoded, own)))
-    else:
-        for columns in design.coding.term_columns:
-            yield _Hypothesis(whole, outside(whole, lost_without(qr, columns)))
-
-
-def _lines(fit: Fit, stratum: Stratum, residual: Residual, hypotheses: dict[str, _Hypothesis]) -> Iterator[_Line]:
-    ss_resid = residual.df * residual.sigma**2
+def _lines(fit: Fit, stratum: Stratum, residual: Residual, hypotheses: dict[str, TermHypothesis]) -> Iterator[_Line]:
+    mean_square = residual.sigma * residual.sigma
     for label, hypothesis in hypotheses.items():
         larger, smaller = (regress(stratum, fit.qr, basis) for basis in hypothesis)
         if (df := larger.rank - smaller.rank) <= 0:
             continue
         # The difference of the two fits keeps the digits that a difference of their sums of squares would lose.
         gap = hypothesis.with_term @ larger.coordinates - hypothesis.without_term @ smaller.coordinates
-        sum_sq = math.hypot(*(stratum.triangle[:, fit.qr.kept] @ (fit.qr.inverse @ gap)).tolist()) ** 2
-        statistic = sum_sq / df / residual.sigma**2 if residual.sigma > 0 else math.nan
+        length = math.hypot(*(stratum.triangle[:, fit.qr.kept] @ (fit.qr.inverse @ gap)).tolist())
+        sum_sq = length * length
+        statistic = (length / residual.sigma) ** 2 / df if residual.sigma > 0 else math.nan
         epsilon = stratum.epsilon if residual.sigma > 0 else math.nan
         p_value, corrected = (float(special.fdtrc(e * df, e * residual.df, statistic)) for e in (1.0, epsilon))
-        eta_sq = sum_sq / (sum_sq + ss_resid) if residual.sigma > 0 else math.nan
+        eta_sq = statistic * df / (statistic * df + residual.df)
         yield _Line(stratum.label, label, df, sum_sq, sum_sq / df, statistic, p_value, eta_sq, epsilon, corrected)
     if residual.df:
-        yield _Line(stratum.label, _RESIDUALS, residual.df, ss_resid, residual.sigma**2)
+        yield _Line(stratum.label, _RESIDUALS, residual.df, residual.df * mean_square, mean_square)
 
 
 def _notes(labels: tuple[str, ...], lines: list[_Line], without_residual: list[str]) -> list[str]:
@@ -117,7 +84,10 @@ def _notes(labels: tuple[str, ...], lines: list[_Line], without_residual: list[s
             "Coefficients and means take what they can from the finest."
         )
     if absent := [label for label, strata in strata_of.items() if not strata]:
-        notes.append(f"Left out, since other terms wholly explain them: {', '.join(absent)}.")
+        notes.append(
+            f"Not estimable, so left out: {', '.join(absent)}. Other terms explain them, or under type 3 an empty cell "
+            "leaves their hypotheses undefined, and type 2 may serve."
+        )
     if without_residual:
         notes.append(f"There is no test in {', '.join(without_residual)}, where no degrees of freedom are left.")
     if any(line.term == _RESIDUALS and not line.sum_sq for line in lines):

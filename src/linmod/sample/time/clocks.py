@@ -133,7 +133,7 @@ def joined(columns: list[Column] | list[Quantity], name: str) -> Column:
     try:
         return join_columns(first, second)
     except TypeError:
-        message = f"{name} has different types in different parts of the data, so lags cannot cross them. Give it one."
+        message = f"{name} has different types in different parts of the data, which cannot be joined. Give it one."
         raise TimeError(message) from None
 
 

@@ -1,0 +1,201 @@
+"""Many fitted models as users see them. The members hold the reference text, and only delegate to the layers below."""
+
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from typing import Any, Literal, Unpack
+
+import numpy as np
+import pandas as pd
+
+from linmod.arguments import AdjustAcross, Alternative, By, Changes, Data, Interval
+from linmod.display.markup import to_html
+from linmod.display.table import Table
+from linmod.display.text import to_text
+from linmod.errors import NoSuchModelError, suggestion
+from linmod.estimation.options import Estimate
+from linmod.inference.effects.settings import Names
+from linmod.many import prediction, tests, updating
+from linmod.many.coefficients import Coefficients
+from linmod.many.fitting import Fits
+from linmod.many.manova import manova
+from linmod.many.notes import failed_members
+from linmod.many.overview import overview
+from linmod.model import Model
+
+_MOST_REMEMBERED = 16
+_MOST_SUGGESTED_FROM = 10_000
+
+
+class Models(Mapping[Any, Model]):
+    """A linear model for each response, for each group, or for each pair of a group and a response. `lm` makes it.
+
+    `models[name]` is an ordinary `Model`: the separate fit, on its own complete rows and its own levels. The other
+    members give the results of all the models in one table, and are much quicker than a loop. A model that has too
+    little data to be fitted is a row of NaN there, and `values()` and `items()` pass over it.
+
+    Where a member takes `adjust`, each coefficient's or term's p-values across the models are one family.
+    """
+
+    def __init__(self, fits: Fits) -> None:
+        self._fits = fits
+        self._coefficients = Coefficients(fits)
+        self._remembered: dict[int, Model] = {}
+
+    @property
+    def formula(self) -> str:
+        """The formula's text."""
+        return self._fits.request.text
+
+    @property
+    def coef(self) -> Table:
+        """A row for each model and a column for each coefficient; NaN where that is aliased or not the model's."""
+        return self._coefficients.wide("estimate")
+
+    @property
+    def stderr(self) -> Table:
+        """The standard errors of `coef`, under the chosen covariance."""
+        return self._coefficients.wide("stderr")
+
+    @property
+    def t_values(self) -> Table:
+        """Each coefficient over its standard error."""
+        return self._coefficients.wide("statistic")
+
+    @property
+    def p_values(self) -> Table:
+        """Two-sided p-values for each coefficient being zero. They are not adjusted: see `tidy`."""
+        return self._coefficients.wide("p_value")
+
+    @property
+    def failures(self) -> pd.Series:
+        """For each model that could not be fitted, the reason."""
+        fits = self._fits
+        reasons = np.empty(len(self), object)
+        for reason, members in fits.failures.items():
+            reasons[members] = reason
+        failed = failed_members(fits)
+        return pd.Series(reasons[failed], fits.request.index[failed], name="reason")
+
+    @property
+    def fitted(self) -> Any:
+        """The fitted values, shaped as `predict` gives them, of the rows that any model used."""
+        return prediction.own_rows(self._fits, "fitted")
+
+    @property
+    def residuals(self) -> Any:
+        """The responses less their fitted values, unweighted; NaN where a model did not use the row."""
+        return prediction.own_rows(self._fits, "residuals")
+
+    def tidy(
+        self, level: float = 0.95, *, keep: Names = None, drop: Names = None, adjust: AdjustAcross = "none"
+    ) -> Table:
+        """A row for each model and coefficient: estimate, stderr, statistic, p_value, lower, upper.
+
+        keep, drop: the coefficients to show or to leave out. A name is a coefficient's, a term's or a variable's.
+        adjust: "fdr", "holm" or "bonferroni" adjusts p_value, but not the intervals.
+        """
+        return self._coefficients.tidy(level, keep, drop, adjust)
+
+    def glance(self, *, adjust: AdjustAcross = "none") -> Table:
+        """A row of fit statistics for each model, as `Model.glance` has them."""
+        return tests.glance(self._fits, adjust)
+
+    def anova(self, type: Literal[1, 2, 3] = 1, *, sphericity: bool = False, adjust: AdjustAcross = "none") -> Table:
+        """Each model's analysis of variance, as `Model.anova` has it, with a row for each model and term."""
+        return tests.anova(self._fits, type, sphericity, adjust)
+
+    def test(
+        self, *restrictions: str | Sequence[str], alternative: Alternative = "two-sided", adjust: AdjustAcross = "none"
+    ) -> Table:
+        """Test the same restrictions in every model. They are written as for `Model.test`.
+
+        Returns df, df_resid, statistic and p_value for each model. The statistic is F, or t for a one-sided test.
+        """
+        return tests.test(self._fits, restrictions, alternative, adjust)
+
+    def manova(
+        self, type: Literal[1, 2, 3] = 1, test: Literal["pillai", "wilks", "hotelling", "roy"] = "pillai"
+    ) -> Table:
+        """Test each term on all the responses together, on the rows that have every one.
+
+        type: as for `anova`.
+        test: the criterion: Pillai's trace, Wilks's lambda, the Hotelling-Lawley trace or Roy's largest root.
+
+        Returns df, the criterion's value, its approximate F as statistic, and p_value for each term, in each group.
+        """
+        return manova(self._fits, type, test)
+
+    def predict(self, newdata: Data | None = None, *, interval: Interval | None = None, level: float = 0.95) -> Any:
+        """A prediction for each row, by its own group's model; NaN where that cannot give one.
+
+        newdata: any data that `lm` takes, with the columns of `by`. By default the rows used.
+        interval: "confidence" or "prediction" gives fit, stderr, lower and upper in place of each prediction.
+
+        Returns a frame with a column for each response, or a Series if there are only groups.
+        """
+        return prediction.predict_many(self._fits, newdata, interval, level)
+
+    def update(self, formula: str | None = None, *, by: By | None = None, **options: Unpack[Changes]) -> "Models":
+        """New models, fitted with changes, as `Model.update` makes them. `by=[]` takes the groups away."""
+        return Models(updating.update(self._fits.request, formula, dict(options), by))
+
+    def __getitem__(self, name: Hashable) -> Model:
+        member = self._member(name)
+        if member is None:
+            known = map(self._fits.request.name_of, range(min(len(self), _MOST_SUGGESTED_FROM)))
+            raise NoSuchModelError(f"There is no model {name!r}. {suggestion(str(name), known)}")
+        if (reason := self._fits.reason_for(member)) is not None:
+            raise NoSuchModelError(f"The model {name!r} could not be fitted ({reason.rstrip('.')}). See failures.")
+        model = self._remembered.get(member)
+        if model is None:
+            if len(self._remembered) >= _MOST_REMEMBERED:
+                self._remembered = {}
+            model = self._remembered[member] = next(self._models([member]))[1]
+        return model
+
+    def _member(self, name: object) -> int | None:
+        index = self._fits.request.index
+        if not isinstance(name, Hashable) or (
+            index.nlevels > 1 and (not isinstance(name, tuple) or len(name) != index.nlevels)
+        ):
+            return None
+        try:
+            place = index.get_loc(name)
+        except (KeyError, TypeError):
+            return None
+        return int(place) if isinstance(place, int | np.integer) else None
+
+    def _models(self, members: Sequence[int]) -> Iterator[tuple[Any, Model]]:
+        for member, result in self._fits.request.fit_each(members, may_gather=len(members) > 1):
+            if not isinstance(result, Estimate):
+                raise result
+            yield self._fits.request.index[member], Model(result)
+
+    def items(self) -> Iterator[tuple[Any, Model]]:  # type: ignore[override]
+        """Each name and its model, made as they are asked for. Those that could not be fitted are passed over."""
+        return self._models(np.setdiff1d(np.arange(len(self)), failed_members(self._fits)).tolist())
+
+    def values(self) -> Iterator[Model]:  # type: ignore[override]
+        """The models of `items`."""
+        return (model for _, model in self.items())
+
+    def __contains__(self, name: object) -> bool:
+        return self._member(name) is not None
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self._fits.request.index)
+
+    def __len__(self) -> int:
+        return len(self._fits.request)
+
+    __eq__ = object.__eq__
+    __hash__ = object.__hash__
+
+    def __reduce__(self) -> tuple[type["Models"], tuple[Fits]]:
+        """A pickle carries the columns that the fits read, and no others."""
+        return Models, (self._fits.with_used_columns(),)
+
+    def __repr__(self) -> str:
+        return to_text(overview(self._fits, self.coef))
+
+    def _repr_html_(self) -> str:
+        return to_html(overview(self._fits, self.coef))
