@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Literal, Unpack, overload
 
 import pandas as pd
 
-from linmod.arguments import Adjust, Alternative, Changes, Data, Interval, Path, RowValues, Scale, Weights
+from linmod.arguments import Adjust, Alternative, By, Changes, Data, Interval, Path, RowValues, Scale, Weights
 from linmod.diagnostics.influence import influence_table
 from linmod.diagnostics.overview import diagnose
 from linmod.display.estimates import EstimateTable
@@ -27,6 +27,7 @@ from linmod.inference.tests import hypotheses
 from linmod.inference.tests.anova import anova_table, overall_test
 from linmod.inference.tests.bootstrap import Draws
 from linmod.inference.tests.simple_effects import simple_effects
+from linmod.many import validation
 from linmod.report import coefficients, diagnostic_plots, fit_plots, maketables, statistics
 from linmod.report.added_plots import plot_added
 from linmod.report.aliases import alias_table
@@ -515,6 +516,21 @@ class Model:
     def path(self) -> Table:
         """The steps by which `step` chose this model: each one's term, df, sum_sq, df_resid, rss and criterion."""
         return selection.path_table(self._estimate)
+
+    @property
+    def press(self) -> float:
+        """The weighted sum of squared errors from predicting each observation by a fit to all the others."""
+        return validation.press(self._inference.fit)
+
+    def cross_validate(self, folds: int | By = 10, seed: int = 0) -> Table:
+        """The errors of predicting each fold of the rows from the others: one row with rmse, mae and r_squared.
+
+        folds: a number of random folds, in which any clusters stay whole; or a column, or a label for each row.
+        seed: fixes the random folds.
+
+        What functions such as `poly` and `bs` learned stays as at the fit.
+        """
+        return validation.cross_validate(self._estimate, folds, seed)
 
     def influence(self, *, dfbetas: bool = False, flags: bool = False) -> Table:
         """For each row used: leverage, std_resid, student_resid, cooks_d, dffits and covratio, as classical.

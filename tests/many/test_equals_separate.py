@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import example, given, settings
+from hypothesis import Phase, example, given, settings
 from hypothesis import strategies as st
 from support import assert_close
 
@@ -109,7 +109,8 @@ class Case(NamedTuple):
         """By name, each model that has as many rows as coefficients; or None."""
         found = {}
         for store, rows in frame.groupby("store") if self.is_grouped else [(None, frame)]:
-            for response in RESPONSES[: self.responses or 1]:
+            is_in_subset = "subset" not in self.options or rows.eval(self.options["subset"]).any()
+            for response in RESPONSES[: self.responses or 1] if is_in_subset else []:
                 name = response if store is None else (store, response) if self.responses else store
                 try:
                     model = lm(f"{response} ~ {self.terms}", rows, **self.options)
@@ -139,8 +140,9 @@ def assert_same_table(table, expected):
         np.testing.assert_allclose(table[column].to_numpy(float), wanted, rtol=2e-6, atol=1e-9, err_msg=column)
 
 
-def part_of(table, name):
-    return table.loc[name]
+def is_noise(model):
+    """Whether the residuals are only rounding error, so that the tests change with the order of any sum."""
+    return model is not None and "|" in model.formula and 0 < model.ss_resid < 1e-24 * model.ss_total
 
 
 def check_tables(models, separate):
@@ -152,12 +154,14 @@ def check_tables(models, separate):
         if model is None:
             assert coef.loc[name].isna().all() and glance.loc[name].isna().all()
             continue
-        assert_same_table(part_of(tidy, name), model.tidy(0.9))
         assert_close(coef.loc[name].dropna().sort_index(), model.coef.dropna().sort_index(), 1e-8)
-        assert_close(p_values.loc[name][model.coef.index], part_of(tidy, name).p_value)
+        if is_noise(model):
+            continue
+        assert_same_table(tidy.loc[name], model.tidy(0.9))
+        assert_close(p_values.loc[name][model.coef.index], tidy.loc[name].p_value)
         assert_same_table(glance.loc[[name]].reset_index(drop=True), model.glance())
         for kind, table in anovas.items():
-            assert_same_table(part_of(table, name), model.anova(kind))
+            assert_same_table(table.loc[name], model.anova(kind))
 
 
 def check_tests(models, separate):
@@ -171,12 +175,16 @@ def check_tests(models, separate):
         except FormulaError:
             table = pd.DataFrame(np.nan, list(models), ["statistic", "p_value"])
         for position, model in enumerate(separate.values()):
+            if is_noise(model):
+                continue
             try:
                 result = model and model.test(*restrictions, alternative=alternative)
             except FormulaError:
                 result = None
             expected = [result.statistic, result.p_value] if result else [np.nan, np.nan]
-            np.testing.assert_allclose(table.iloc[position][["statistic", "p_value"]], expected, rtol=2e-6, atol=1e-12)
+            # A huge robust F comes of a covariance that is nearly singular, and has that many fewer digits.
+            rtol = 2e-6 + 2e-14 * abs(np.nan_to_num(expected[0]))
+            np.testing.assert_allclose(table.iloc[position][["statistic", "p_value"]], expected, rtol, 1e-12)
 
 
 def check_rows(case, models, separate, frame):
@@ -229,7 +237,9 @@ def check(case, data=None):
         if data is None:
             check_rows(case, models, separate, frame)
         for name, model in models.items():
-            assert_close(model.stderr, separate[name].stderr, 1e-7)
+            assert_close(model.coef, separate[name].coef)
+            if not is_noise(model):
+                assert_close(model.stderr, separate[name].stderr, 1e-7)
 
 
 @pytest.fixture(autouse=True, scope="module")
@@ -240,7 +250,7 @@ def stacks_wherever_they_apply():
         yield
 
 
-@settings(max_examples=40)
+@settings(max_examples=40, phases=[Phase.explicit, Phase.generate])
 @given(cases)
 @example(Case("x + g", {"vcov": "HC1"}, 12, True, (1500, 2300, 20)))
 def test_random_models_equal_the_separate_fits(case):

@@ -2,7 +2,9 @@
 
 from dataclasses import dataclass
 
-from linmod.arrays import Floats
+import numpy as np
+
+from linmod.arrays import Bools, Floats
 from linmod.linalg.factorisation import Factorisation
 from linmod.linalg.layout import Layout
 from linmod.linalg.rows import Rows
@@ -57,6 +59,18 @@ class LeastSquares:
     def directions(self, rows: Rows) -> Floats:
         """x·R⁻¹ for each row: the direction of its fitted value."""
         return self.layout.times(rows, self.qr.to_directions, self.qr.shift)
+
+    def is_estimable(self, rows: Rows, slack: float | Floats = 0.0) -> Bools:
+        """Whether each row's fitted value is the same whichever columns are aliased."""
+        qr = self.qr
+        picked = np.zeros((qr.roles.width, len(qr.aliased)))
+        picked[qr.aliased, np.arange(len(qr.aliased))] = 1
+        return np.concatenate(
+            [
+                qr.is_estimable(self.directions(block), self.layout.times(block, picked, qr.shift), slack)
+                for block in rows.blocks(self.layout.width)
+            ]
+        )
 
     def q_rows(self, rows: Rows) -> Floats:
         """These rows of Q, which are √w·x·R⁻¹."""

@@ -42,6 +42,14 @@ class Rows:
         weights = None if self.weights is None else self.weights[index]
         return Rows([column[index] for column in self.columns], [codes[index] for codes in self.codes], weights)
 
+    def take(self, chosen: Ints) -> "Rows":
+        # A column with no stride, such as the constant, is one value repeated, and can stay so.
+        columns = [
+            np.broadcast_to(own[:1], len(chosen)) if own.strides == (0,) else own.take(chosen) for own in self.columns
+        ]
+        weights = None if self.weights is None else self.weights.take(chosen)
+        return Rows(columns, [codes.take(chosen) for codes in self.codes], weights)
+
     @property
     def constant(self) -> Floats:
         return self.columns[0]

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 import pandas as pd
 
-from linmod.arrays import Bools, Floats
+from linmod.arrays import Floats
 from linmod.design.variables import Observed
 from linmod.display.numbers import percent
 from linmod.display.table import Table, titled
@@ -61,8 +61,7 @@ class Predictor:
         if observed.offset is not None:
             values += observed.offset
         if least_squares.qr.aliased.size:
-            is_estimable = np.concatenate([self._estimable(block) for block in rows.blocks(least_squares.layout.width)])
-            values[~is_estimable] = np.nan
+            values[~least_squares.is_estimable(rows, alias_slack(self.inference.fit))] = np.nan
         return values
 
     def _with_interval(self, rows: Rows, values: Floats, projected: ProjectedRows | None) -> Floats:
@@ -105,14 +104,6 @@ class Predictor:
             stderrs.append(inference.stderr(directions))
             dfs.append(inference.df(directions))
         return Estimates(values, np.concatenate(stderrs), join_df(dfs))
-
-    def _estimable(self, rows: Rows) -> Bools:
-        least_squares = self.inference.fit.least_squares
-        qr = least_squares.qr
-        picked = np.zeros((qr.roles.width, len(qr.aliased)))
-        picked[qr.aliased, np.arange(len(qr.aliased))] = 1
-        aliased_values = least_squares.layout.times(rows, picked, qr.shift)
-        return qr.is_estimable(least_squares.directions(rows), aliased_values, alias_slack(self.inference.fit))
 
     def _undo(self, values: Floats, smearing: float) -> Floats:
         if self.logarithm is None:

@@ -83,7 +83,7 @@ class BlockRows:
         rows, is_real = segments.padded(width + 1)
         responses = bundle.responses[patterns, : 0 if self.values is None else None]
         columns = np.empty((len(patterns), len(rows), width + responses.shape[1], rows.shape[1]))
-        design = self.layout.matrix(_taken(self.rows, rows.ravel())).T[:width]
+        design = self.layout.matrix(self.rows.reweighted(None).take(rows.ravel())).T[:width]
         columns[:, :, :width] = design.reshape(width, *rows.shape).swapaxes(0, 1)
         weights = is_real.astype(float) if self.rows.weights is None else is_real * self.rows.weights.take(rows)
         each = np.broadcast_to(weights, (len(patterns), *rows.shape))
@@ -97,14 +97,6 @@ class BlockRows:
         height = rows.shape[1]
         every = np.broadcast_to(rows, each.shape).reshape(-1, height)
         return Panel(sets, columns.reshape(len(sets), -1, height), each.reshape(-1, height), every)
-
-
-def _taken(rows: Rows, chosen: Ints) -> Rows:
-    # A column with no stride, such as the constant, is one value repeated.
-    columns = [
-        np.broadcast_to(own[0], len(chosen)) if own.strides == (0,) else own.take(chosen) for own in rows.columns
-    ]
-    return Rows(columns, [codes.take(chosen) for codes in rows.codes])
 
 
 def _gathered(values: np.ndarray, responses: Ints, rows: Ints) -> np.ndarray:

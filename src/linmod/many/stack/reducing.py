@@ -1,5 +1,6 @@
 """The pass that reduces every row set to its triangle, and counts its rows and its levels."""
 
+import math
 from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
@@ -38,7 +39,9 @@ class SetTotals(NamedTuple):
 def add_by_code(codes: Ints, count: int, values: Floats) -> Floats:
     """For each code, the sum of the values along the first axis that have it."""
     members = sparse.csc_array((np.ones(len(codes)), codes, np.arange(len(codes) + 1)), shape=(count, len(codes)))
-    return np.asarray(members @ values.reshape(len(codes), -1)).reshape(count, *values.shape[1:])
+    return np.asarray(members @ values.reshape(len(codes), math.prod(values.shape[1:]))).reshape(
+        count, *values.shape[1:]
+    )
 
 
 class Reduced(NamedTuple):

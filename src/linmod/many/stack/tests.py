@@ -38,7 +38,8 @@ def _wald(stack: Stack, basis: Floats, coordinates: Floats, df: Ints) -> Tests:
     else:
         basis = basis if basis.ndim == stack.robust.meats.ndim else basis[:, None]
         across = basis.swapaxes(2, 3)
-        variances, axes = np.linalg.eigh(across @ _meats(stack) @ basis)
+        # A member that is not valid may have NaN anywhere, and must not stop the others.
+        variances, axes = np.linalg.eigh(np.nan_to_num(across @ _meats(stack) @ basis))
         is_defined = variances[:, :, 0] > np.maximum(SINGULAR * variances[:, :, -1], NO_VARIANCE)
         unknown = (across @ stack.robust.leverage_one[:, None] @ basis).diagonal(axis1=2, axis2=3)
         is_defined &= unknown.max(axis=2) < ORTHOGONAL**2
@@ -50,7 +51,7 @@ def _wald(stack: Stack, basis: Floats, coordinates: Floats, df: Ints) -> Tests:
 def _meats(stack: Stack) -> Floats:
     """A stand-in has no residuals, and is given the classical variance so that it spoils no test."""
     assert stack.robust is not None
-    return np.nan_to_num(stack.robust.meats) + (np.eye(stack.solutions.width) * ~stack.is_kept[:, None])[:, None]
+    return stack.robust.meats + (np.eye(stack.solutions.width) * ~stack.is_kept[:, None])[:, None]
 
 
 def _of_effects(stack: Stack, columns: range) -> Tests:
