@@ -11,6 +11,7 @@ import sys
 import warnings
 from dataclasses import dataclass
 
+import fereg
 import polars as pl
 import polars_ols  # noqa: F401
 import pyfixest
@@ -57,18 +58,21 @@ def with_rare_level(frame):
 
 
 GOALS = [
-    Workload("500 rows, fitted repeatedly", "y ~ x0 + g*x1", lambda: make_frame(500, 2, g=3)),
-    Workload("500 rows, a formula never seen", "y ~ x0 + g*x1", lambda: make_frame(500, 2, g=3), first_sight=True),
-    numeric(1_000_000, 10),
-    numeric(200_000, 100),
-    interactions("1,000,000 rows, interactions"),
-    factors("200,000 rows, 500 levels", 200_000, g=500),
+    Workload("400 rows, fitted repeatedly", "y ~ x0 + g*x1", lambda: make_frame(400, 2, g=3)),
+    Workload("400 rows, a formula never seen", "y ~ x0 + g*x1", lambda: make_frame(400, 2, g=3), first_sight=True),
+    numeric(1_300_000, 8),
+    numeric(150_000, 120),
+    interactions("900,000 rows, interactions", 900_000),
+    factors("220,000 rows, 450 levels", 220_000, g=450),
     factors("500,000 rows, five crossed factors", 500_000, a=12, b=11, c=13, d=12, e=12),
 ]
 SHAPES = [
     interactions("Interactions, text columns", change=lambda frame: frame.astype({"g": str, "h": str})),
     interactions("Interactions, weights", change=lambda frame: frame.assign(w=1 + frame.x0**2), weights="w"),
-    interactions("Interactions, 5% missing", change=lambda frame: frame.assign(x1=frame.x1.mask(frame.x0 > 1.645))),
+    interactions(
+        "Interactions, 5% missing",
+        change=lambda frame: frame.assign(x1=frame.x1.mask(frame.x0 > frame.x0.quantile(0.95))),
+    ),
     interactions("Interactions, sorted rows", change=lambda frame: frame.sort_values(["g", "h"], ignore_index=True)),
     interactions("Interactions, a rare baseline", change=with_rare_level),
     interactions("Interactions, Polars input", as_polars=True),
@@ -102,17 +106,22 @@ def contenders(workload, frame, is_dense_feasible):
         fit = pyfixest.feols(formula, frame, vcov="iid", weights=weights, lean=True, copy_data=False, store_data=False)
         return fit.coef()[name], fit.se()[name]
 
+    def rust(formula=formula):
+        fit = fereg.feols(formula, frame, vcov="iid", weights=weights)
+        return fit.coef()[name], fit.se()[name]
+
     def polars():
         columns = formula.removeprefix("y ~ ").split(" + ")
         fit = pl.col("y").least_squares.ols(*columns, add_intercept=True, mode="statistics")
         found = pl.from_pandas(frame).select(fit).item()
         return found["coefficients"][0], found["standard_errors"][0]
 
-    peers = {"statsmodels": statsmodels, "pyfixest": fixest} if is_dense_feasible else {}
+    peers = {"statsmodels": statsmodels, "pyfixest": fixest, "fereg": rust} if is_dense_feasible else {}
     if all(dtype.kind == "f" for dtype in frame.dtypes):
         peers["polars-ols"] = polars
     if workload.absorbed:
         peers["pyfixest, absorbed"] = lambda: fixest(workload.absorbed)
+        peers["fereg, absorbed"] = lambda: rust(workload.absorbed)
     return peers
 
 
@@ -145,14 +154,16 @@ def measure(workload, alone):
     for name, (_, answer) in results.items():
         check_agreement(name, [model.coef[workload.checked], stderr[workload.checked]], answer, 1e-5)
     times = {name: seconds for name, (seconds, _) in results.items()}
-    columns = [duration(times.get(name)) for name in ("statsmodels", "pyfixest", "polars-ols", "R lm", "fixest")]
+    columns = [
+        duration(times.get(name)) for name in ("statsmodels", "pyfixest", "fereg", "polars-ols", "R lm", "fixest")
+    ]
     ratios = []
     for is_absorbed in (False, True):
         rivals = [(time, name) for name, time in times.items() if ("absorbed" in name) == is_absorbed]
         ratios.append(
             ", ".join(
                 f"{time / seconds:.{1 if time > seconds / 10 else 2}f}x {name.partition(',')[0]}"
-                for time, name in sorted(rivals)[: 1 + is_absorbed]
+                for time, name in sorted(rivals)[:1]
             )
         )
     return print_row(workload.name, duration(seconds), *columns, *ratios)
@@ -169,7 +180,7 @@ def measure_start_up():
         for p in programs
     )
     ratio = f"{ours / theirs:.2f} of statsmodels' time"
-    print_row("New process to printed summary", duration(ours), duration(theirs), *[""] * 4, ratio, "")
+    print_row("New process to printed summary", duration(ours), duration(theirs), *[""] * 5, ratio, "")
 
 
 if __name__ == "__main__":
@@ -179,7 +190,7 @@ if __name__ == "__main__":
     parser.add_argument("--alone", action="store_true", help="time linmod without its peers")
     options = parser.parse_args()
     warnings.simplefilter("ignore")
-    peers = ["statsmodels", "pyfixest", "polars-ols"]
+    peers = ["statsmodels", "pyfixest", "fereg", "polars-ols"]
     print_header(peers, "Workload", "linmod", *peers, "R lm", "fixest", "Against the fastest", "Against absorbing")
     for workload in SHAPES if options.shapes else GOALS:
         if options.only in workload.name:

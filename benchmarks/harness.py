@@ -13,13 +13,20 @@ import numpy as np
 import pandas as pd
 
 
-def make_frame(rows, numeric, seed=0, **factors):
-    """Columns x0, x1, … and the named factors with that many levels; y depends on them all."""
+def make_frame(rows, numeric, seed=0, noise=1.0, centred=False, **factors):
+    """Columns x0, x1, … and the named factors with that many levels; y depends on them all.
+
+    As in real data, the numbers are skewed, correlated and far from zero, and some levels are commoner than others.
+    """
     rng = np.random.default_rng(seed)
-    columns = {f"x{n}": rng.normal(size=rows) for n in range(numeric)}
-    y = 1 + rng.normal(size=rows) + sum(rng.uniform(0.2, 1) * values for values in columns.values())
+    common = rng.gamma(2, size=rows)
+    columns = {f"x{n}": common + rng.lognormal(sigma=0.7, size=rows) + n for n in range(numeric)}
+    if centred:
+        columns = {name: values - values.mean() for name, values in columns.items()}
+    y = 1 + noise * rng.normal(size=rows) + sum(rng.uniform(0.2, 1) * values for values in columns.values())
     for name, count in factors.items():
-        codes = rng.permutation(rows) % count
+        shares = rng.gamma(4, size=count)
+        codes = rng.permutation(np.append(np.arange(count), rng.choice(count, rows - count, p=shares / shares.sum())))
         columns[name] = pd.Categorical.from_codes(codes, [f"{name}{level:04}" for level in range(count)])
         y += rng.normal(size=count)[codes]
     return pd.DataFrame(columns | {"y": y})

@@ -33,6 +33,33 @@ def test_results_are_the_same_to_the_bit(monkeypatch):
     assert threadpool_info() == limits
 
 
+@pytest.mark.parametrize("is_file", [False, True])
+def test_blocks_give_the_same_bits_on_any_number_of_threads(monkeypatch, tmp_path, is_file):
+    rng, rows = np.random.default_rng(1), 400_000
+    data = pd.DataFrame({name: rng.lognormal(size=rows) + 9 for name in "uvwxz"})
+    data = data.assign(**{name: rng.integers(0, size, rows) for name, size in zip("abc", (90, 40, 30))})
+    data["y"] = data.x + data.z / 3 + 1e-6 * rng.normal(size=rows)
+    if is_file:
+        data.to_parquet(data := tmp_path / "rows.parquet")
+    for terms in ("u + v + w + x + z", "C(c)*u + x", "x + C(a) + C(b) + C(c)"):
+        answers = set()
+        for count in (1, 2, 5):
+            monkeypatch.setenv("LINMOD_NUM_THREADS", str(count))
+            tables = lm(f"y ~ {terms}", data, vcov="HC1").tidy(), lm("y ~ u + x", data, by="a").tidy()
+            answers.add(b"".join(table.to_numpy().tobytes() for table in tables))
+        assert len(answers) == 1
+
+
+def test_an_error_in_a_late_block_ends_the_pass_and_frees_the_threads(monkeypatch):
+    monkeypatch.setenv("LINMOD_NUM_THREADS", "2")
+    x, limits = np.arange(1.0, 600_000), threadpool_info()
+    x[[300_000, 590_000]] = -1
+    with pytest.raises(LinmodError, match=r"row 300000\)"):
+        lm("y ~ log(x)", {"x": x, "y": np.sin(x)})
+    assert threadpool_info() == limits
+    assert threads_used(patience=20) == 2
+
+
 def threads_used(patience=0.1):
     barrier = threading.Barrier(2)
 

@@ -6,11 +6,12 @@ the same to the last bit however many threads there are.
 
 import os
 import threading
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager, nullcontext
-from functools import cache
-from typing import TypeVar
+from functools import cache, partial
+from typing import Any, TypeVar
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
@@ -51,7 +52,7 @@ def thread_count() -> int:
 @cache
 def _pool() -> ThreadPoolExecutor:
     """It starts a thread only when it has none idle."""
-    return ThreadPoolExecutor(_MOST_THREADS - 1, "linmod")
+    return ThreadPoolExecutor(_MOST_THREADS, "linmod")
 
 
 if hasattr(os, "register_at_fork"):
@@ -64,6 +65,11 @@ def _may_share(work: int) -> bool:
     return work >= _LEAST_WORK and not _this_thread.is_sharing and threading.current_thread() is threading.main_thread()
 
 
+def is_sharing() -> bool:
+    """Whether this is one piece of work that is shared, or that would be if there were more threads."""
+    return _this_thread.is_sharing
+
+
 @cache
 def _native_libraries() -> ThreadpoolController:
     return ThreadpoolController()
@@ -74,37 +80,65 @@ def without_blas_threads(work: int) -> AbstractContextManager[object]:
     return _native_libraries().limit(limits=1, user_api="blas") if _may_share(work) else nullcontext()
 
 
+def _as_piece(function: Callable[[_Piece], _Result], errors: Mapping[str, Any], piece: _Piece) -> _Result:
+    _this_thread.is_sharing = True
+    try:
+        with np.errstate(**errors):
+            return function(piece)
+    finally:
+        _this_thread.is_sharing = False
+
+
 def in_parallel(function: Callable[[_Piece], _Result], pieces: Sequence[_Piece], work: int) -> list[_Result]:
     """The function's result for each piece. If several fail, the error is the first one's.
 
     work: about how many values the pieces go over in all.
     """
-    count = min(len(pieces), thread_count()) if len(pieces) > 1 and _may_share(work) else 1
-    if count < 2:
+    if len(pieces) < 2 or not _may_share(work):
         return [function(piece) for piece in pieces]
 
     results: dict[int, _Result] = {}
     errors: dict[int, BaseException] = {}
     waiting = iter(range(len(pieces)))
-    floating_point_errors = np.geterr()
+    run = partial(_as_piece, function, np.geterr())
 
     def take_pieces() -> None:
-        with np.errstate(**floating_point_errors):
-            while not errors and (position := next(waiting, None)) is not None:
-                try:
-                    results[position] = function(pieces[position])
-                except BaseException as error:
-                    errors[position] = error
+        while not errors and (position := next(waiting, None)) is not None:
+            try:
+                results[position] = run(pieces[position])
+            except BaseException as error:
+                errors[position] = error
 
-    helpers = [_pool().submit(take_pieces) for _ in range(count - 1)]
-    _this_thread.is_sharing = True
-    try:
+    with without_blas_threads(work):
+        helpers = [_pool().submit(take_pieces) for _ in range(min(len(pieces), thread_count()) - 1)]
         take_pieces()
-    finally:
-        _this_thread.is_sharing = False
-    for helper in helpers:
-        if not helper.cancel():
-            helper.result()
+        for helper in helpers:
+            if not helper.cancel():
+                helper.result()
     if errors:
         raise errors[min(errors)]
     return [results[position] for position in range(len(pieces))]
+
+
+def as_they_come(
+    function: Callable[[_Piece], _Result], pieces: Iterable[_Piece], work: int
+) -> Generator[_Result, None, None]:
+    """`in_parallel` for pieces that are made one by one. Only as many are held as there are threads, and one more."""
+    if not _may_share(work):
+        yield from map(function, pieces)
+        return
+    run, count = partial(_as_piece, function, np.geterr()), thread_count()
+    running: deque[Future[_Result]] = deque()
+    with without_blas_threads(work):
+        if count == 1:
+            yield from map(run, pieces)
+            return
+        try:
+            for piece in pieces:
+                finished = [running.popleft().result()] if len(running) == count else []
+                running.append(_pool().submit(run, piece))
+                yield from finished
+            while running:
+                yield running.popleft().result()
+        finally:
+            wait(running)

@@ -15,19 +15,31 @@ from linmod.linalg.factorisation import ColumnRoles, factorise
 from linmod.linalg.triangle import Triangle, householder
 
 
+def exactly(values):
+    """Floats as whole numbers over one power of two."""
+    ratios = [value.as_integer_ratio() for value in values.astype(float).tolist()]
+    denominator = max(own for _, own in ratios)
+    return np.array([numerator * (denominator // own) for numerator, own in ratios], object), denominator
+
+
+def exact_product(*columns):
+    return Fraction(math.prod(whole for whole, _ in columns).sum(), math.prod(own for _, own in columns))
+
+
 def exact_fit(matrix, response, weights):
     """Coefficients and standard errors, by Gauss-Jordan elimination on the normal equations in fractions."""
-    rows = [[Fraction(value) for value in row] for row in np.column_stack([matrix, response]).tolist()]
-    weights, count = [Fraction(weight) for weight in weights], matrix.shape[1]
-    gram = [[sum(w * row[i] * row[j] for w, row in zip(weights, rows)) for j in range(count + 1)] for i in range(count)]
+    count = matrix.shape[1]
+    columns, weights = list(map(exactly, [*matrix.T, np.asarray(response)])), exactly(np.asarray(weights))
+    gram = [[exact_product(first, second, weights) for second in columns] for first in columns]
+    *gram, of_response = gram
     table = [row + [Fraction(i == j) for j in range(count)] for i, row in enumerate(gram)]
     for pivot in range(count):
         table[pivot] = [value / table[pivot][pivot] for value in table[pivot]]
         for other in set(range(count)) - {pivot}:
             table[other] = [a - table[other][pivot] * b for a, b in zip(table[other], table[pivot])]
     coef = [row[count] for row in table]
-    rss = sum(w * (row[-1] - sum(b * x for b, x in zip(coef, row))) ** 2 for w, row in zip(weights, rows))
-    variances = [rss / (len(rows) - count) * table[i][count + 1 + i] for i in range(count)]
+    rss = of_response[-1] - sum(b * product for b, product in zip(coef, of_response))
+    variances = [rss / (len(matrix) - count) * table[i][count + 1 + i] for i in range(count)]
     return [float(value) for value in coef], [math.sqrt(value) for value in variances]
 
 
@@ -64,6 +76,30 @@ def test_twelve_digits_on_ill_conditioned_problems(terms, low, high, noise, seed
     coef, stderr = exact_fit(model.design_matrix().to_numpy(), frame.y, frame.w if weighted else np.ones(60))
     assert not model.aliased
     assert_allclose(model.coef, coef, rtol=1e-12)
+    assert_allclose(model.stderr, stderr, rtol=1e-11)
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize(
+    ("terms", "low", "high", "noise"),
+    [
+        ("t + x + z + k", 3000, 3010, 1),  # the intercept is a small difference of large means
+        ("t + x + z + k", 1.8e9, 1.8e9 + 100, 1),
+        ("t + x + z + k", 0, 50, 1e-9),
+        ("0 + t + x + z + k + w", 100, 150, 1e-8),
+        ("g*t + x + z + k", 20, 50, 1e-7),
+        ("t + I(t^2) + x + z + k", 1990, 2020, 1e-3),
+        ("t + I(t + x/20) + z + k", 0, 30, 1e-2),
+    ],
+)
+def test_twelve_digits_in_large_samples(terms, low, high, noise, weighted):
+    """These take Cholesky QR, and a refinement with 20 extra bits, which is what bounds a coefficient near zero."""
+    rng, frame = np.random.default_rng(7), sample_frame(12_000)
+    frame["t"] = rng.uniform(low, high, len(frame))
+    frame["y"] = 0.7 * frame.t + frame.x - frame.z / 3 + frame.k / 7 + noise * rng.normal(size=len(frame))
+    model = lm(f"y ~ {terms}", frame, weights="w" if weighted else None)
+    coef, stderr = exact_fit(model.design_matrix().to_numpy(), frame.y, frame.w if weighted else np.ones(len(frame)))
+    assert_allclose(model.coef, coef, rtol=1e-12, atol=max(2.0**-72 * frame.y.abs().max(), 1e-11 * min(stderr)))
     assert_allclose(model.stderr, stderr, rtol=1e-11)
 
 

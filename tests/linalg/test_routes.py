@@ -92,7 +92,8 @@ def test_the_baseline_does_not_matter(terms, levels):
 
 
 @pytest.mark.skipif(int(pd.__version__[0]) < 3, reason="before pandas 3 a frame must be copied to be kept safe")
-def test_a_large_fit_allocates_less_than_half_the_frame():
+def test_a_large_fit_allocates_less_than_half_the_frame(monkeypatch):
+    monkeypatch.setenv("LINMOD_NUM_THREADS", "2")  # each thread works on a block of its own
     rng, rows = np.random.default_rng(0), 2_000_000
     frame = pd.DataFrame({name: rng.normal(size=rows) for name in ("y", "x0", "x1", "x2")})
     for name, count in (("g", 20), ("h", 5)):

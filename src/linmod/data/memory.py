@@ -12,8 +12,10 @@ from linmod.data.frames.fingerprints import GuardedFrame
 from linmod.data.frames.frames import ArrowFrame, Frame, PandasFrame, PolarsFrame, arrow_dated_index, pandas_index_names
 from linmod.data.source import Block, Merge, ReadPlan, Source, T, fold, split_frame
 from linmod.errors import DataError, listing
+from linmod.threads import in_parallel
 
 _ALWAYS_COPY_ON_WRITE = int(pd.__version__.partition(".")[0]) >= 3
+_LONG_COLUMN = 2**16
 
 
 class MemorySource(Source):
@@ -26,8 +28,13 @@ class MemorySource(Source):
 
     def reduce(self, function: Callable[[Block], T], merge: Merge[T], plan: ReadPlan) -> T:
         self.frame.check_unchanged(plan.columns)
+        values = self.frame.length * len(plan.columns)
+        if self.frame.length > _LONG_COLUMN:
+            # Otherwise every thread would convert the same columns, each for its own first block.
+            own = [name for name in plan.columns if name not in self.attached and not self.frame.has_converted(name)]
+            in_parallel(self.frame.stored, own, self.frame.length * len(own))
         if not plan.whole and self.frame.length > plan.height:
-            return fold(split_frame(self.frame, plan, attached=self.attached), function, merge)
+            return fold(split_frame(self.frame, plan, attached=self.attached), function, merge, values)
         block = Block(self.frame, 0, self.frame.length, is_whole=True, attached=self.attached)
         block.parcel = plan.parcels.get(block.key)
         if plan.neighbours:

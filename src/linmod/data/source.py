@@ -3,6 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -15,10 +16,11 @@ from linmod.data.columns.columns import Column, Identifiers, Integers
 from linmod.data.columns.labels import Labels
 from linmod.data.frames.frames import DatedIndex, Frame
 from linmod.errors import DataError, nearest
+from linmod.threads import as_they_come
 
 T = TypeVar("T")
 Merge = Callable[[T, T], T]
-BLOCK_HEIGHT = 2**18
+BLOCK_HEIGHT = 2**17
 
 
 class Neighbours(Protocol):
@@ -168,14 +170,18 @@ def within_part(number: int, function: Callable[[Block], T], block: Block) -> T:
     return function(replace(block, key=(number, *block.key), is_whole=False))
 
 
-def fold(blocks: Iterable[Block], function: Callable[[Block], T], merge: Merge[T]) -> T:
-    """Merge in order, as a balanced tree: a result that grows with the rows is then copied only log n times."""
+def fold(blocks: Iterable[Block], function: Callable[[Block], T], merge: Merge[T], rows: int = 0) -> T:
+    """Map over the blocks, on several threads if they have many `rows` in all. This is where every source maps.
+
+    The results merge in order, as a balanced tree: one that grows with the rows is then copied only log n times.
+    """
     stack: list[tuple[int, T]] = []
-    for block in blocks:
-        size, result = 1, function(block)
-        while stack and stack[-1][0] == size:
-            size, result = 2 * size, merge(stack.pop()[1], result)
-        stack.append((size, result))
+    with closing(as_they_come(function, blocks, rows)) as results:
+        for result in results:
+            size = 1
+            while stack and stack[-1][0] == size:
+                size, result = 2 * size, merge(stack.pop()[1], result)
+            stack.append((size, result))
     result = stack.pop()[1]
     while stack:
         result = merge(stack.pop()[1], result)

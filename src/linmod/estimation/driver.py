@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from linmod.data.opening import open_source
+from linmod.design.design import Design
 from linmod.errors import LinmodError, warn
 from linmod.estimation.options import Estimate, Options
 from linmod.expression.names import column_candidates
@@ -17,6 +18,7 @@ from linmod.inference.covariances.choice import ONLY_STRATA, estimate_covariance
 from linmod.inference.covariances.covariance import Choice
 from linmod.inference.inference import Inference
 from linmod.linalg.reduction import reduce_rows
+from linmod.memory import check_memory
 from linmod.sample.binding import bind_recipe, cluster_terms
 from linmod.sample.findings import informed_recipe
 from linmod.sample.learning import learn
@@ -24,6 +26,11 @@ from linmod.sample.sample import Sample
 from linmod.sample.singletons import without_singletons
 from linmod.sample.survey import check_rows, design_from, survey_source
 from linmod.sample.time.matching import match_rows
+
+# At its peak a fit holds about so many square matrices as wide as the design.
+_MATRICES = 4
+_MATRICES_IF_ROBUST = 8
+_MATRICES_IF_ALIASED = 12
 
 
 def estimate(
@@ -73,6 +80,7 @@ def estimate(
 
         # 6. Code the terms as columns, now that the levels are known.
         design = design_from(recipe, survey)
+        _check_memory(design, survey.nobs, choice)
         sample = Sample.of(source, recipe, design, survey.nobs, survey.function_totals)
 
         # 7. Reduce the rows to a triangle. That takes a second pass only if the survey could not keep them, or if
@@ -91,3 +99,12 @@ def estimate(
         warn(fit.untestable_reason)
     covariance = estimate_covariance(fit, choice if infer else Choice("classical"))
     return Estimate.of(Inference(fit.without_held_rows(), covariance), options.missing, options.env)
+
+
+def _check_memory(design: Design, nobs: int, choice: Choice) -> None:
+    width = design.roles.width
+    matrices = _MATRICES if choice.kind == "classical" else _MATRICES_IF_ROBUST
+    if nobs < width:
+        matrices = _MATRICES_IF_ALIASED
+    remedy = "If a large factor's coefficients are of no interest, absorb it after a '|', as in 'y ~ x | firm'."
+    check_memory(8 * matrices * width**2, f"A design of {design.roles.design_width:,} columns", remedy)

@@ -54,5 +54,5 @@ def _solve(sample: Sample, triangle: Triangle, rounding: Floats | None = None) -
     solution = solve(qr)
     is_all_absorbed = sample.absorbed is not None and not solution.shifted_response_norm
     if not is_all_absorbed and digits_at_risk(solution, sample.layout, sample.nobs):
-        return refine(solution, sample.layout, sample.over_rows)
+        return refine(solution, sample.layout, sample.nobs, sample.over_rows)
     return solution

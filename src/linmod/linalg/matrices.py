@@ -7,7 +7,7 @@ from scipy import sparse
 from scipy.linalg import blas
 
 from linmod.arrays import Floats, Ints
-from linmod.threads import in_parallel
+from linmod.threads import in_parallel, is_sharing
 
 Matrix = Floats | sparse.csr_array
 _MANY_ROWS = 100_000
@@ -24,12 +24,21 @@ def multiply(left: Matrix, right: Floats) -> Floats:
         return left @ right
     if not left.size or not right.size:
         return np.zeros((left.shape[0], right.shape[1]))
+    if is_sharing():
+        # SciPy's wrapper would keep other threads waiting, and here BLAS has no threads of its own to fight with.
+        return (right.T @ left.T).T
     # BLAS reads column-major matrices. Passing a row-major one as its transpose saves a copy.
     transpose_left = not left.flags.f_contiguous
     transpose_right = not right.flags.f_contiguous
     first = left.T if transpose_left else left
     second = right.T if transpose_right else right
     return blas.dgemm(1.0, first, second, trans_a=transpose_left, trans_b=transpose_right)
+
+
+def gram_of(matrix: Floats) -> Floats:
+    """The upper triangle of matrixᵀ·matrix, for a column-major matrix. What lies below the diagonal means nothing."""
+    # OpenBLAS fills the lower half faster than the upper one.
+    return matrix.T @ matrix if is_sharing() else blas.dsyrk(1.0, matrix, trans=1, lower=True).T
 
 
 def cross_product(left: Matrix, right: Matrix) -> Floats:

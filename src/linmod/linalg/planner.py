@@ -5,8 +5,10 @@ The direct route is one QR of all the columns. A grouped route first condenses t
 """
 
 import math
+from typing import NamedTuple
 
 from linmod.linalg.cells import MAX_CELLS, Grouping
+from linmod.linalg.crosstabs import split_layout
 from linmod.linalg.layout import Layout
 from linmod.linalg.regrouping import regroup
 from linmod.linalg.triangle import PANEL
@@ -16,9 +18,9 @@ _HOUSEHOLDER_PER_COLUMN = 5
 """For each row and column of a Householder QR: copying the value in and passing over it."""
 _HOUSEHOLDER_PER_PAIR = 0.12
 """For each row and pair of columns of a Householder QR: the reflections' arithmetic."""
-_CHOLESKY_PER_COLUMN = 4.5
+_CHOLESKY_PER_COLUMN = 2.0
 """For each row and column of a preconditioned Cholesky QR."""
-_CHOLESKY_PER_PAIR = 0.016
+_CHOLESKY_PER_PAIR = 0.01
 """For each row and pair of columns of a preconditioned Cholesky QR, whose arithmetic is all in matrix products."""
 _GROUPING_SETUP = 200_000
 """For taking a grouped route at all, however few the rows."""
@@ -30,8 +32,11 @@ _CELL_PER_COLUMN = 250
 """For each base column in that call."""
 _POOLING_PER_ENTRY = 25
 """For each entry of the cells' triangles, which are stacked and then pooled."""
+_CROSSTABS_SETUP = 500_000
+_COUNT_PER_ROW = 1.2
+"""For adding a row's value to its level's total, or taking the level's effect off it."""
 
-_ROWS_PER_BLOCK = 2**18
+_ROWS_PER_BLOCK = 2**17
 """The usual height of the blocks in which rows arrive. Every block visits the cells afresh."""
 
 _ROWS_PER_CELL = 128
@@ -55,15 +60,35 @@ def stays_condensed(cells: int) -> bool:
     return cells <= _MOST_MERGED_CELLS
 
 
-def best_factors(layout: Layout, count: int) -> tuple[int, ...]:
-    """The factors by which to group `count` rows, or none for the direct route.
+class _Route(NamedTuple):
+    factors: tuple[int, ...]
+    cost: float
 
-    The factor with the most levels removes the most columns. So try that one, then the two largest, and so on.
-    """
+
+def prefers_crosstabs(layout: Layout, count: int) -> bool:
+    """Whether cross-tabulations (see `crosstabs.py`) would beat the best grouping."""
+    if len(layout.indicator_blocks) < 2 or _direct_cost(layout.indicator_width, count) < _CROSSTABS_SETUP:
+        return False
+    split = split_layout(layout)
+    terms, others, levels = len(split.indicators), split.others.indicator_width, sum(split.sizes)
+    if terms < 2:
+        return False
+    per_row = _COUNT_PER_ROW * (terms * (terms + 1) / 2 + (2 * terms + 1) * others)
+    cost = _CROSSTABS_SETUP + count * per_row + _direct_cost(others, count) + 2 * levels * _householder_per_row(levels)
+    return cost < _best_route(layout, count).cost
+
+
+def best_factors(layout: Layout, count: int) -> tuple[int, ...]:
+    """The factors by which to group `count` rows, or none for the direct route."""
+    return _best_route(layout, count).factors
+
+
+def _best_route(layout: Layout, count: int) -> _Route:
+    """The factor with the most levels removes the most columns. So try that one, then the two largest, and so on."""
     best: tuple[int, ...] = ()
     lowest_cost = _direct_cost(layout.indicator_width, count)
     if lowest_cost < _GROUPING_SETUP:
-        return best
+        return _Route(best, lowest_cost)
     largest_first = sorted(range(len(layout.sizes)), key=lambda factor: -layout.sizes[factor])
     for length in range(1, len(largest_first) + 1):
         factors = tuple(largest_first[:length])
@@ -73,7 +98,7 @@ def best_factors(layout: Layout, count: int) -> tuple[int, ...]:
         if cost < lowest_cost:
             best = factors
             lowest_cost = cost
-    return best
+    return _Route(best, lowest_cost)
 
 
 def _direct_cost(width: int, count: int) -> float:

@@ -17,6 +17,7 @@ from scipy.linalg import cholesky, solve_triangular
 from linmod.arrays import Floats
 from linmod.linalg.compensated import Pair, accurate_product, add, grouped_sum, halves, two_product, two_sum
 from linmod.linalg.factorisation import Factorisation, shift_product
+from linmod.linalg.gradient import split_gradient
 from linmod.linalg.layout import Layout
 from linmod.linalg.matrices import multiply
 from linmod.linalg.rows import Rows
@@ -33,10 +34,15 @@ _INDICATOR_ALLOWANCE = 10
 """A rare baseline inflates variances n-fold or more, and yet its few rows are fitted as accurately as the rest."""
 _MAX_INTERCEPT_LOSS = 0.1 * _MAX_LOSS
 """Undoing the shift passes on errors that the slopes have already, so it may itself cost one digit less."""
+_MAX_INTERCEPT_LOSS_IN_LARGE_SAMPLE = 10 * _MAX_LOSS
+"""Over many rows those errors average out to the slopes' last bits, and then this loss still leaves 12 digits."""
+_ROWS_TO_AVERAGE = 500
 _SHARPEN_FROM_ROOT_VIF = 10 * _MAX_LOSS
 """From here R⁻¹, and so every standard error, has fewer than 12 digits, and the triangle itself is corrected."""
 _MAX_SHARPENED_WIDTH = 256
 """Correcting the triangle takes several dense products over all the rows, which is too slow for a wider design."""
+_MANY_ROWS = 2000
+"""From here the gradient is found with 20 extra bits, which is several times quicker, unless it needs all 53."""
 _MAX_STEPS = 3
 """Each step is a pass over the rows. Any design that the rank test keeps gains at least three digits from one."""
 _NEGLIGIBLE_STEP = 0.1
@@ -80,10 +86,11 @@ def digits_at_risk(solution: Solution, layout: Layout, nobs: int) -> bool:
     # The intercept can be a small difference between large shifts. Digits far below the residuals' size do not matter.
     size_of_shifts = math.hypot(*(weights * qr.shift).tolist())
     typical_residual = solution.residual_norm / qr.column_norms[qr.roles.constant]
-    return size_of_shifts > _MAX_INTERCEPT_LOSS * max(abs(solution.intercept), typical_residual)
+    allowed = min(_MAX_INTERCEPT_LOSS * max(1.0, nobs / _ROWS_TO_AVERAGE), _MAX_INTERCEPT_LOSS_IN_LARGE_SAMPLE)
+    return size_of_shifts > allowed * max(abs(solution.intercept), typical_residual)
 
 
-def refine(solution: Solution, layout: Layout, over_rows: OverRows) -> Solution:
+def refine(solution: Solution, layout: Layout, nobs: int, over_rows: OverRows) -> Solution:
     """Correct the triangle if its inverse is in doubt, then the coefficients: RᵀR·d = Xᵀr with Xᵀr in double-double."""
     if solution.qr.max_root_vif > _SHARPEN_FROM_ROOT_VIF and layout.width <= _MAX_SHARPENED_WIDTH:
         solution = replace(solution, qr=_sharpen(solution.qr, layout, over_rows))
@@ -91,6 +98,7 @@ def refine(solution: Solution, layout: Layout, over_rows: OverRows) -> Solution:
     shift = qr.shift[qr.kept]
     # Scaling by a power of two is exact, and keeps the squares of the residuals from overflowing or underflowing.
     scale = math.ldexp(1.0, -math.frexp(solution.shifted_response_norm)[1])
+    is_mild = nobs >= _MANY_ROWS and qr.max_root_vif <= _SHARPEN_FROM_ROOT_VIF
     zeros = np.zeros(qr.rank)
     coef = Pair(solution.shifted_coef, zeros)
     for _ in range(_MAX_STEPS):
@@ -99,7 +107,7 @@ def refine(solution: Solution, layout: Layout, over_rows: OverRows) -> Solution:
             layout.on_indicators(solution.residual_weights(unshifted.high)) * scale,
             layout.on_indicators(qr.padded(-unshifted.low)) * scale,
         )
-        totals = over_rows(partial(_gradient, layout, multipliers), add)
+        totals = over_rows(partial(split_gradient if is_mild else _gradient, layout, multipliers), add)
         sums = totals.high + totals.low
         gradient = sums[_COLUMN_SUMS]
         if layout.recode is not None:

@@ -18,9 +18,9 @@ from scipy.linalg import blas, lapack
 from linmod.arrays import Bools, Floats, Ints
 from linmod.errors import DataError
 from linmod.linalg.layout import Layout
-from linmod.linalg.matrices import multiply
+from linmod.linalg.matrices import gram_of, multiply
 from linmod.linalg.rows import Rows
-from linmod.threads import in_parallel
+from linmod.threads import as_they_come, in_parallel
 
 PANEL = 4000
 """The rows that are reduced at a time. At a power of two, the columns would compete for the same cache lines."""
@@ -43,17 +43,19 @@ _SMALLEST_SAFE_NORM = 1e-140
 _LARGEST_SAFE_NORM = 1e140
 
 # Cholesky QR saves arithmetic but has to factorise a sample first, so it pays only for a matrix this wide and tall.
-_PRECONDITION_FROM_WIDTH = 8
+_PRECONDITION_FROM_WIDTH = 5
 _PRECONDITION_FROM_PANELS = 2
 # A sample of numeric columns that is this large nearly always has the shape of the whole.
 _SMALLEST_SAMPLE = 1024
 _SAMPLE_ROWS_PER_COLUMN = 6
 _SAMPLE_COLLINEARITY = 1e-9
 """If less than this share of a column is new in the sample, its triangle is too nearly singular to precondition."""
-_MAX_ROOT_VIF_TO_INVERT = 30
-"""Multiplying by an inverse is faster than solving, and about as accurate while the root VIFs are below this."""
-_MAX_GRAM_CONDITION = 30.0
-"""Cholesky magnifies rounding errors by the Gram matrix's condition number. This allows a digit and a half."""
+_MAX_ROOT_VIF_TO_INVERT = 1000
+"""Beyond this a fit is refined or a column may be aliased, and both rely on Householder's smaller errors."""
+_SHARE_TO_REPLACE = 0.25
+"""A column is replaced by its residual if less than this share of its length is new."""
+_MAX_ROOT_VIF_FOR_GRAM = 30.0
+"""Cholesky magnifies rounding errors by the square of this, which leaves 13 digits."""
 
 
 class Triangle(NamedTuple):
@@ -183,35 +185,59 @@ def factor_rows(layout: Layout, rows: Rows, input_shift: Floats | None) -> Float
 
 
 def _preconditioned_cholesky(layout: Layout, rows: Rows, input_shift: Floats | None, size: int) -> Floats | None:
-    """Cholesky QR of S·P⁻¹, where the preconditioner P is the Householder triangle of a sample of `size` rows.
+    """Cholesky QR of S·T, where T replaces some columns by their residuals on the earlier ones in a sample of rows.
 
-    S·P⁻¹ is then nearly orthogonal, so its Gram matrix loses no digits. That is checked, and None means it failed.
+    S·T is then far from collinear, so its Gram matrix loses few digits. That is checked, and None means it failed.
     """
     # The seed is fixed so that the same data always gives the same digits.
     sample = np.random.default_rng(0).integers(len(rows), size=size)
     sample.sort()
-    preconditioner = householder(weighted_panel(layout, rows[sample], input_shift))
-    column_norms = norms(preconditioner)
-    if not (np.abs(preconditioner.diagonal()) > _SAMPLE_COLLINEARITY * column_norms).all():
+    of_sample = householder(weighted_panel(layout, rows.take(sample), input_shift))
+    column_norms = norms(of_sample)
+    if not (np.abs(of_sample.diagonal()) > _SAMPLE_COLLINEARITY * column_norms).all():
         return None
-    inverse = lapack.dtrtri(preconditioner)[0]
-    inverse_is_accurate = (norms(inverse, 1) * column_norms).max() <= _MAX_ROOT_VIF_TO_INVERT
-    gram = np.zeros(preconditioner.shape, order="F")
-    for part in rows.slices(_panel_height(layout.indicator_width)):
+    if not _SMALLEST_SAFE_NORM < column_norms.min() <= column_norms.max() < _LARGEST_SAFE_NORM:
+        return None
+    to_residuals = lapack.dtrtri(of_sample)[0] * of_sample.diagonal()
+    replaced = _columns_to_replace(of_sample)
+    if _root_vif(of_sample[:-1, :-1]) > _MAX_ROOT_VIF_TO_INVERT:
+        return None
+    combinations = np.asfortranarray(to_residuals[:, replaced])
+
+    def cross_products(part: Rows) -> Floats:
         panel = weighted_panel(layout, part, input_shift)
-        if inverse_is_accurate:
-            panel = blas.dtrmm(1.0, inverse, panel, side=1, overwrite_b=True)
-        else:
-            panel = blas.dtrsm(1.0, preconditioner, panel, side=1, overwrite_b=True)
-        # OpenBLAS fills the lower half faster than the upper one.
-        gram += blas.dsyrk(1.0, panel, trans=1, lower=True).T
+        panel[:, replaced] = multiply(panel, combinations)
+        return gram_of(panel)
+
+    parts = list(rows.slices(_gram_height(layout.indicator_width)))
+    gram = np.zeros(of_sample.shape)
+    for own in as_they_come(cross_products, parts, len(rows) * layout.indicator_width):
+        gram += own
     upper, failed = lapack.dpotrf(gram)
-    if failed or not np.isfinite(upper).all():
+    if failed or not np.isfinite(upper).all() or _root_vif(upper) > _MAX_ROOT_VIF_FOR_GRAM:
         return None
-    eigenvalues = lapack.dsyev(gram, compute_v=False)[0]
-    if eigenvalues[-1] <= _MAX_GRAM_CONDITION * eigenvalues[0]:
-        return multiply(upper, preconditioner)
-    return None
+    transform = np.eye(len(upper))
+    transform[:, replaced] = combinations
+    return blas.dtrsm(1.0, transform, upper, side=1)
+
+
+def _columns_to_replace(of_sample: Floats) -> Ints:
+    """The last, since a response is so often well explained; and as few others as will do, since each costs time."""
+    new_shares = np.abs(of_sample.diagonal()) / norms(of_sample)
+    new_shares[-1] = 0
+    replaced = np.flatnonzero(new_shares < _SHARE_TO_REPLACE)
+    left = of_sample.copy()
+    left[:, replaced] = np.diag(of_sample.diagonal())[:, replaced]
+    # The sample's figure is held to half the limit, so that the whole seldom fails where the sample has passed.
+    return replaced if 2 * _root_vif(left) <= _MAX_ROOT_VIF_FOR_GRAM else np.arange(1, len(left))
+
+
+def _root_vif(upper: Floats) -> float:
+    return float((norms(lapack.dtrtri(upper)[0], 1) * norms(upper)).max())
+
+
+def _gram_height(width: int) -> int:
+    return max(PANEL * _PANEL_WIDTH // width, PANEL // 2, 2 * width)
 
 
 def too_large() -> DataError:

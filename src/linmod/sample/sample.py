@@ -29,6 +29,7 @@ from linmod.sample.survey import WholeSample
 from linmod.sample.time.matching import match_rows
 from linmod.sample.time.timing import Timing
 
+_VALUES_TO_TABULATE = 2**24
 _SAME_TOTALS = 1e-9
 """The order of summation, and the processor, may change a total by this much."""
 
@@ -210,7 +211,14 @@ class Sample:
     def triangle(self) -> Triangle:
         """The R factor of the weighted rows, in one pass."""
         reduction = plan_reduction(self.layout, self.nobs)
-        return reduction.finish(self.over_rows(reduction.condense, reduction.merge))
+        # Cross-tabulations end in a factorisation of all the levels, which is best done as seldom as memory allows.
+        height = _VALUES_TO_TABULATE // self.layout.entries_per_row
+        sample = (
+            self
+            if reduction.tabulated is None or self.auxiliary
+            else replace(self, plan=self.plan._replace(height=height))
+        )
+        return reduction.finish(sample.over_rows(reduction.condense, reduction.merge))
 
     def tabulate(self, function: Callable[[Batch], Floats], columns: str | list[str]) -> Any:
         """A value or a row of values for each used row, under the data's index."""

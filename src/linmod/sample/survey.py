@@ -28,6 +28,9 @@ from linmod.sample.recipe import Recipe
 from linmod.sample.row_filter import WeightTotals
 from linmod.threads import in_parallel
 
+_MOST_IDENTIFIERS = 2000
+"""A smaller saturated model is fitted, with a warning. A larger would take from seconds to minutes, to no purpose."""
+
 
 class WholeSample(NamedTuple):
     """All the used rows, and their levels in each absorbed term, where the data came as one block."""
@@ -99,6 +102,13 @@ def _check_rows_can_repeat(recipe: Recipe, findings: Findings) -> None:
 def design_from(recipe: Recipe, survey: Survey) -> Design:
     """Settle each factor's levels, and code the formula's terms."""
     factors = tuple(map(settle_levels, _factor_nodes(recipe, survey), survey.tallies))
+    for node, factor in zip(_factor_nodes(recipe, survey), factors):
+        if len(factor.levels) == survey.nobs + survey.weights.repeats > _MOST_IDENTIFIERS:
+            message = (
+                f"{node.text} has a level for each of the {survey.nobs:,} rows, as an identifier does, so it would fit "
+                f"them exactly and leave nothing to test. Remove it; after '.', write '- {node.text}'."
+            )
+            raise DataError(node.span.annotate(message))
     return Design.of(recipe.formula, recipe.variables, survey.widths, factors)
 
 

@@ -78,15 +78,15 @@ class FileSource(Source):
             file.found.check_unchanged(will_be_read=False)
         held = self._held
         if held is not None and held.serves(plan):
-            return fold(_blocks(held.parts, plan), function, merge)
+            return _fold(held.parts, sum(part.frame.length for part in held.parts), plan, function, merge)
         parsed = self._parsed_for(plan)
         length = sum(sum(rows.lengths) for rows in parsed.rows.values())
         length += sum(file.length for file in self.schema.files if isinstance(file, TypedFile))
         with closing(self._parts(plan, parsed, length)) as parts:
             if 8 * length * len(plan.columns) > self._allowance:
-                return fold(_blocks(parts, plan), function, merge)
+                return _fold(parts, length, plan, function, merge)
             kept: list[_Part] = []
-            result = fold(_blocks(_noting(parts, kept), plan), function, merge)
+            result = _fold(_noting(parts, kept), length, plan, function, merge)
         self._held = _Held(plan._replace(parcels={}, neighbours={}), kept)
         return result
 
@@ -188,6 +188,12 @@ def _noting(parts: Iterable[_Part], kept: list[_Part]) -> Iterator[_Part]:
     for part in parts:
         kept.append(part)
         yield part
+
+
+def _fold(parts: Iterable[_Part], length: int, plan: ReadPlan, function: Callable[[Block], T], merge: Merge[T]) -> T:
+    # A user's function may not be safe to call from several threads, and one block has nothing to share.
+    is_shared = not plan.whole and length > plan.height
+    return fold(_blocks(parts, plan), function, merge, length * len(plan.columns) if is_shared else 0)
 
 
 def _blocks(parts: Iterable[_Part], plan: ReadPlan) -> Iterator[Block]:

@@ -13,6 +13,7 @@ from linmod.data.columns.columns import Column, Integers
 from linmod.data.columns.labels import Labels
 from linmod.data.frames.frames import Frame
 from linmod.errors import DataError
+from linmod.threads import in_parallel
 
 _COPIED_UP_TO = 2**16
 """Copying so few rows costs nothing, and the model then goes on working whatever happens to the original."""
@@ -61,8 +62,13 @@ class GuardedFrame(Frame):
         return column
 
     def check_unchanged(self, names: Sequence[str]) -> None:
-        for name in names:
-            if name in self._checksums and _checksum(self.column(name)) != self._checksums[name]:
+        shared = [name for name in names if name in self._checksums]
+        if not shared:
+            return
+        for name, checksum in zip(
+            shared, in_parallel(_checksum, list(map(self.column, shared)), self.length * len(shared))
+        ):
+            if checksum != self._checksums[name]:
                 raise DataError(
                     f"The array behind column {name!r} was overwritten after the fit. "
                     "Fit the model again, or fit it to a copy of the data."

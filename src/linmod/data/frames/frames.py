@@ -66,6 +66,9 @@ class Frame(ABC):
                 raise DataError(f"Column {name!r} holds neither numbers nor labels ({error}). Convert it.") from None
         return self._columns[name]
 
+    def has_converted(self, name: str) -> bool:
+        return name in self._columns
+
     def labels(self, name: str) -> Labels:
         if name not in self._labels:
             self._check_labels(name)
