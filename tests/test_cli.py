@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 from support import assert_close
 
-from linmod import lm
+from linmod import datasets, lm
 from linmod.cli import main
 
 FORMULA = "y ~ x + g"
@@ -192,3 +192,54 @@ def test_a_terminal_that_shows_only_ascii():
     done = command(FORMULA, "data.csv", env=os.environ | {"PYTHONIOENCODING": "ascii"})
     assert (done.returncode, done.stderr) == (0, b"")
     assert b"g[T.west]" in done.stdout
+
+
+def test_many_models(result, printed, frame):
+    options = ["--by", "h", "--adjust", "holm", "--keep", "x", "--test", "x = 1", "--manova", "wilks", "--anova", "2"]
+    found = result("cbind(y, z) ~ x + g", "data.csv", *options)
+    models = lm("cbind(y, z) ~ x + g", frame, by="h")
+    assert_table(found["coefficients"], ["h", "response", "term"], models.tidy(keep="x", adjust="holm"))
+    assert_table(found["statistics"], ["h", "response"], models.glance(adjust="holm"))
+    assert_table(found["anova"], ["h", "response", "term"], models.anova(2, adjust="holm"))
+    assert_table(found["test"], ["h", "response"], models.test("x = 1", adjust="holm"))
+    assert_table(found["manova"], ["h", "term"], models.manova(2, "wilks"))
+    assert found["failures"] == []
+    assert models.manova(2, "wilks").to_text() in printed("cbind(y, z) ~ x + g", "data.csv", *options)
+
+
+def test_groups_that_are_too_small_are_listed(result, frame):
+    sizes = frame.k.value_counts()
+    failures = result("y ~ x + z", "data.csv", "--by", "k")["failures"]
+    assert [row["k"] for row in failures] == sorted(sizes.index[sizes < 3]) != []
+
+
+@pytest.mark.parametrize("folds", [5, "h"])
+def test_a_bootstrap_test_and_cross_validation(result, frame, folds):
+    options = ["--cluster", "firm", "--test", "x = 1", "--bootstrap", "99", "--keep", "g"]
+    found = result(FORMULA, "data.csv", *options, "--cross-validate", str(folds))
+    model = lm(FORMULA, frame, cluster="firm")
+    assert found["test"][0]["p_value"] == model.test("x = 1", bootstrap=99).p_value
+    assert_table(found["coefficients"], "name", model.tidy(keep="g"))
+    assert_table(found["cross_validation"], "row", model.cross_validate(folds))
+
+
+@pytest.mark.parametrize("option", ["--anova", "--sphericity"])
+def test_error_strata_in_json(result, option):
+    formula = "log_size ~ treatment*C(day) + Error(tree/C(day))"
+    expected = lm(formula, datasets.load("spruce")).anova(sphericity=option == "--sphericity")
+    assert_table(result(formula, "spruce", option)["anova"], ["stratum", "term"], expected)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["--manova"], "for many models"),
+        (["--adjust", "fdr"], "for many models"),
+        (["--bootstrap", "99"], "needs a hypothesis"),
+        (["--by", "h", "--cross-validate"], "for one model"),
+        (["--by", "h", "--manova"], "from 2 to"),
+    ],
+)
+def test_options_that_do_not_go_together(capsys, options, message):
+    assert main([FORMULA, "data.csv", *options]) == 1
+    assert message in capsys.readouterr().err

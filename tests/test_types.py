@@ -74,6 +74,15 @@ def test_predict_returns_what_its_overloads_say(frame):
     assert declared == [type(model.predict()), type(model.predict(interval="confidence"))] == [pd.Series, Table]
 
 
+def test_lm_returns_what_its_overloads_say(frame):
+    one, many = get_overloads(linmod.lm)
+    assert one.__annotations__["by"] is None
+    assert one.__annotations__["return"] is type(linmod.lm("y ~ x", frame)) is linmod.Model
+    assert inspect.signature(many).parameters["by"].default is inspect.Parameter.empty
+    for formula, by in [("y ~ x", "g"), ("cbind(y, z) ~ x", []), ("y ~ x", [])]:
+        assert many.__annotations__["return"] is type(linmod.lm(formula, frame, by=by)) is linmod.Models
+
+
 def test_the_package_is_marked_as_typed():
     assert (files("linmod") / "py.typed").is_file()
 

@@ -1,7 +1,7 @@
 """Many fitted models as users see them. The members hold the reference text, and only delegate to the layers below."""
 
-from collections.abc import Hashable, Iterator, Mapping, Sequence
-from typing import Any, Literal, Unpack
+from collections.abc import Hashable, ItemsView, Iterator, Mapping, Sequence, ValuesView
+from typing import TYPE_CHECKING, Any, Literal, Unpack
 
 import numpy as np
 import pandas as pd
@@ -21,6 +21,8 @@ from linmod.many.notes import failed_members
 from linmod.many.overview import overview
 from linmod.model import Model
 
+ByRow = pd.DataFrame | pd.Series
+"""A column for each response, or a Series if there are only groups."""
 _MOST_REMEMBERED = 16
 _MOST_SUGGESTED_FROM = 10_000
 
@@ -76,12 +78,12 @@ class Models(Mapping[Any, Model]):
         return pd.Series(reasons[failed], fits.request.index[failed], name="reason")
 
     @property
-    def fitted(self) -> Any:
+    def fitted(self) -> ByRow:
         """The fitted values, shaped as `predict` gives them, of the rows that any model used."""
         return prediction.own_rows(self._fits, "fitted")
 
     @property
-    def residuals(self) -> Any:
+    def residuals(self) -> ByRow:
         """The responses less their fitted values, unweighted; NaN where a model did not use the row."""
         return prediction.own_rows(self._fits, "residuals")
 
@@ -124,7 +126,7 @@ class Models(Mapping[Any, Model]):
         """
         return manova(self._fits, type, test)
 
-    def predict(self, newdata: Data | None = None, *, interval: Interval | None = None, level: float = 0.95) -> Any:
+    def predict(self, newdata: Data | None = None, *, interval: Interval | None = None, level: float = 0.95) -> ByRow:
         """A prediction for each row, by its own group's model; NaN where that cannot give one.
 
         newdata: any data that `lm` takes, with the columns of `by`. By default the rows used.
@@ -141,16 +143,25 @@ class Models(Mapping[Any, Model]):
     def __getitem__(self, name: Hashable) -> Model:
         member = self._member(name)
         if member is None:
-            known = map(self._fits.request.name_of, range(min(len(self), _MOST_SUGGESTED_FROM)))
-            raise NoSuchModelError(f"There is no model {name!r}. {suggestion(str(name), known)}")
+            raise NoSuchModelError(f"There is no model {name!r}. {self._advice(name)}")
         if (reason := self._fits.reason_for(member)) is not None:
             raise NoSuchModelError(f"The model {name!r} could not be fitted ({reason.rstrip('.')}). See failures.")
         model = self._remembered.get(member)
         if model is None:
             if len(self._remembered) >= _MOST_REMEMBERED:
                 self._remembered = {}
-            model = self._remembered[member] = next(self._models([member]))[1]
+            model = self._remembered[member] = next(_made(self._fits, [member]))
         return model
+
+    def _advice(self, name: object) -> str:
+        index = self._fits.request.index
+        if index.nlevels > 1:
+            return f"A name is a tuple ({', '.join(map(str, index.names))}), such as {index[:1].tolist()[0]!r}."
+        known = index[:_MOST_SUGGESTED_FROM].tolist()
+        for label in known:
+            if str(label) == str(name):
+                return f"Did you mean {label!r}?"
+        return suggestion(str(name), map(str, known))
 
     def _member(self, name: object) -> int | None:
         index = self._fits.request.index
@@ -164,19 +175,13 @@ class Models(Mapping[Any, Model]):
             return None
         return int(place) if isinstance(place, int | np.integer) else None
 
-    def _models(self, members: Sequence[int]) -> Iterator[tuple[Any, Model]]:
-        for member, result in self._fits.request.fit_each(members, may_gather=len(members) > 1):
-            if not isinstance(result, Estimate):
-                raise result
-            yield self._fits.request.index[member], Model(result)
-
-    def items(self) -> Iterator[tuple[Any, Model]]:  # type: ignore[override]
+    def items(self) -> ItemsView[Hashable, Model]:
         """Each name and its model, made as they are asked for. Those that could not be fitted are passed over."""
-        return self._models(np.setdiff1d(np.arange(len(self)), failed_members(self._fits)).tolist())
+        return _FittedItems(self)
 
-    def values(self) -> Iterator[Model]:  # type: ignore[override]
+    def values(self) -> ValuesView[Model]:
         """The models of `items`."""
-        return (model for _, model in self.items())
+        return _FittedValues(self)
 
     def __contains__(self, name: object) -> bool:
         return self._member(name) is not None
@@ -186,6 +191,13 @@ class Models(Mapping[Any, Model]):
 
     def __len__(self) -> int:
         return len(self._fits.request)
+
+    if not TYPE_CHECKING:  # a type checker would take this to mean that every attribute exists
+
+        def __getattr__(self, name):
+            is_of_one = not name.startswith("_") and hasattr(Model, name)
+            advice = f" Take one model, as in models[name].{name}, or use tidy() or glance()." if is_of_one else ""
+            raise AttributeError(f"Models has no attribute {name!r}.{advice}")
 
     __eq__ = object.__eq__
     __hash__ = object.__hash__
@@ -199,3 +211,38 @@ class Models(Mapping[Any, Model]):
 
     def _repr_html_(self) -> str:
         return to_html(overview(self._fits, self.coef))
+
+
+def _made(fits: Fits, members: list[int]) -> Iterator[Model]:
+    for outcome in fits.request.fit_each(members, may_gather=len(members) > 1):
+        if not isinstance(outcome.result, Estimate):
+            raise outcome.result
+        yield Model(outcome.result)
+
+
+class _FittedValues(ValuesView[Model]):
+    """A mapping's usual views would look each name up, and so read a stream once for every group."""
+
+    def __init__(self, models: Models) -> None:
+        super().__init__(models)
+        self._fits = models._fits
+        self.members: list[int] = np.setdiff1d(np.arange(len(models)), failed_members(self._fits)).tolist()
+
+    def __iter__(self) -> Iterator[Model]:
+        return _made(self._fits, self.members)
+
+    def __len__(self) -> int:
+        return len(self.members)
+
+
+class _FittedItems(ItemsView[Hashable, Model]):
+    def __init__(self, models: Models) -> None:
+        super().__init__(models)
+        self._values = _FittedValues(models)
+        self._names = models._fits.request.index[self._values.members]
+
+    def __iter__(self) -> Iterator[tuple[Hashable, Model]]:
+        return zip(self._names, self._values)
+
+    def __len__(self) -> int:
+        return len(self._values)

@@ -106,9 +106,8 @@ class Coefficients:
         return titled(columns, "Coefficients", *notes, index=lines.row_labels(self.fits))
 
     def _selected(self, keep: Names, drop: Names) -> Lines:
-        fits, lines = self.fits, self._lines
-        designs = [*(stack.design for stack in fits.stacks), *(own.fit.design for own in fits.separate.values())]
-        distinct = list({id(design.coding): design for design in designs}.values())
+        lines = self._lines
+        distinct = list({id(design.coding): design for design in self.fits.designs}.values())
         wanted = {name: rank for rank, name in enumerate(select(distinct, keep, drop))}
         ranks = np.array([wanted.get(str(label), -1) for label in lines.labels], np.intp).take(lines.codes)
         chosen = np.flatnonzero(ranks >= 0)

@@ -1,5 +1,6 @@
 """Fitting all the members of a request: as stacks where those cover them and are quicker, and otherwise one by one."""
 
+from collections import defaultdict
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
@@ -9,6 +10,7 @@ import numpy as np
 from linmod.arrays import Ints
 from linmod.data.memory import MemorySource
 from linmod.data.source import Block
+from linmod.design.design import Design
 from linmod.design.variables import Observed
 from linmod.errors import DataError, InvalidValuesError, LinmodError, listing
 from linmod.estimation.options import Estimate
@@ -54,6 +56,10 @@ class Fits:
     """Without their rows."""
     failures: dict[str, Ints]
 
+    @property
+    def designs(self) -> list[Design]:
+        return [*(stack.design for stack in self.stacks), *(own.fit.design for own in self.separate.values())]
+
     def with_used_columns(self) -> "Fits":
         """The same models, holding only those of the data's columns that they read."""
         stacks = []
@@ -69,32 +75,44 @@ class Fits:
 
 def fit_many(request: Request) -> Fits:
     stacked = _stacked(request) or Stacked([], {})
-    failures = {reason: [members.ravel() for members in parts] for reason, parts in stacked.failures.items()}
-    is_open = np.ones(len(request), bool)
-    for members in [*(stack.members[stack.is_valid] for stack in stacked.stacks), *sum(failures.values(), [])]:
-        is_open[members] = False
+    failed: defaultdict[str, list[int]] = defaultdict(list)
+    for reason, parts in stacked.failures.items():
+        for members in parts:
+            failed[reason] += members.ravel().tolist()
+
+    needs_own_fit = np.ones(len(request), bool)
+    for stack in stacked.stacks:
+        needs_own_fit[stack.members[stack.is_valid]] = False
+    for own in failed.values():
+        needs_own_fit[own] = False
     separate = {}
-    for member, result in request.fit_each(np.flatnonzero(is_open).tolist()):
+    for member, result in request.fit_each(np.flatnonzero(needs_own_fit).tolist()):
         if isinstance(result, LinmodError):
-            failures.setdefault(str(result).partition("\n")[0], []).append(np.array([member]))
+            failed[str(result).partition("\n")[0]].append(member)
         elif result.inference.fit.nobs < result.inference.fit.qr.roles.design_width:
-            failures.setdefault(TOO_FEW_ROWS, []).append(np.array([member]))
+            failed[TOO_FEW_ROWS].append(member)
         else:
             separate[member] = result.without_rows().inference
-    reasons = {reason: members for reason, parts in failures.items() if len(members := np.sort(np.concatenate(parts)))}
+
+    failures = {reason: np.sort(own) for reason, own in failed.items() if own}
     stacks = [
         replace(stack, sample=replace(stack.sample, held=None)) for stack in stacked.stacks if stack.is_valid.any()
     ]
     if not stacks and not separate:
-        reason, members = max(reasons.items(), key=lambda pair: len(pair[1]))
-        raise DataError(
-            f"None of the {len(request):,} models can be fitted. In that of {request.name_of(members[0])}: "
-            f"{reason.rstrip('.')}. Use fewer groups, or fewer terms."
-        )
-    return Fits(request, stacks, separate, reasons)
+        raise _nothing_fitted(request, failures)
+    return Fits(request, stacks, separate, failures)
+
+
+def _nothing_fitted(request: Request, failures: dict[str, Ints]) -> DataError:
+    commonest = max(failures, key=lambda reason: len(failures[reason]))
+    # A separate fit's error is in whole sentences and has its own remedy. A stack's reason is a bare clause.
+    explanation = commonest if commonest.endswith(".") else f"{commonest}. Use fewer groups, or fewer terms."
+    example = request.name_of(failures[commonest][0])
+    return DataError(f"None of the {len(request):,} models can be fitted. In that of {example}: {explanation}")
 
 
 def _may_stack(request: Request) -> bool:
+    """Whether the models can share one design, and stacks have their covariance."""
     recipe, kind = request.recipe, request.choice.kind
     if request.formula.strata or kind not in robust.KINDS or len(request.options.cluster) > 1:
         return False
@@ -145,7 +163,7 @@ def _merge_found(recipe: Recipe, first: _Found, second: _Found) -> _Found:
 
 
 def _stacked(request: Request) -> Stacked | None:
-    """These are the driver's steps 4 to 9, on all the rows at once."""
+    """What `estimate` does for one model from learning onwards, for them all; None if they must be fitted apart."""
     if not _may_stack(request):
         return None
     recipe, source = request.recipe, request.responses.bindable(request.source)

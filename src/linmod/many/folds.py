@@ -120,17 +120,24 @@ def random_folds(fit: Fit, count: int, seed: int) -> Folds:
     if sample.nobs > DEALT_IN_ORDER:
         least_squares = None if sample.source.has_positions else fit.least_squares
         return Folds(sample, count, description, partial(_drawn, least_squares, count, seed))
-    rows, residuals = zip(*sample.reduce(partial(_with_residuals, fit.least_squares), add))
-    all_rows, residual = FoldRows.joined(list(rows)), np.concatenate(residuals)
+    parts = sample.reduce(partial(_with_residuals, fit.least_squares), add)
+    all_rows = FoldRows.joined([part.rows for part in parts])
+    residual = np.concatenate([part.residuals for part in parts])
     response = all_rows.rows.response - all_rows.rows.response.mean()
     response /= np.abs(response).max() or 1
     residual /= np.abs(residual).max() or 1
+    # Sizes decide before signs, so that negating the response hardly changes the order.
     keys = [residual, response, np.abs(response), np.abs(residual)]
     return Folds(sample, count, description, all_rows._replace(folds=_dealt(keys, count, seed)))
 
 
-def _with_residuals(least_squares: LeastSquares, batch: Batch) -> list[tuple[FoldRows, Floats]]:
-    return [(FoldRows.of(batch, np.zeros(len(batch.rows), np.intp)), least_squares.residuals(batch.rows))]
+class _Undealt(NamedTuple):
+    rows: FoldRows
+    residuals: Floats
+
+
+def _with_residuals(least_squares: LeastSquares, batch: Batch) -> list[_Undealt]:
+    return [_Undealt(FoldRows.of(batch, np.zeros(len(batch.rows), np.intp)), least_squares.residuals(batch.rows))]
 
 
 def _drawn(least_squares: LeastSquares | None, count: int, seed: int, batch: Batch) -> Ints:
@@ -146,6 +153,7 @@ def _drawn(least_squares: LeastSquares | None, count: int, seed: int, batch: Bat
         draws[least_squares.residuals(batch.rows).argsort()] = np.random.PCG64([seed, *block.key]).random_raw(
             len(draws)
         )
+    # The top 32 bits, as a fraction of 1, times the count: a whole number below the count, without a division.
     half = np.uint64(32)
     return (((draws >> half) * np.uint64(count)) >> half).view(np.int64)
 

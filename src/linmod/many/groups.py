@@ -121,6 +121,9 @@ class Groups:
         index = levels_index(self.finder.expressions.env, self.term, self.levels)
         return index.set_names([_array_name(str(name)) for name in index.names])
 
+    def name_of(self, group: int) -> str:
+        return label_text(self.index[group])
+
     def codes_of_new(self, block: Block) -> Ints:
         labelled = _Labelled.of(self.finder.expressions, block)
         return labelled.among_all_rows(find_by_label(self.levels, self.finder.finder, labelled.variables))
@@ -164,6 +167,10 @@ class Groups:
             total += int(self.levels.counts[group])
         if batch:
             yield batch
+
+
+def label_text(label: object) -> str:
+    return ", ".join(map(str, label)) if isinstance(label, tuple) else str(label)
 
 
 def _array_name(name: str) -> str:

@@ -74,11 +74,11 @@ class Lines(NamedTuple):
         return Lines(self.members.take(chosen), self.labels, self.codes.take(chosen), columns)
 
     def row_labels(self, fits: Fits, names: Sequence[str] = ("term",)) -> pd.MultiIndex:
-        if len(names) > 1:
-            labels: pd.Index = pd.MultiIndex.from_tuples(list(self.labels), names=names)  # type: ignore[arg-type]
-        else:
-            labels = pd.Index(list(self.labels), name=names[0])
-        return beside(fits.request.index, self.members, labels, self.codes)
+        return beside(fits.request.index, self.members, self.label_index(names), self.codes)
+
+    def label_index(self, names: Sequence[str]) -> pd.Index:
+        """With several names each label is a tuple, such as a stratum and a term."""
+        return pd.Index(list(self.labels)).set_names(list(names))
 
     def wide(self, values: Floats, member_count: int) -> Floats:
         """A row for each member and a column for each label."""

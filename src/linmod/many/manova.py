@@ -7,7 +7,6 @@ from operator import add
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 from scipy import special
 from scipy.linalg import solve_triangular, svdvals
 
@@ -34,6 +33,7 @@ from linmod.sample.batch import Batch
 
 MOST_RESPONSES = 1000
 """The work grows with the cube of their number."""
+_MOST_NOTES = 5
 _DEPENDENT = 1e-9
 """A response's residuals are a combination of the others' if less than this share of the response is new."""
 
@@ -68,7 +68,8 @@ def _wilks(eigenvalues: Floats, p: int, q: int, df: int) -> _Approximation:
 def _hotelling(eigenvalues: Floats, p: int, q: int, df: int) -> _Approximation:
     s, value = min(p, q), float(eigenvalues.sum())
     denominator_df = s * (df - p - 1) + 2
-    return _Approximation(value, value / s * denominator_df / (p * q), p * q, denominator_df)
+    statistic = value / s * denominator_df / (p * q) if denominator_df > 0 else math.nan
+    return _Approximation(value, statistic, p * q, denominator_df)
 
 
 def _roy(eigenvalues: Floats, p: int, q: int, df: int) -> _Approximation:
@@ -90,14 +91,17 @@ _CRITERIA = {
 
 
 class _Line(NamedTuple):
-    label: tuple[str, ...]
+    stratum: str
+    term: str
     df: int
     test: _Approximation = _Approximation(math.nan, math.nan, math.nan, math.nan)
 
 
 class _Analysis(NamedTuple):
     lines: list[_Line]
+    nobs: int
     notes: list[str]
+    """Why any line is blank or absent."""
 
 
 def manova(fits: Fits, kind: int | str, test: str) -> Table:
@@ -117,59 +121,70 @@ def manova(fits: Fits, kind: int | str, test: str) -> Table:
         )
     analyses, notes = {}, []
     for rows in request.rows_of(range(request.group_count), may_gather=True):
+        where = "" if request.groups is None else f"In {request.groups.name_of(rows.group)}: "
         try:
             analyses[rows.group] = _analyse(request, rows, int(kind), _CRITERIA[test])
+            notes += [where + note for note in analyses[rows.group].notes]
         except DataError as error:
             if request.groups is None or isinstance(error, InvalidValuesError):
                 raise
-            notes.append(f"No analysis for {request.groups.index[rows.group]}: {str(error).splitlines()[0]}")
+            notes.append(where + str(error).splitlines()[0])
     if not analyses:
-        raise DataError(notes[0])
-    return _table(request, analyses, f"Multivariate analysis of variance, {TITLES[kind]}", _CRITERIA[test], notes[:5])
+        raise DataError(f"No group has an analysis. {notes[0]}")
+    if request.groups is not None and len(notes) > _MOST_NOTES:
+        notes[_MOST_NOTES:] = [f"Not shown: {counted(len(notes) - _MOST_NOTES, 'more note')} on blank or absent lines."]
+    return _table(request, analyses, f"Multivariate analysis of variance, {TITLES[kind]}", _CRITERIA[test], notes)
 
 
 def _table(
     request: Request, analyses: dict[int, _Analysis], title: str, criterion: _Criterion, notes: list[str]
 ) -> Table:
-    parts = []
-    for group, (own, _) in analyses.items():
-        value, statistic, numerator_df, denominator_df = np.array([line.test for line in own]).T
-        p_values = special.fdtrc(numerator_df, denominator_df, statistic)
-        columns = {
-            "df": np.array([line.df for line in own]),
-            "value": value,
-            "statistic": statistic,
-            "p_value": p_values,
-        }
-        parts.append(Lines.of_member(group, [line.label for line in own], columns))
+    parts = [_group_lines(group, analysis.lines) for group, analysis in analyses.items()]
     lines = Lines.joined(parts, np.setdiff1d(np.arange(request.group_count), list(analyses)))
-    labels: pd.Index = pd.MultiIndex.from_tuples(list(lines.labels), names=["stratum", "term"])  # type: ignore[arg-type]
+    labels = lines.label_index(["stratum", "term"])
     if not request.formula.strata:
         labels = labels.get_level_values("term")
-    notes = [f"value is {criterion.name}.", *notes]
     if request.groups is None:
         index = labels if request.formula.strata else labels.rename(None)
-        tested = [line for line in analyses[0].lines if not math.isnan(line.test.statistic)]
-        each = [
-            f"({numbers.degrees(own.numerator_df)}, {numbers.degrees(own.denominator_df)}) for {label[-1]}"
-            for label, _, own in tested
+        about = [
+            _degrees_note(analyses[0].lines),
+            f"On the {counted(analyses[0].nobs, 'observation')} with every response.",
         ]
-        notes += [f"F's degrees of freedom: {'; '.join(each)}." if each else "", *analyses[0].notes]
     else:
         index = beside(request.groups.index, lines.members, labels, lines.codes)
-        notes.append("Each group uses its rows that have every response.")
+        about = ["Each group uses its rows that have every response."]
+    notes = [f"value is {criterion.name}.", *about, *notes]
     return titled(dict(lines.columns), title, *notes, index=index, headings=F_HEADING)
 
 
+def _group_lines(group: int, lines: list[_Line]) -> Lines:
+    value, statistic, numerator_df, denominator_df = np.array([line.test for line in lines]).T
+    columns = {
+        "df": np.array([line.df for line in lines]),
+        "value": value,
+        "statistic": statistic,
+        "p_value": special.fdtrc(numerator_df, denominator_df, statistic),
+    }
+    return Lines.of_member(group, [(line.stratum, line.term) for line in lines], columns)
+
+
+def _degrees_note(lines: list[_Line]) -> str:
+    each = [
+        f"({numbers.degrees(line.test.numerator_df)}, {numbers.degrees(line.test.denominator_df)}) for {line.term}"
+        for line in lines
+        if not math.isnan(line.test.statistic)
+    ]
+    return f"F's degrees of freedom: {'; '.join(each)}." if each else ""
+
+
 def _analyse(request: Request, rows: GroupRows, kind: int, criterion: _Criterion) -> _Analysis:
+    """The first response's fit, on the rows that have them all, gives the design and the hypotheses."""
     source, nodes = rows.source, []
     for response in range(request.response_count):
-        text, with_response = request.responses.one(response, rows.source, rows.positions)
+        text, source = request.responses.one(response, source, rows.positions)
         nodes.append(parse_expression(text))
-        if with_response is not rows.source:
-            source = source.with_attached({**source.attached, **with_response.attached})  # type: ignore[attr-defined]
     fit = request.fit_one(nodes[0].text, source, request.options._replace(required=tuple(nodes))).inference.fit
-    notes = [f"On the {counted(fit.nobs, 'observation')} with every response."]
+    notes: list[str] = []
     lines: list[_Line] = []
     for stratum in _strata(fit, nodes):
         try:
@@ -180,9 +195,11 @@ def _analyse(request: Request, rows: GroupRows, kind: int, criterion: _Criterion
             notes.append(f"There is no test in {stratum.label}. {error}")
     if not lines:
         raise DataError(notes[-1])
-    if absent := [label for label in fit.design.formula.term_labels if all(line.label[-1] != label for line in lines)]:
+    if absent := [label for label in fit.design.formula.term_labels if all(line.term != label for line in lines)]:
         notes.append(f"Left out, with nothing of their own to test: {listing(absent)}.")
-    return _Analysis(lines, notes)
+    if no_f := [line.term for line in lines if line.test.denominator_df <= 0]:
+        notes.append(f"Too few residual degrees of freedom for this criterion's F of {listing(no_f)}. Use Pillai's.")
+    return _Analysis(lines, fit.nobs, notes)
 
 
 def _values(nodes: list[Node], batch: Batch) -> Floats:
@@ -212,6 +229,7 @@ def _strata(fit: Fit, nodes: list[Node]) -> Iterator[Stratum]:
         return
     triangle = sample.triangle() if sample.absorbed is None else absorb_auxiliary(sample).projected.triangle
     factor, width = triangle.factor.copy(), fit.qr.roles.design_width
+    # The hypotheses are in the fit's columns, and this pass may have centred them on other values.
     factor[0, :width] += (triangle.shift[:width] - fit.qr.shift[:width]) * factor[0, 0]
     yield Stratum("", fit.nobs - sample.absorbed_rank, factor)
 
@@ -237,5 +255,5 @@ def _lines(request: Request, fit: Fit, stratum: Stratum, kind: int, criterion: _
         if (term_df := larger.shape[1] - smaller.shape[1]) > 0:
             gained = larger @ (larger.T @ responses) - smaller @ (smaller.T @ responses)
             eigenvalues = np.square(svdvals(solve_triangular(upper, gained.T, trans="T")))[: min(count, term_df)]
-            lines.append(_Line((stratum.label, label), term_df, criterion.approximate(eigenvalues, count, term_df, df)))
-    return [*lines, _Line((stratum.label, "Residuals"), df)]
+            lines.append(_Line(stratum.label, label, term_df, criterion.approximate(eigenvalues, count, term_df, df)))
+    return [*lines, _Line(stratum.label, "Residuals", df)]

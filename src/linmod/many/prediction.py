@@ -33,6 +33,7 @@ from linmod.many.responses import Matrix, Responses
 from linmod.many.stack.panels import BlockRows, one_group
 from linmod.many.stack.prediction import write_predictions, write_residuals
 from linmod.many.stack.stack import Stack, in_coefficients
+from linmod.sample.binding import is_array_option
 from linmod.sample.time.matching import match_rows
 
 
@@ -97,8 +98,12 @@ def predict_many(fits: Fits, newdata: object, interval: str | None, level: float
     if interval is not None and (request.formula.absorbed or (interval == "prediction" and request.options.weights)):
         cause = "absorbed effects" if request.formula.absorbed else "weights"
         raise LinmodError(f"With {cause}, these intervals take one model at a time: models[name].predict(…).")
-    designs = [*(stack.design for stack in fits.stacks), *(own.fit.design for own in fits.separate.values())]
-    design, groups = designs[0], request.groups
+    design, groups = fits.designs[0], request.groups
+    if newdata is not None and groups is not None and any(map(is_array_option, groups.term.variables)):
+        raise LinmodError(
+            "by= was a label for each of the old rows, so new rows have no group. Make it a column of the data, or "
+            "take one model at a time: models[name].predict(…)."
+        )
     needed = [
         *design.predictors,
         *request.recipe.side_columns.absorbed_columns,

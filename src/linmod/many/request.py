@@ -20,12 +20,13 @@ from linmod.formula.parser import parse_sides
 from linmod.formula.syntax import Name
 from linmod.formula.terms import Formula, parse_formula
 from linmod.inference.covariances.covariance import Choice
-from linmod.many.groups import GroupRows, Groups, find_groups, grouping_term
+from linmod.many.groups import GroupRows, Groups, find_groups, grouping_term, label_text
 from linmod.many.responses import Matrix, Responses, find_responses, has_several_responses
 from linmod.sample.binding import bind_recipe, cluster_terms
 from linmod.sample.recipe import Recipe
+from linmod.sample.time.periods import TimeError
 
-_MISTAKES = (FormulaError, InvalidValuesError, MissingExtraError)
+_MISTAKES = (FormulaError, InvalidValuesError, MissingExtraError, TimeError)
 """These stop the whole call. Any other error is put down to one model's having too little data."""
 
 
@@ -116,8 +117,7 @@ class Request:
                 yield Outcome(member, result)
 
     def name_of(self, member: int) -> str:
-        label = self.index[member]
-        return ", ".join(map(str, label)) if isinstance(label, tuple) else str(label)
+        return label_text(self.index[member])
 
     def with_used_columns(self) -> "Request":
         source = self.source.only([name for name in self.plan.columns if self._is_column(name)])

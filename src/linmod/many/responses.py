@@ -181,9 +181,7 @@ def _matrix(left: Node, holder: Name, given: Any, source: Source) -> Matrix:
         raise DataError(holder.span.annotate(message))
     values = _as_numbers(holder, given)
     if isinstance(given, pd.DataFrame) and not given.index.equals(source.frame.index):
-        numbered = pd.Series(np.arange(len(given)), given.index)
-        places = floats(source.attach(name, numbered, np.nan).attached[name])
-        values = np.where(np.isnan(places), np.nan, values[:, np.nan_to_num(places).astype(np.intp)])
+        values = _aligned(holder, given, values, source)
     elif values.shape[1] != source.frame.length:
         remedy = "Transpose it." if len(values) == source.frame.length else "Give it one row for each of the data's."
         message = f"{name} has {values.shape[1]:,} rows, and the data has {source.frame.length:,}. {remedy}"
@@ -191,6 +189,24 @@ def _matrix(left: Node, holder: Name, given: Any, source: Source) -> Matrix:
     names = getattr(given, "column_names", getattr(given, "columns", range(len(values))))
     labels = pd.Index(column_names(list(names)) if isinstance(names, pd.MultiIndex) else names, name="response")
     return Matrix(labels, left, holder, values)
+
+
+def _aligned(holder: Name, given: pd.DataFrame, values: Floats, source: MemorySource) -> Floats:
+    """The frame's values in the order of the data's index, with NaN in the rows that it lacks."""
+    name, index = holder.name, source.frame.index
+    # Rows and columns that are both numbered from 0 would align without complaint the wrong way round.
+    if len(given.columns) == len(index) != len(given) and given.columns.isin(index).all():
+        message = (
+            f"{name} has {len(given):,} rows, and its columns have the labels of the data's {len(index):,} rows. "
+            "Transpose it; or if each column is a response, give the columns other names."
+        )
+        raise DataError(holder.span.annotate(message))
+    if not index.isin(given.index).any():
+        message = f"{name} is aligned by index, and has none of the data's labels. To match by position, pass an array."
+        raise DataError(holder.span.annotate(message))
+    numbered = pd.Series(np.arange(len(given)), given.index)
+    places = floats(source.attach(name, numbered, np.nan).attached[name])
+    return np.where(np.isnan(places), np.nan, values[:, np.nan_to_num(places).astype(np.intp)])
 
 
 def _as_numbers(holder: Name, given: Any) -> Floats:

@@ -12,6 +12,7 @@ import pandas as pd
 
 from linmod.arrays import Floats
 from linmod.data.opening import open_source
+from linmod.data.source import AbsentSource
 from linmod.display.table import Table, titled
 from linmod.errors import DataError, LinmodError, counted, warn
 from linmod.estimation.driver import estimate
@@ -35,6 +36,7 @@ from linmod.threads import in_parallel, without_blas_threads
 MOST_FOLDS = 10_000
 _MOST_VALUES = 2**26
 """Each fold has a few matrices of the number of columns squared."""
+_ONE_FOLD = "All the fitted rows are in one fold. Name a column with several values."
 
 
 def press(fit: Fit) -> float:
@@ -84,21 +86,22 @@ class _Errors(NamedTuple):
 def cross_validate(model: Estimate, folds: Any, seed: int) -> Table:
     fit = model.inference.fit
     fit.check_one_stratum("Cross-validation")
+    if isinstance(fit.sample.source, AbsentSource):
+        fit.sample.source.refuse()
     if not isinstance(seed, int | np.integer) or seed < 0:
         raise LinmodError(f"seed={seed!r} is not a whole number from 0. Give one, such as 1.")
     notes = []
-    if not isinstance(folds, int | float | np.number):
+    is_random, has_clusters = isinstance(folds, int | float | np.number), bool(fit.sample.side_columns.clusters)
+    if not is_random:
         dealt = named_folds(fit, folds, model.options.env)
     elif not folds >= 2 or float(folds) % 1:
         raise LinmodError(f"folds={folds!r} is not a whole number from 2. Give one, or the name of a column.")
+    elif has_clusters:
+        dealt = cluster_folds(fit, int(folds), int(seed))
     else:
-        dealt = (cluster_folds if fit.sample.side_columns.clusters else random_folds)(fit, int(folds), int(seed))
+        dealt = random_folds(fit, int(folds), int(seed))
     errors = _errors(fit, dealt)
-    if (
-        isinstance(folds, int | float | np.number)
-        and fit.sample.side_columns.clusters
-        and 2 * errors.rows < fit.sample.nobs
-    ):
+    if is_random and has_clusters and 2 * errors.rows < fit.sample.nobs:
         notes.append("The clusters are split, since most have effects of their own that other clusters cannot give.")
         dealt = random_folds(fit, int(folds), int(seed))
         errors = _errors(fit, dealt)
@@ -112,7 +115,7 @@ def cross_validate(model: Estimate, folds: Any, seed: int) -> Table:
         notes.append(f"Left out {counted(unpredicted, 'row')} that the other folds cannot predict, as at a rare level.")
     if fit.sample.row_filter.weights is not None:
         notes.append("The errors are weighted as in the fit.")
-    if fit.sample.time_description and isinstance(folds, int | float | np.number):
+    if fit.sample.time_description and is_random:
         notes.append("Random folds take no account of time, so this is not the error of a forecast.")
     rmse = errors.norm / math.sqrt(errors.weight)
     deviation = math.hypot(fit.model_norm, fit.solution.residual_norm) / math.sqrt(fit.total_weight)
@@ -131,11 +134,11 @@ def _errors(fit: Fit, folds: Folds) -> _Errors:
             "groups together in them, and press leaves out one row at a time."
         )
     if fit.sample.absorbed is not None:
-        return _by_refitting(fit, folds.all_rows(), folds.count)
+        return _by_refitting(fit, folds.all_rows())
     layout, over_folds = fit.sample.layout, folds.passes()
     triangles = over_folds(partial(_triangles, layout), _merge_triangles)
     if len(triangles) < 2:
-        raise DataError("All the fitted rows are in one fold. Name a column with several values.")
+        raise DataError(_ONE_FOLD)
     trained = {}
     for fold, triangle in zip(triangles, _of_all_others(list(triangles.values()))):
         qr = factorise(triangle, fit.qr.roles, aliased=fit.qr.aliased, rounding=fit.qr.rounding)
@@ -176,8 +179,11 @@ def _held_out_errors(trained: dict[int, LeastSquares], rank: int, by_fold: dict[
     return total
 
 
-def _by_refitting(fit: Fit, dealt: FoldRows, count: int) -> _Errors:
+def _by_refitting(fit: Fit, dealt: FoldRows) -> _Errors:
     """Absorbed effects differ with each set of rows, so no triangle serves two fits. The columns are fitted again."""
+    folds = np.flatnonzero(np.bincount(dealt.folds))
+    if len(folds) < 2:
+        raise DataError(_ONE_FOLD)
     *columns, response = varying_columns(fit.design.coding.layout, dealt.rows)
     slopes = {f"x{column}": columns[column] for column in fit.qr.kept.tolist()}
     effects = {f"term{term}": codes for term, codes in enumerate(dealt.effect_codes)}
@@ -185,9 +191,18 @@ def _by_refitting(fit: Fit, dealt: FoldRows, count: int) -> _Errors:
     formula = f"y ~ {' + '.join(slopes) or '1'} | {' + '.join(effects)}"
     weights, total = dealt.rows.weights, _Errors()
     weight_type = "frequency" if fit.sample.row_filter.has_frequencies else "precision"
-    for fold in np.flatnonzero(np.bincount(dealt.folds, minlength=count)):
+    for fold in folds:
         is_held_out = dealt.folds == fold
-        options = Options(weights, ~is_held_out, "drop", None, None, None, {}, weight_type=weight_type)
+        options = Options(
+            weights,
+            subset=~is_held_out,
+            missing="drop",
+            vcov=None,
+            cluster=None,
+            lags=None,
+            env={},
+            weight_type=weight_type,
+        )
         try:
             trained = estimate(formula, frame, options, infer=False).inference
         except DataError:
