@@ -61,11 +61,11 @@ def build_stacks(
             patterns, groups = np.divmod(np.arange(bundle.set_count), bundle.group_count)
             responses = bundle.responses if reader.chosen is None else reader.chosen[bundle.responses]
             members = groups[:, None] * response_count + responses[patterns]
-            failures.setdefault(NO_ROWS, []).append(
-                np.delete(members, [] if reduced is None else reduced.counts.sets, 0)
-            )
+            is_empty = np.ones(bundle.set_count, bool)
             if reduced is not None:
+                is_empty[reduced.counts.sets] = False
                 stacks.append(_solved(sample, reader, bundle, reduced, members, absorbing))
+            failures.setdefault(NO_ROWS, []).append(members[is_empty])
         if choice.kind != "classical" and stacks:
             robust = with_robust(stacks, choice, 0 if absorbing is None else absorbing.uncounted_effects)
             stacks = [replace(stack, robust=own) for stack, own in zip(stacks, robust)]
@@ -98,16 +98,27 @@ def _solved(
     design = sample.design
     triangles = reduced.triangles.merged()
     sets = triangles.sets
-    counts = reduced.counts.of(sets)
-    starts = 2 + np.cumsum(reader.layout.sizes, dtype=int)
-    levels = LevelsPresent([counts[:, stop - size : stop] > 0 for stop, size in zip(starts, reader.layout.sizes)])
-    is_own = levels.own_columns(design, len(sets)) if absorbing is None else np.ones(triangles.upper.shape[:2], bool)
-    solutions = solve_each(triangles, design.roles, is_own if absorbing is None else is_own & absorbing.is_kept)
-    nobs = np.rint(counts[:, 0]).astype(np.int64)
-    spread = None if absorbing is None else absorbing.spread
-    is_valid = np.ones(members[sets].shape, bool)
+    counts = reduced.counts_of(sets, reader.layout.sizes)
+    levels = LevelsPresent([rows > 0 for rows in counts.by_level])
+    if absorbing is None:
+        is_own = may_keep = levels.own_columns(design, len(sets))
+    else:
+        # These responses have the rows of the example, and so its columns and its aliases.
+        is_own = np.ones(triangles.upper.shape[:2], bool)
+        may_keep = is_own & absorbing.is_kept
     return Stack(
-        sample, reader, bundle, sets, members[sets], is_valid, solutions, is_own, levels, nobs, counts[:, 1], spread
+        sample,
+        reader,
+        bundle,
+        sets,
+        members=members[sets],
+        is_valid=np.ones(members[sets].shape, bool),
+        solutions=solve_each(triangles, design.roles, may_keep),
+        is_own=is_own,
+        levels=levels,
+        nobs=counts.nobs,
+        log_weights=counts.log_weights,
+        spread=None if absorbing is None else absorbing.spread,
     )
 
 
@@ -127,7 +138,7 @@ def _causes_of_failure(stack: Stack) -> dict[str, Bools]:
 
 
 def _needs_separate_fit(stack: Stack) -> Bools:
-    """The comparisons are negated so that a NaN, which comes of overflow, asks for one too."""
+    """Each comparison asks whether a member is safe, so that a NaN, which comes of overflow, counts as unsafe."""
     design, solutions = stack.design, stack.solutions
     is_safe = solutions.magnification(solutions.column_norms) <= _MOST_MAGNIFIED
     most_with_means = _FLOAT32_MARGIN * SAFE_INFLATION if float32_columns(design) else _NEAR_ALIASING

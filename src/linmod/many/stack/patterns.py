@@ -32,7 +32,8 @@ def merge_patterns(first: Ints, second: Ints) -> Ints:
 def bundles_of(patterns: Ints, width: int, group_count: int) -> list[Bundle]:
     pieces = SortedGroups.of(patterns, int(patterns.max()) + 1)
     segments = pieces.segments(max(_RESPONSES_AT_ONCE, _RESPONSES_PER_COLUMN * width), len(patterns))
-    starts, sizes = (np.concatenate([getattr(own, name) for own in segments]) for name in ("starts", "lengths"))
+    starts = np.concatenate([own.starts for own in segments])
+    sizes = np.concatenate([own.lengths for own in segments])
     return [
         Bundle(pieces.order[starts[sizes == size, None] + np.arange(size)], group_count) for size in np.unique(sizes)
     ]

@@ -44,6 +44,15 @@ def add_by_code(codes: Ints, count: int, values: Floats) -> Floats:
     )
 
 
+class SetCounts(NamedTuple):
+    """Each has a row for each row set."""
+
+    nobs: Ints
+    log_weights: Floats
+    by_level: list[Floats]
+    """For each factor, the rows at each of its levels."""
+
+
 class Reduced(NamedTuple):
     """What the pass has found of one bundle."""
 
@@ -56,6 +65,14 @@ class Reduced(NamedTuple):
         triangles = Triangles.joined([part.triangles for part in parts])
         counts = SetTotals.added([part.counts for part in parts])
         return cls(triangles.merged() if len(triangles.sets) > _PILE * len(counts.sets) else triangles, counts)
+
+    def counts_of(self, sets: Ints, level_counts: Sequence[int]) -> SetCounts:
+        totals = self.counts.of(sets)
+        by_level, start = [], 2
+        for level_count in level_counts:
+            by_level.append(totals[:, start : start + level_count])
+            start += level_count
+        return SetCounts(np.rint(totals[:, 0]).astype(np.int64), totals[:, 1], by_level)
 
 
 def reduce_bundle(rows: BlockRows, bundle: Bundle, has_frequencies: bool) -> Reduced | None:

@@ -44,7 +44,9 @@ class Stack:
     reader: StackReader
     bundle: Bundle
     sets: Ints
+    """The row sets' numbers in the bundle, in rising order."""
     members: Ints
+    """For each row set and response, its model's number in the request."""
     is_valid: Bools
     """False for a member that has no fit, or that needs a separate one. Its numbers here mean nothing."""
     solutions: Solutions

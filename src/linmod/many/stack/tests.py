@@ -28,7 +28,7 @@ class Tests(NamedTuple):
 def _wald(stack: Stack, basis: Floats, coordinates: Floats, df: Ints) -> Tests:
     """The test that the coordinates on an orthonormal basis are zero.
 
-    basis: for each row set, or for each of its responses too. It may include stand-ins, which `df` does not count.
+    basis: for each row set, or for each of its responses too. `df` counts none of its stand-ins for aliased columns.
     """
     sum_sq = np.square(coordinates).sum(axis=2)
     scaled = coordinates / stack.test_sigma[:, :, None]
@@ -49,7 +49,7 @@ def _wald(stack: Stack, basis: Floats, coordinates: Floats, df: Ints) -> Tests:
 
 
 def _meats(stack: Stack) -> Floats:
-    """A stand-in has no residuals, and is given the classical variance so that it spoils no test."""
+    """A column that is not kept has a stand-in with no residuals. It gets the classical variance, to spoil no test."""
     assert stack.robust is not None
     return stack.robust.meats + (np.eye(stack.solutions.width) * ~stack.is_kept[:, None])[:, None]
 
