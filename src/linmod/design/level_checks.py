@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 
 from linmod.data.columns.labels import MISSING_MARKS, Level, looks_like_number, normalised_spelling, visible_text
-from linmod.errors import DataError, listing
+from linmod.errors import InvalidValuesError, listing
 from linmod.expression.values import describe_text
 from linmod.formula.syntax import Node
 
@@ -26,7 +26,7 @@ def check_not_mostly_numbers(node: Node, weights: Mapping[Level, float]) -> None
     if len(number_weights) > len(word_weights) or sum(number_weights) > sum(word_weights):
         cause = describe_text(tuple(weights))
         message = f"{node.text} is mostly numbers, but {cause} For a factor, write C({node.text})."
-        raise DataError(node.span.annotate(message))
+        raise InvalidValuesError(node.span.annotate(message))
 
 
 def check_spellings(node: Node, levels: list[Level], is_declared: bool) -> None:
@@ -50,7 +50,7 @@ def check_spellings(node: Node, levels: list[Level], is_declared: bool) -> None:
     else:
         difference = "case, spacing, full-width letters or a final full stop"
     message = f"{node.text} has levels that differ only in {difference}: {listing(clash)}. {remedy}"
-    raise DataError(node.span.annotate(message))
+    raise InvalidValuesError(node.span.annotate(message))
 
 
 def _cannot_clash(levels: list[Level]) -> bool:

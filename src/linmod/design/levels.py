@@ -21,7 +21,7 @@ from linmod.data.columns.labels import (
 )
 from linmod.design.custom_contrasts import contrast_for
 from linmod.design.level_checks import check_not_mostly_numbers, check_spellings
-from linmod.errors import DataError, listing, suggestion
+from linmod.errors import DataError, InvalidValuesError, listing, suggestion
 from linmod.expression.evaluate import blame
 from linmod.formula.syntax import Node
 
@@ -151,7 +151,7 @@ def _check_all_listed(node: Node, tally: LevelTally, listed: int) -> None:
     unlisted = [level for level, weight in zip(tally.levels[listed:], tally.weight[listed:]) if weight]
     if unlisted:
         remedy = "List them, or drop their rows with subset=."
-        raise DataError(node.span.annotate(f"The data has {listing(unlisted)}, which levels= leaves out. {remedy}"))
+        raise InvalidValuesError(node.span.annotate(f"The data has {listing(unlisted)}, which levels= leaves out. {remedy}"))
 
 
 def _with_reference_first(node: Node, levels: list[Level], reference: str) -> list[Level]:

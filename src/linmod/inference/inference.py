@@ -1,6 +1,7 @@
 """A fit with its covariance: the one place where estimates get standard errors and subspaces get tests."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple, Protocol
@@ -232,5 +233,6 @@ class FittedModel(Protocol):
 
 def inference_of(model: FittedModel) -> Inference:
     if not hasattr(model, "_inference"):
-        raise TypeError(f"Expected a model made by linmod.lm, but got a {type(model).__name__}.")
+        remedy = " Take one of them, as in models[name]." if isinstance(model, Mapping) else ""
+        raise TypeError(f"Expected one model made by linmod.lm, but got a {type(model).__name__}.{remedy}")
     return model._inference
