@@ -19,7 +19,7 @@ from linmod.arguments import (
 )
 from linmod.display.table import Table
 from linmod.estimation.driver import estimate
-from linmod.estimation.options import Estimate, Options
+from linmod.estimation.options import Estimate, Options, refuse_unknown
 from linmod.inference.inference import inference_of
 from linmod.inference.tests.nested import compare_nested
 from linmod.many.fitting import fit_many
@@ -53,6 +53,7 @@ def lm(
     time: Time | None = None,
     by: By | None = None,
     env: Env | None = None,
+    **unknown: object,
 ) -> Model | Models:
     """Fit a linear model by least squares: `lm("wage ~ educ + C(sex)*educ", wages)`.
 
@@ -81,6 +82,8 @@ def lm(
     With files and Dask, `weights`, `subset`, `cluster`, `panel`, `time` and `by` must be expressions.
     Bad input raises a `LinmodError`.
     """
+    if unknown:
+        refuse_unknown("lm", unknown, "by")
     options = Options(
         weights, subset, missing, vcov, cluster, lags, {} if env is None else env, panel, time, weight_type
     )

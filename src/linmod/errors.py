@@ -7,6 +7,9 @@ import warnings
 from collections.abc import Collection, Hashable, Iterable
 from types import FrameType, ModuleType
 
+from linmod import elsewhere
+from linmod.slips import is_slip
+
 _LONGEST_COMPARED = 200
 """Finding a near match takes time quadratic in the length, so only this much of a name is compared."""
 
@@ -58,20 +61,43 @@ def warn(message: str) -> None:
 
 
 def nearest(name: str, candidates: Iterable[str]) -> str | None:
-    """The candidate that this name is most likely a slip for, if any is near."""
-    by_folded = {candidate.strip().casefold(): candidate for candidate in candidates}
-    matches = difflib.get_close_matches(name[:_LONGEST_COMPARED].casefold(), by_folded, n=1)
-    return by_folded[matches[0]] if matches else None
+    """The candidate that this name is a slip for, if there is just one.
+
+    A name that is only similar is no slip. To offer "wage" for "age", or "x1" for "x3", would lead to another model.
+    """
+    by_folded = {_folded(candidate): candidate for candidate in candidates}
+    wanted = _folded(name)
+    if wanted in by_folded:
+        return by_folded[wanted]
+    # A letter more or less at the start makes another word, unless the first two are swapped.
+    starts = (wanted[:1], wanted[1::-1])
+    slips = [own for folded, own in by_folded.items() if folded.startswith(starts) and is_slip(wanted, folded)]
+    return slips[0] if len(slips) == 1 else None
+
+
+def _folded(name: str) -> str:
+    return " ".join(name[:_LONGEST_COMPARED].casefold().replace("_", " ").split())
 
 
 def suggestion(name: str, candidates: Iterable[str]) -> str:
-    """A sentence that offers the nearest candidate, or lists a few when none is near."""
+    """A sentence that offers the candidate that this name is a slip for, or else lists some."""
     known = list(candidates)
     if (near := nearest(name, known)) is not None:
         return f"Did you mean {near!r}?"
     if not known:
         return "There are none to choose from."
+    if len(known) > _MOST_CHOICES:
+        # Of many choices, those that are like the name are the most use.
+        known = list(dict.fromkeys([*difflib.get_close_matches(name[:_LONGEST_COMPARED], known), *known]))
     return f"The choices are {listing(known, _MOST_CHOICES)}."
+
+
+def no_such_member(owner: object, name: str) -> AttributeError:
+    advice = ""
+    if not name.startswith("_"):
+        members = [member for member in dir(type(owner)) if not member.startswith("_")]
+        advice = elsewhere.MEMBERS.get(name) or suggestion(name, members)
+    return AttributeError(f"{type(owner).__name__} has no attribute {name!r}. {advice}".rstrip())
 
 
 def listing(values: Collection[object], most: int = _MOST_VALUES) -> str:

@@ -13,6 +13,7 @@ from linmod.display.estimates import EstimateTable
 from linmod.display.markup import to_html
 from linmod.display.table import Table
 from linmod.display.text import to_text
+from linmod.errors import no_such_member
 from linmod.estimation import selection, updating
 from linmod.estimation.options import Estimate, Options
 from linmod.inference.effects import contrasts, forecast, means, pairwise, prediction, slopes
@@ -631,6 +632,11 @@ class Model:
         ax: the axes to draw on, in place of a new figure.
         """
         return plot_coefficients(self._inference, level, keep, drop, intercept, ax)
+
+    if not TYPE_CHECKING:  # a type checker would take this to mean that every attribute exists
+
+        def __getattr__(self, name):
+            raise no_such_member(self, name)
 
     def __reduce__(self) -> tuple[type["Model"], tuple[Estimate]]:
         """A pickle carries the columns that the fit read, and no others."""

@@ -10,7 +10,7 @@ from linmod.arguments import AdjustAcross, Alternative, By, Changes, Data, Inter
 from linmod.display.markup import to_html
 from linmod.display.table import Table
 from linmod.display.text import to_text
-from linmod.errors import NoSuchModelError, suggestion
+from linmod.errors import NoSuchModelError, no_such_member, suggestion
 from linmod.estimation.options import Estimate
 from linmod.inference.effects.settings import Names
 from linmod.many import prediction, tests, updating
@@ -195,9 +195,10 @@ class Models(Mapping[Any, Model]):
     if not TYPE_CHECKING:  # a type checker would take this to mean that every attribute exists
 
         def __getattr__(self, name):
-            is_of_one = not name.startswith("_") and hasattr(Model, name)
-            advice = f" Take one model, as in models[name].{name}, or use tidy() or glance()." if is_of_one else ""
-            raise AttributeError(f"Models has no attribute {name!r}.{advice}")
+            if not name.startswith("_") and hasattr(Model, name):
+                advice = f"Take one model, as in models[name].{name}, or use tidy() or glance()."
+                raise AttributeError(f"Models has no attribute {name!r}. {advice}")
+            raise no_such_member(self, name)
 
     __eq__ = object.__eq__
     __hash__ = object.__hash__

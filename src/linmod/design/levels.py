@@ -151,7 +151,9 @@ def _check_all_listed(node: Node, tally: LevelTally, listed: int) -> None:
     unlisted = [level for level, weight in zip(tally.levels[listed:], tally.weight[listed:]) if weight]
     if unlisted:
         remedy = "List them, or drop their rows with subset=."
-        raise InvalidValuesError(node.span.annotate(f"The data has {listing(unlisted)}, which levels= leaves out. {remedy}"))
+        raise InvalidValuesError(
+            node.span.annotate(f"The data has {listing(unlisted)}, which levels= leaves out. {remedy}")
+        )
 
 
 def _with_reference_first(node: Node, levels: list[Level], reference: str) -> list[Level]:

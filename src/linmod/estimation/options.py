@@ -1,10 +1,11 @@
 """The options of `lm`, and a fitted model together with the options that made it."""
 
 import copy
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
-from linmod.errors import check_choice
+from linmod import elsewhere
+from linmod.errors import check_choice, suggestion
 from linmod.formula.syntax import Node
 from linmod.inference.covariances.choice import choose_covariance
 from linmod.inference.covariances.covariance import Choice
@@ -79,6 +80,15 @@ class SearchPath(NamedTuple):
 
     criterion: str
     steps: tuple[Step, ...]
+
+
+def refuse_unknown(function: str, names: Iterable[str], *others: str) -> None:
+    """Refuse a keyword that is not an option of `lm`, nor among these others."""
+    known = [*(name for name in Options._fields if name != "required"), *others]
+    for name in names:
+        if name not in known:
+            advice = elsewhere.OPTIONS.get(name) or suggestion(name, known)
+            raise TypeError(f"{function}() got an unexpected keyword argument {name!r}. {advice}")
 
 
 class Estimate(NamedTuple):

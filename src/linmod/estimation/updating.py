@@ -6,9 +6,9 @@ from typing import Any
 
 from linmod.data.memory import MemorySource
 from linmod.data.opening import open_source
-from linmod.errors import LinmodError, suggestion
+from linmod.errors import LinmodError
 from linmod.estimation.driver import estimate
-from linmod.estimation.options import Estimate, Options
+from linmod.estimation.options import Estimate, Options, refuse_unknown
 from linmod.fit.extending import NO_EXTENDING, extend_fit
 from linmod.fit.result import Fit
 from linmod.formula.groups import GroupTerm
@@ -53,9 +53,7 @@ def update(old: Estimate, formula_change: str | None, changes: dict[str, Any]) -
 def check_changes(changes: dict[str, Any]) -> None:
     if "by" in changes:
         raise TypeError("update() takes no by=. Write lm(model.formula, data, by=…).")
-    known = ("data", *(name for name in Options._fields if name != "required"))
-    for name in changes.keys() - set(known):
-        raise TypeError(f"update() got an unexpected keyword argument {name!r}. {suggestion(name, known)}")
+    refuse_unknown("update", changes, "data")
 
 
 def check_no_old_arrays(options: Options, terms: Sequence[GroupTerm]) -> None:

@@ -9,12 +9,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from linmod import elsewhere
 from linmod.data.columns.columns import LARGEST_EXACT
 from linmod.data.columns.contrasts import ContrastMatrix
 from linmod.data.columns.labels import clean_text
 from linmod.data.memory import MemorySource
 from linmod.data.source import Source
-from linmod.errors import DataError, FormulaError, suggestion
+from linmod.errors import DataError, FormulaError, listing, suggestion
 from linmod.expression.contrast_matrices import read_matrix, stands_for_matrix
 from linmod.expression.environment import Environment, UserFunction
 from linmod.expression.evaluate import blame
@@ -26,9 +27,6 @@ _CONSTANTS = {"pi": math.pi, "Inf": math.inf, "NA": math.nan, "T": True, "F": Fa
 _STATA_PREFIXES = {"i": "C({})", "c": "{}"}
 _STATA_LAG = re.compile(r"([lfds])(\d{0,3})", re.IGNORECASE)
 _STATA_LAG_FUNCTIONS = {"l": "lag", "f": "lead", "s": "diff"}
-_KNOWN_ELSEWHERE = {"ln": "log", "minimum": "pmin", "maximum": "pmax", "where": "ifelse", "L": "lag", "shift": "lag",
-                    "relevel": "C", "standardize": "scale", "cr": "ns", "arcsinh": "asinh", "wday": "weekday",
-                    "dayofweek": "weekday", "float": "as.numeric", "polym": "poly"}  # fmt: skip
 _UNQUOTED_DATE = re.compile(r"\d{4}-\d\d-\d\d|\d{4}/\d\d/\d\d|\d\d?/\d\d?/(19|20)\d\d")
 
 
@@ -143,8 +141,13 @@ class _Binder:
         if function == "cbind":
             return "cbind() lists several responses, left of the '~' in a new call of lm. Join terms with '+'."
         owner, _, member = function.rpartition(".")
-        member = _KNOWN_ELSEWHERE.get(member, member)
-        hint = suggestion(member, [*FUNCTIONS, *(name for name, value in self._given.items() if callable(value))])
+        known = [*FUNCTIONS, *(name for name, value in self._given.items() if callable(value))]
+        if member in elsewhere.FUNCTIONS:
+            hint = elsewhere.FUNCTIONS[member]
+        elif member not in known and (member in elsewhere.OTHER_FUNCTIONS or hasattr(np, member)):
+            hint = f"The choices are {listing(known, len(known))}."
+        else:
+            hint = suggestion(member, known)
         if owner in self._available:
             hint = f"A formula cannot call a column's methods; write {member}({owner}) if that is a function."
         return f"There is no function {function!r}. {hint} Pass your own as env={{'f': function}}."

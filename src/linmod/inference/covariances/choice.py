@@ -4,10 +4,11 @@ A new kind needs a function from a `Fit` to a `Covariance`, and a line in `COVAR
 in `arguments.py`, the docstring of `lm`, the help of `--vcov`, and `docs/covariances.md`.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 import numpy as np
 
+from linmod import elsewhere
 from linmod.errors import LinmodError, check_choice
 from linmod.fit.result import Fit
 from linmod.inference.covariances.clusters import cr1
@@ -48,6 +49,10 @@ _KINDS = {kind.lower(): kind for kind in COVARIANCES}
 def choose_covariance(vcov: str, cluster_count: int, lags: int | None) -> Choice:
     """Check that the options go together. Clusters turn the default, or HC1, into its clustered form, CR1."""
     kind = _KINDS.get(str(vcov).lower(), vcov)
+    # pyfixest gives clusters as a mapping, such as {"CRV1": "firm"}, and fixest as a formula.
+    word = "cluster" if isinstance(vcov, Mapping) or str(vcov).startswith("~") else str(vcov).lower()
+    if word in elsewhere.COVARIANCES:
+        raise LinmodError(f"vcov={vcov!r} is not an option. {elsewhere.COVARIANCES[word]}")
     check_choice("vcov", kind, _KINDS.values())
     if cluster_count and kind in ("classical", "HC1"):
         kind = "CR1"
