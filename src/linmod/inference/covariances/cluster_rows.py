@@ -2,7 +2,8 @@
 
 The hat matrix is U·Uᵀ·W for a basis U of all that the model fits, with UᵀWU = I. That basis has three parts: an
 indicator for each level of the largest absorbed factor, what the other absorbed factors add, and X·R⁻¹. The first part
-is never formed, and the second only for a few clusters at a time.
+is never formed, and the second only for a few clusters at a time. A large factor of the design itself is held as if it
+were absorbed, by way of a `LevelBasis`.
 
 A cell is the rows that share their cluster and their absorbed levels. These methods are unchanged by an orthogonal map
 of a cell's rows, so a large cell is condensed to a triangle where it is read.
@@ -20,6 +21,7 @@ from scipy import sparse
 from linmod.arrays import Floats, Ints, Keys
 from linmod.fit.result import Fit
 from linmod.inference.covariances.clusters import check_cluster_count
+from linmod.inference.covariances.level_basis import LevelBasis, level_basis
 from linmod.linalg.absorbing.variances import DenseInverse
 from linmod.linalg.keyed import condense_by_key
 from linmod.linalg.least_squares import LeastSquares
@@ -49,11 +51,13 @@ class Basis:
     starts: Ints
     """The first row of each cluster."""
     design: Floats
-    """The columns X·R⁻¹."""
+    """The columns X·R⁻¹, or those that a `LevelBasis` has beside its levels'."""
     constant: Floats
     """What became of a column of ones. Within a cell, every absorbed column is a multiple of it."""
     codes: Sequence[Ints]
     effects: DenseInverse | None
+    rotation: Floats | None = None
+    """That of the `LevelBasis`, if this is one."""
 
     @property
     def width(self) -> int:
@@ -85,6 +89,13 @@ class Basis:
     def cells(self) -> Ints:
         """Numbers the rows that share their cluster and their level of the largest factor."""
         return number_values(self.clusters * self.level_count + self.levels).codes
+
+    def along(self, directions: Floats) -> Floats:
+        """X·R⁻¹ times these columns."""
+        if self.rotation is None:
+            return multiply(self.design, directions)
+        on_levels, on_others = np.vsplit(multiply(self.rotation, directions), [self.level_count])
+        return self.largest[:, None] * on_levels[self.levels] + multiply(self.design, on_others)
 
     def others(self, rows: Ints) -> Floats:
         """These rows of the columns but the largest factor's: those of the other factors, and then the design's."""
@@ -143,27 +154,30 @@ class UnweightedClusterRows(NamedTuple):
 
 def cluster_rows(fit: Fit, purpose: str) -> ClusterRows:
     """One pass. `purpose` names the method, in case the absorbed effects are too many for it."""
-    (basis,), residuals = _gather(fit, purpose, is_unweighted=False)
+    (basis,), residuals = _gather(fit, purpose, level_basis(fit), is_unweighted=False)
     return ClusterRows(basis, residuals)
 
 
 def unweighted_cluster_rows(fit: Fit, purpose: str) -> UnweightedClusterRows:
-    (basis, weighted), residuals = _gather(fit, purpose, is_unweighted=True)
+    (basis, weighted), residuals = _gather(fit, purpose, None, is_unweighted=True)
     return UnweightedClusterRows(basis, weighted, residuals)
 
 
-def _gather(fit: Fit, purpose: str, is_unweighted: bool) -> tuple[list[Basis], Floats]:
+def _gather(fit: Fit, purpose: str, by_level: LevelBasis | None, is_unweighted: bool) -> tuple[list[Basis], Floats]:
     absorbed = fit.sample.absorbed
     effects = None if absorbed is None else absorbed.inverse_for(purpose)
-    cells = fit.sample.reduce(partial(_read_cells, fit.least_squares, is_unweighted), _Cells.merge)
+    if by_level is not None:
+        effects = DenseInverse(0, by_level.inverse_weights, (), (), np.zeros((0, 0)), np.zeros((0, 0)))
+    cells = fit.sample.reduce(partial(_read_cells, fit.least_squares, by_level, is_unweighted), _Cells.merge)
     clusters = pd.factorize(cells.cluster_keys)[0]
     sizes = np.bincount(clusters)
     check_cluster_count(len(sizes))
     cells = cells.only(clusters.astype(np.min_scalar_type(len(sizes))).argsort(kind="stable"))
+    rotation = None if by_level is None else by_level.rotation
     bases = []
     for columns in np.hsplit(cells.values[:, :-1], 2 if is_unweighted else 1):
-        design = np.ascontiguousarray(multiply(columns[:, 1:], fit.qr.inverse))
-        bases.append(Basis(sizes.cumsum() - sizes, design, columns[:, 0].copy(), cells.codes, effects))
+        design = np.ascontiguousarray(multiply(columns[:, 1:], fit.qr.inverse) if by_level is None else columns[:, 1:])
+        bases.append(Basis(sizes.cumsum() - sizes, design, columns[:, 0].copy(), cells.codes, effects, rotation))
     return bases, cells.values[:, -1].copy()
 
 
@@ -200,21 +214,23 @@ def _cell_numbers(clusters: Ints, codes: Sequence[Ints]) -> Ints:
     return reduce(lambda cells, own: number_values(cells * (int(own.max()) + 1) + own).codes, codes, clusters)
 
 
-def _read_cells(least_squares: LeastSquares, is_unweighted: bool, batch: Batch) -> _Cells:
+def _read_cells(least_squares: LeastSquares, by_level: LevelBasis | None, is_unweighted: bool, batch: Batch) -> _Cells:
     ((clusters, keys),) = batch.clusters
+    codes = batch.effect_codes if by_level is None else [by_level.levels(batch.rows)]
 
     def cells(chosen: Ints | slice) -> _Cells:
         rows = batch.rows[chosen]
-        columns = np.vstack([rows.constant, least_squares.kept_columns(rows)])
+        design = least_squares.kept_columns(rows) if by_level is None else by_level.others(rows)
+        columns = np.vstack([rows.constant, *design])
         residuals = least_squares.residuals(rows) / least_squares.sigma
         if is_unweighted:
             values = np.vstack([columns, columns * rows.weights, residuals]).T
         else:
             values = rows.weigh(np.vstack([columns, residuals]).T)
-        return _Cells(keys.take(clusters[chosen]), [own[chosen] for own in batch.effect_codes], values)
+        return _Cells(keys.take(clusters[chosen]), [own[chosen] for own in codes], values)
 
-    if batch.effect_codes:
-        # Projected rows are dense already, so there is no memory to save by taking them a part at a time.
+    if codes:
+        # These rows are no wider than they came, so there is no memory to save by taking them a part at a time.
         return cells(slice(None)) if batch.observed.block.is_whole else cells(slice(None)).condensed()
     order = clusters.argsort(kind="stable")
     height = _BLOCKS_AT_ONCE * block_height(least_squares.layout.width)

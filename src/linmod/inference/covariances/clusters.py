@@ -7,10 +7,11 @@ from typing import NamedTuple, cast
 import numpy as np
 from scipy import sparse
 
-from linmod.arrays import Floats, Keys
+from linmod.arrays import Floats, Ints, Keys
 from linmod.errors import DataError
 from linmod.fit.result import Fit
 from linmod.inference.covariances.covariance import Choice, Covariance
+from linmod.inference.covariances.level_basis import LevelBasis, cross_rows, level_basis, rotated
 from linmod.inference.covariances.nested_effects import Nesting, find_nesting, merge_nesting, uncounted_effects
 from linmod.linalg.least_squares import LeastSquares
 from linmod.linalg.matrices import multiply
@@ -31,9 +32,8 @@ class _Sums(NamedTuple):
         stacked = _stack(self.totals, other.totals)
         if len(keys) == len(places):
             return _Sums(keys, stacked)
-        # Some clusters are in both. Column j of this matrix has a 1 in the row of the cluster that sum j belongs to.
-        membership = sparse.csc_array((np.ones(len(places)), places, np.arange(len(places) + 1))).tocsr()
-        return _Sums(keys, cast("Floats | sparse.csr_array", membership @ stacked))
+        # Some clusters are in both.
+        return _Sums(keys, cast("Floats | sparse.csr_array", _membership(places, len(keys)) @ stacked))
 
 
 class _Scores(NamedTuple):
@@ -44,6 +44,12 @@ class _Scores(NamedTuple):
 
     def merge(self, other: "_Scores") -> "_Scores":
         return _Scores(list(map(_Sums.merge, self.sums, other.sums)), merge_nesting(self.nesting, other.nesting))
+
+
+def _membership(clusters: Ints, count: int) -> sparse.csr_array:
+    """Column j has a 1 in the row of the cluster that j belongs to."""
+    size = len(clusters)
+    return sparse.csc_array((np.ones(size), clusters, np.arange(size + 1)), shape=(count, size)).tocsr()
 
 
 def _stack(upper: Floats | sparse.csr_array, lower: Floats | sparse.csr_array) -> Floats | sparse.csr_array:
@@ -57,9 +63,11 @@ def cr1(fit: Fit, choice: Choice) -> Covariance:
 
     k is the number of coefficients and absorbed effects, less the effects that are nested in the clusters.
     """
-    sums, nesting = fit.sample.reduce(partial(_sum_by_cluster, fit.least_squares), _Scores.merge)
+    # Two ways can form as many pairs as there are rows, which are too many to take to Q's dense columns.
+    by_level = level_basis(fit) if len(fit.sample.side_columns.clusters) == 2 else None
+    sums, nesting = fit.sample.reduce(partial(_sum_by_cluster, fit.least_squares, by_level), _Scores.merge)
     factor = residual_factor(fit, (term for term, _ in nesting))
-    meats = [factor * _meat(fit, own) for own in sums]
+    meats = [factor * _meat(fit, by_level, own) for own in sums]
     counts = [len(own.keys) for own in sums[:2]]  # a third set of sums is for the cells of the first two
     df = min(counts) - 1
     sizes = " and ".join(f"{count:,}" for count in counts)
@@ -97,21 +105,27 @@ def check_cluster_count(count: int) -> None:
         raise DataError("All rows are in one cluster. Cluster on a variable with several values.")
 
 
-def _sum_by_cluster(least_squares: LeastSquares, batch: Batch) -> _Scores:
+def _sum_by_cluster(least_squares: LeastSquares, by_level: LevelBasis | None, batch: Batch) -> _Scores:
     rows, ways = batch.rows, batch.clusters
     nesting = find_nesting(batch, ways)
     if len(ways) == 2:
         ways.append(ways[0].crossed(ways[1]))
     layout, shift, roles = least_squares.layout, least_squares.qr.shift, least_squares.qr.roles
     residuals = rows.weigh(least_squares.scaled_residuals(rows))
+    if by_level is not None:
+        scores = by_level.matrix(rows, residuals)
+        return _Scores([_Sums(keys, _membership(codes, len(keys)) @ scores) for codes, keys in ways], nesting)
     spare = roles.width - roles.design_width
     sums = [_Sums(keys, layout.group_sums(rows, residuals, codes, len(keys), shift, spare)) for codes, keys in ways]
     return _Scores(sums, nesting)
 
 
-def _meat(fit: Fit, sums: _Sums) -> Floats:
+def _meat(fit: Fit, by_level: LevelBasis | None, sums: _Sums) -> Floats:
     count = len(sums.keys)
     check_cluster_count(count)
+    if by_level is not None:
+        summed = sparse.csr_array(sums.totals)
+        return rotated(cross_rows(summed, summed), by_level.rotation) * count / (count - 1)
     height = block_height(fit.sample.layout.width)
     totals = sums.totals if isinstance(sums.totals, np.ndarray) else sums.totals.tocsr()
     meat = np.zeros((fit.qr.rank, fit.qr.rank))

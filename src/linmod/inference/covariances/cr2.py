@@ -5,6 +5,7 @@ N = (I − H)(I − H)ᵀ = I − U·Vᵀ − V·Uᵀ + U·S·Uᵀ. Without weig
 cluster's residuals by the inverse root of its block of N.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -18,6 +19,7 @@ from linmod.fit.result import Fit
 from linmod.inference.covariances.cluster_rows import Basis, cluster_rows, sum_within, unweighted_cluster_rows
 from linmod.inference.covariances.clusters import cluster_names
 from linmod.inference.covariances.covariance import Choice, Covariance
+from linmod.inference.covariances.cr2_by_level import cr2_by_level
 from linmod.linalg.matrices import multiply
 from linmod.linalg.rows import block_height
 
@@ -94,6 +96,16 @@ def cr2(fit: Fit, choice: Choice) -> Covariance:
         u, residuals = cluster_rows(fit, "CR2")
         covariance = _ResidualCovariance(u, u, None)
 
+    df_of: Callable[[Floats], Floats]
+    meat, df_of = _by_rows(covariance, residuals) if u.rotation is None else cr2_by_level(u, residuals)
+    count = len(u.starts)
+    description = f"clustered by {cluster_names(fit)} ({count:,} clusters; CR2, Satterthwaite df)"
+    return Covariance(choice, description, count - 1, meat, df_of=df_of, cluster_counts=(count,))
+
+
+def _by_rows(covariance: _ResidualCovariance, residuals: Floats) -> tuple[Floats, "Satterthwaite"]:
+    """The meat, and the degrees of freedom."""
+    u = covariance.u
     adjusted = np.empty(u.design.shape)
     for members in u.equal_clusters():
         if u.effects is None or members.shape[1] <= _SMALL_CLUSTER:
@@ -101,11 +113,8 @@ def cr2(fit: Fit, choice: Choice) -> Covariance:
         else:
             for rows in members:
                 adjusted[rows] = _adjust_large(covariance, rows)
-    count = len(u.starts)
     scores = sparse.csr_array((residuals, np.arange(len(residuals)), np.append(u.starts, len(residuals)))) @ adjusted
-    description = f"clustered by {cluster_names(fit)} ({count:,} clusters; CR2, Satterthwaite df)"
-    df_of = Satterthwaite(covariance, adjusted)
-    return Covariance(choice, description, count - 1, multiply(scores.T, scores), df_of=df_of, cluster_counts=(count,))
+    return multiply(scores.T, scores), Satterthwaite(covariance, adjusted)
 
 
 def _squares(v: Basis) -> _Squares:

@@ -8,9 +8,11 @@ import numpy as np
 
 from linmod.arrays import Floats, Ints
 from linmod.fit.result import Fit
+from linmod.inference.covariances.cluster_blocks import cluster_blocks
 from linmod.inference.covariances.cluster_rows import Basis, cluster_rows, sum_within
 from linmod.inference.covariances.clusters import cluster_names
 from linmod.inference.covariances.covariance import Choice, Covariance
+from linmod.inference.covariances.level_basis import cross_rows, rotated, sparse_rows
 from linmod.linalg.least_squares import LEVERAGE_ONE
 from linmod.linalg.matrices import multiply
 from linmod.linalg.triangle import householder, norms
@@ -21,7 +23,17 @@ _ONLY_EFFECTS = 1e-7
 
 def cr3(fit: Fit, choice: Choice) -> Covariance:
     basis, residuals = cluster_rows(fit, "CR3")
-    rank = fit.qr.rank
+    meat, own = _by_rows(basis, residuals) if basis.rotation is None else _by_level(basis, residuals)
+    count = len(basis.starts)
+    own = own[norms(own, 1) > _ONLY_EFFECTS]
+    description = f"clustered by {cluster_names(fit)} ({count:,} clusters; CR3 jackknife, t with {count - 1:,} df)"
+    meat *= (count - 1) / count
+    return Covariance(choice, description, count - 1, meat, own if len(own) else None, cluster_counts=(count,))
+
+
+def _by_rows(basis: Basis, residuals: Floats) -> tuple[Floats, Floats]:
+    """The sum of the changes' products, and the directions that single clusters decide."""
+    rank = basis.design.shape[1]
     stretches = _stretches(basis)
     meat = np.zeros((rank, rank))
     unknown = []
@@ -38,13 +50,22 @@ def cr3(fit: Fit, choice: Choice) -> Covariance:
         inflated = (vectors.swapaxes(1, 2) @ r)[:, :, 0] / np.where(is_own, np.inf, 1 - leverages)
         changes = np.einsum("gi,gij->gj", inflated, directions)
         meat += multiply(changes.T, changes)
+    return meat, np.vstack(unknown)
 
-    count = len(basis.starts)
-    own = np.vstack(unknown)
-    own = own[norms(own, 1) > _ONLY_EFFECTS]
-    description = f"clustered by {cluster_names(fit)} ({count:,} clusters; CR3 jackknife, t with {count - 1:,} df)"
-    meat *= (count - 1) / count
-    return Covariance(choice, description, count - 1, meat, own if len(own) else None, cluster_counts=(count,))
+
+def _by_level(basis: Basis, residuals: Floats) -> tuple[Floats, Floats]:
+    """The same on a `LevelBasis`, where the change is −(I − ZᵀZ)⁻¹·Zᵀr."""
+    assert basis.rotation is not None
+    width = len(basis.rotation)
+    meat = np.zeros((width, width))
+    unknown = []
+    for blocks in cluster_blocks(basis, residuals):
+        is_own = blocks.leverages > 1 - LEVERAGE_ONE
+        own = sparse_rows(blocks.vectors.swapaxes(1, 2)[is_own], blocks.columns[is_own.nonzero()[0]], width)
+        unknown.append(multiply(own, basis.rotation))
+        changes = blocks.scaled_scores(1 / np.where(is_own, np.inf, 1 - blocks.leverages), width)
+        meat += cross_rows(changes, changes)
+    return rotated(meat, basis.rotation), np.vstack(unknown)
 
 
 def _stretches(basis: Basis) -> Floats | None:

@@ -12,6 +12,7 @@ from linmod.arrays import Floats, Ints
 from linmod.errors import LinmodError, counted
 from linmod.fit.result import Fit
 from linmod.inference.covariances.covariance import Choice, Covariance
+from linmod.inference.covariances.level_basis import LevelBasis, level_basis, rotated
 from linmod.linalg.least_squares import LeastSquares
 from linmod.linalg.matrices import multiply
 from linmod.linalg.rows import block_height
@@ -55,23 +56,51 @@ def newey_west(fit: Fit, choice: Choice) -> Covariance:
     lags = _default_lags(fit, clocks) if choice.lags is None else choice.lags
     if lags >= fit.nobs:
         raise LinmodError(f"lags={lags} is not less than the {fit.nobs:,} rows. Use fewer lags.")
-    height = max(block_height(fit.sample.layout.width), _BLOCK_PER_LAG * lags)
+    by_level = level_basis(fit)
+    width = fit.sample.layout.width if by_level is None else by_level.to_others.shape[1]
+    height = max(block_height(width), _BLOCK_PER_LAG * lags)
     order = serial_order(fit.sample, clocks, lags)
-    half, has_pairs = order.reduce(partial(_one_side, fit.least_squares, lags), _OneSide.merge, height)
+    half, has_pairs = order.reduce(partial(_one_side, fit.least_squares, by_level, lags), _OneSide.merge, height)
     described = order_description(clocks)
     if lags and not has_pairs:
         raise TimeError(no_neighbours(lags, described))
+    if by_level is not None:
+        half = rotated(half, by_level.rotation)
     description = f"Newey-West (HAC), {counted(lags, 'lag')} {described}"
     return Covariance(choice, description, fit.df_resid, (half + half.T) * fit.nobs / fit.df_resid)
 
 
-def _one_side(least_squares: LeastSquares, lags: int, run: Run) -> _OneSide:
-    scores = run.series(least_squares.scores(run.rows))
+def _one_side(least_squares: LeastSquares, by_level: LevelBasis | None, lags: int, run: Run) -> _OneSide:
     # The longest lag comes first.
     kernel = np.append(np.arange(1, lags + 1) / (lags + 1), 0.5)
-    trailing = scipy.ndimage.correlate1d(scores.T, kernel, axis=1, mode="constant", origin=lags // 2)
     has_pairs = len(run.rows) > 1 if run.slots is None else bool((np.diff(run.slots) <= lags).any())
-    return _OneSide(multiply(trailing[:, run.own], scores[run.own]), has_pairs)
+    if by_level is not None:
+        return _OneSide(_products_by_level(least_squares, by_level, kernel, run), has_pairs)
+    scores = run.series(least_squares.scores(run.rows))
+    return _OneSide(multiply(_trailing(scores, kernel)[run.own].T, scores[run.own]), has_pairs)
+
+
+def _trailing(series: Floats, kernel: Floats) -> Floats:
+    """For each slot, the kernel's sum of that row of the series and those before it."""
+    return scipy.ndimage.correlate1d(series.T, kernel, axis=1, mode="constant", origin=(len(kernel) - 1) // 2).T
+
+
+def _products_by_level(least_squares: LeastSquares, by_level: LevelBasis, kernel: Floats, run: Run) -> Floats:
+    """The total of `_OneSide` on a `LevelBasis`. Products of a level's column with another may be on either side."""
+    count, rows = len(by_level.inverse_weights), run.rows
+    scores = run.series(by_level.entries(rows, rows.weigh(least_squares.scaled_residuals(rows))))
+    levels = run.series(by_level.levels(rows).astype(float)).astype(np.intp)
+    later = np.zeros_like(scores)
+    later[run.own] = scores[run.own]
+    trailing, leading = _trailing(scores[:, 1:], kernel), _trailing(later[::-1, 1:], kernel)[::-1]
+    total = np.zeros((len(by_level.rotation),) * 2)
+    total[count:, count:] = multiply(trailing.T, later[:, 1:])
+    np.add.at(total[:count, count:], levels, later[:, :1] * trailing + scores[:, :1] * leading)
+    row_starts = levels * len(total)
+    for lag, weight in enumerate(kernel[::-1][: len(levels)]):
+        earlier = slice(len(levels) - lag)
+        np.add.at(total.reshape(-1), row_starts[earlier] + levels[lag:], weight * scores[earlier, 0] * later[lag:, 0])
+    return total
 
 
 def _default_lags(fit: Fit, clocks: Clocks | None) -> int:

@@ -125,7 +125,8 @@ class _Clusters:
 
     def cr1_factor(self, fit: Fit) -> float:
         groups = Groups(self.basis.clusters, np.arange(self.count, dtype=np.uint64))
-        nested = [term for term, codes in enumerate(self.basis.codes) if parents_among(groups, codes) is not None]
+        absorbed = () if fit.sample.absorbed is None else self.basis.codes
+        nested = [term for term, codes in enumerate(absorbed) if parents_among(groups, codes) is not None]
         return self.count / (self.count - 1) * residual_factor(fit, nested)
 
     def totals(self, values: Floats) -> Floats:
@@ -153,7 +154,7 @@ def bootstrap_test(
     count = basis.shape[1]
     if count >= clusters.count:
         raise LinmodError(f"{clusters.count:,} clusters cannot test {count:,} restrictions at once. Test fewer.")
-    columns = multiply(clusters.basis.design, basis)
+    columns = clusters.basis.along(basis)
     scaled = coordinates / inference.fit.sigma
     restricted = clusters.residuals + multiply(columns, scaled[:, None])[:, 0]
     flippings = [clusters.flipping(column, restricted) for column in columns.T]
@@ -216,7 +217,7 @@ def bootstrap_intervals(inference: Inference, level: float, draws: Draws) -> Int
     lengths = norms(fit.qr.coef_directions, 1)
     limits = np.full((2, fit.qr.rank), np.nan)
     for position, direction in enumerate(fit.qr.coef_directions / lengths[:, None]):
-        column = multiply(clusters.basis.design, direction[:, None])[:, 0]
+        column = clusters.basis.along(direction[:, None])[:, 0]
         stderr = math.hypot(*clusters.totals(column * clusters.residuals))
         if stderr**2 > _NO_VARIANCE:
             p_value = _p_value_curve(clusters, column, stderr)
