@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose
 
 import linmod
 from linmod.inference.covariances.level_basis import level_basis
+from linmod.inference.tests.anova import overall_wald
 
 LEVELS = 48
 
@@ -143,3 +144,24 @@ def test_the_dense_design_is_never_formed(vcov):
     finally:
         tracemalloc.stop()
     assert peak < 8 * 30_000 * 300 / 2
+
+
+@pytest.mark.parametrize("formula", [FORMULA, "y ~ x * C(a)"])
+def test_cr2_is_refused_if_it_cannot_fit_in_memory(formula, monkeypatch):
+    monkeypatch.setattr("linmod.memory._ALWAYS_FITS", 0)
+    monkeypatch.setattr("linmod.memory.available_bytes", lambda: 10_000)
+    with pytest.raises(linmod.DataError, match=r"CR2.*GB is free\. Absorb a large factor"):
+        linmod.lm(formula, make_data(20_000), cluster="many", vcov="CR2")
+
+
+def test_errors_and_the_overall_test_of_several_hundred_coefficients():
+    data = make_data(3000, 300)
+    x = np.column_stack([np.ones(len(data)), data.x, data.a.to_numpy()[:, None] == np.arange(1, 300)])
+    estimator = np.linalg.pinv(x)
+    coef = estimator @ data.y.to_numpy()
+    scores = estimator * (data.y.to_numpy() - x @ coef)
+    covariance = scores @ scores.T
+    inference = linmod.lm(FORMULA, data, vcov="HC0")._inference
+    assert_allclose(inference.coef_stderr, np.sqrt(covariance.diagonal()), rtol=1e-9)
+    expected = coef[1:] @ np.linalg.solve(covariance[1:, 1:], coef[1:]) / 300
+    assert_allclose(overall_wald(inference).statistic, expected, rtol=1e-8)

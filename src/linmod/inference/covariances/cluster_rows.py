@@ -27,6 +27,7 @@ from linmod.linalg.keyed import condense_by_key
 from linmod.linalg.least_squares import LeastSquares
 from linmod.linalg.matrices import Matrix, multiply, without_repeats
 from linmod.linalg.rows import block_height
+from linmod.memory import check_memory
 from linmod.sample.batch import Batch
 from linmod.sample.groups import number_values
 
@@ -34,6 +35,8 @@ _BLOCKS_AT_ONCE = 4
 """Rows are condensed this many of the usual blocks at a time, so that fewer cells are split and merged again."""
 _ROWS_PER_CELL = 64
 """Absorbed levels make many small cells. With fewer rows than this in the average one, condensing does not pay."""
+_COPIES = 3
+"""The rows are held about this many times over while they are joined, sorted and taken to the basis."""
 
 
 class ClusterSums(NamedTuple):
@@ -152,6 +155,11 @@ class UnweightedClusterRows(NamedTuple):
     residuals: Floats
 
 
+def check_cluster_memory(bytes_needed: float) -> None:
+    remedy = "Absorb a large factor whose coefficients you do not need, as in 'y ~ x | firm', or use vcov='CR1'."
+    check_memory(bytes_needed, "Keeping each cluster's part of the design, for CR2, CR3 or the bootstrap,", remedy)
+
+
 def cluster_rows(fit: Fit, purpose: str) -> ClusterRows:
     """One pass. `purpose` names the method, in case the absorbed effects are too many for it."""
     (basis,), residuals = _gather(fit, purpose, level_basis(fit), is_unweighted=False)
@@ -195,6 +203,7 @@ class _Cells(NamedTuple):
 
     def merge(self, *others: "_Cells") -> "_Cells":
         keys, codes, values = zip(self, *others)
+        check_cluster_memory(_COPIES * sum(own.nbytes for own in values))
         return _Cells(np.concatenate(keys), list(map(np.concatenate, zip(*codes))), np.vstack(values)).condensed()
 
     def condensed(self) -> "_Cells":
@@ -234,7 +243,10 @@ def _read_cells(least_squares: LeastSquares, by_level: LevelBasis | None, is_unw
         return cells(slice(None)) if batch.observed.block.is_whole else cells(slice(None)).condensed()
     order = clusters.argsort(kind="stable")
     height = _BLOCKS_AT_ONCE * block_height(least_squares.layout.width)
-    first, *others = (cells(order[start : start + height]).condensed() for start in range(0, len(order), height))
+    first = cells(order[:height]).condensed()
+    # The first part shows how far the clusters condense, before the time is spent on the rest.
+    check_cluster_memory(_COPIES * first.values.nbytes * len(order) / height)
+    others = [cells(order[start : start + height]).condensed() for start in range(height, len(order), height)]
     return first.merge(*others) if others else first
 
 

@@ -8,7 +8,7 @@ from scipy import sparse
 
 from linmod.arrays import Bools, Floats, Ints
 from linmod.inference.covariances.cluster_blocks import block_sizes, cluster_blocks
-from linmod.inference.covariances.cluster_rows import Basis
+from linmod.inference.covariances.cluster_rows import Basis, check_cluster_memory
 from linmod.inference.covariances.level_basis import cross_rows, rotated
 from linmod.linalg.least_squares import LEVERAGE_ONE
 from linmod.linalg.matrices import multiply
@@ -26,6 +26,7 @@ def cr2_by_level(basis: Basis, residuals: Floats) -> tuple[Floats, "BlockSattert
     sizes = np.sort(block_sizes(basis))
     entries = int(np.square(sizes).sum())
     index_type = np.int32 if entries <= np.iinfo(np.int32).max else np.int64
+    check_cluster_memory(entries * (2 * np.dtype(float).itemsize + np.dtype(index_type).itemsize))
     images, variances, columns = np.empty(entries), np.empty(entries), np.empty(entries, index_type)
     meat, met, stop = np.zeros((width, width)), [], 0
     for blocks in cluster_blocks(basis, residuals):

@@ -3,7 +3,7 @@
 import math
 
 import numpy as np
-from scipy.linalg import eigh, eigvalsh
+from scipy.linalg import blas, eigvalsh, lapack
 
 from linmod.arrays import Bools, Floats
 from linmod.inference.covariances.covariance import Covariance
@@ -17,6 +17,8 @@ SINGULAR = 1e-12
 """An eigenvalue below this share of the largest is rounding error, as when restrictions outnumber the clusters."""
 ORTHOGONAL = 1e-7
 """An estimate does not depend on a row of leverage 1 if the cosine between their directions is below this."""
+_DIRECTIONS_AT_ONCE = 256
+"""Enough for a fast product, and few enough that a triangle's zeros are mostly skipped."""
 
 
 def stderr_ratios(covariance: Covariance, directions: Floats, lengths: Floats) -> Floats:
@@ -47,7 +49,7 @@ def robust_f(covariance: Covariance, basis: Floats, scaled: Floats) -> float:
 
 
 def is_positive_definite(meat: Floats) -> bool:
-    return bool(eigvalsh(meat)[0] > NO_VARIANCE)
+    return not lapack.dpotrf(meat - NO_VARIANCE * np.eye(len(meat)))[1]
 
 
 def lacks_variance(meat: Floats, directions: Floats) -> Bools:
@@ -61,12 +63,36 @@ def _unit_rows(directions: Floats, lengths: Floats) -> Floats:
 
 def _variance_ratios(units: Floats, meat: Floats) -> Floats:
     """Each unit direction's robust variance over its classical one."""
-    return np.einsum("ij,ij->i", multiply(units, meat), units)
+    ratios = np.empty(len(units))
+    for start in range(0, len(units), _DIRECTIONS_AT_ONCE):
+        # The coefficients' directions form a triangle, whose leading zeros need no work.
+        chosen = slice(start, start + _DIRECTIONS_AT_ONCE)
+        first = units[chosen].any(axis=0).argmax()
+        own, corner = units[chosen, first:], meat[first:, first:]
+        # The meat is symmetric, so one of its triangles, counted twice, gives the quadratic form in half the time.
+        product = blas.dtrmm(2.0, corner, own, side=1) - own * corner.diagonal()
+        ratios[chosen] = np.einsum("ij,ij->i", product, own)
+    return ratios
 
 
 def _f_under(meat: Floats, basis: Floats, scaled: Floats) -> float:
     """The F statistic, or NaN unless the meat is positive definite on this basis."""
-    eigenvalues, eigenvectors = eigh(multiply(multiply(basis.T, meat), basis))
-    if not eigenvalues[0] > max(SINGULAR * eigenvalues[-1], NO_VARIANCE):
+    skipped = len(basis) - basis.shape[1]
+    if (basis[skipped:].diagonal() == 1).all() and np.count_nonzero(basis) == basis.shape[1]:
+        variance = meat[skipped:, skipped:]  # The basis of the overall test only picks the last coordinates.
+    else:
+        variance = multiply(multiply(basis.T, meat), basis)
+    root, failed = lapack.dpotrf(variance, lower=True)
+    if failed or not _is_clear_of_zero(np.square(root.diagonal()).min(), variance.diagonal().max()):
         return math.nan
-    return float((np.square(scaled @ eigenvectors) / eigenvalues).mean())
+    inverse = lapack.dtrtri(root, lower=True, overwrite_c=True)[0]
+    # The test above and the next bound the extreme eigenvalues from either side. Only a close call needs them.
+    if not _is_clear_of_zero(1 / np.einsum("ij,ij", inverse, inverse), variance.trace()):
+        eigenvalues = eigvalsh(variance)
+        if not _is_clear_of_zero(eigenvalues[0], eigenvalues[-1]):
+            return math.nan
+    return float(np.square(multiply(inverse, scaled[:, None])).mean())
+
+
+def _is_clear_of_zero(smallest: float, largest: float) -> bool:
+    return smallest > max(SINGULAR * largest, NO_VARIANCE)
