@@ -40,11 +40,11 @@ X = np.column_stack([np.ones(len(DATA)), DATA.x, DATA.a.to_numpy()[:, None] == n
 FORMULA = "y ~ x + C(a)"
 
 
-def by_definition(weights):
+def by_definition(weights, x=X):
     """The map from y to the coefficients, I − H, and the residuals."""
-    roots = np.ones(len(X)) if weights is None else np.sqrt(DATA[weights].to_numpy())
-    estimator = np.linalg.pinv(X * roots[:, None]) * roots
-    annihilator = np.eye(len(X)) - X @ estimator
+    roots = np.ones(len(x)) if weights is None else np.sqrt(DATA[weights].to_numpy())
+    estimator = np.linalg.pinv(x * roots[:, None]) * roots
+    annihilator = np.eye(len(x)) - x @ estimator
     return estimator, annihilator, annihilator @ DATA.y.to_numpy()
 
 
@@ -53,10 +53,9 @@ def test_the_basis_is_found_and_orthonormal():
     assert_allclose(basis.rotation @ basis.rotation.T, np.eye(LEVELS + 1), atol=1e-13)
 
 
-@pytest.mark.parametrize("weights", [None, "w"])
-@pytest.mark.parametrize("cluster", ["few", "many", "outer", "inner", "mixed"])
-def test_cr2_and_its_degrees_of_freedom(cluster, weights):
-    estimator, annihilator, residuals = by_definition(weights)
+def cr2_by_definition(cluster, weights, x=X):
+    """The standard errors and their degrees of freedom."""
+    estimator, annihilator, residuals = by_definition(weights, x)
     scores, loadings = [], []
     for rows in DATA.groupby(cluster).indices.values():
         values, vectors = np.linalg.eigh(annihilator[rows] @ annihilator[rows].T)
@@ -64,8 +63,26 @@ def test_cr2_and_its_degrees_of_freedom(cluster, weights):
         scores.append(adjusted @ residuals[rows])
         loadings.append(adjusted @ annihilator[rows])
     df = [np.trace(own @ own.T) ** 2 / np.square(own @ own.T).sum() for own in np.swapaxes(loadings, 0, 1)]
+    return np.linalg.norm(scores, axis=0), df
+
+
+@pytest.mark.parametrize("weights", [None, "w"])
+@pytest.mark.parametrize("cluster", ["few", "many"])
+@pytest.mark.parametrize("formula", [FORMULA, "y ~ x", "y ~ x | a"])
+def test_degrees_of_freedom_survive_a_leverage_near_one(formula, cluster, weights):
+    x = X[:, :2].copy() if formula == "y ~ x" else X.copy()
+    x[:1, 1] = 3e5
+    expected = cr2_by_definition(cluster, weights, x)[1]
+    model = linmod.lm(formula, DATA.assign(x=x[:, 1]), cluster=cluster, vcov="CR2", weights=weights)
+    assert_allclose(model._inference.coef_df, expected[1:2] if "|" in formula else expected, rtol=1e-5)
+
+
+@pytest.mark.parametrize("weights", [None, "w"])
+@pytest.mark.parametrize("cluster", ["few", "many", "outer", "inner", "mixed"])
+def test_cr2_and_its_degrees_of_freedom(cluster, weights):
+    stderr, df = cr2_by_definition(cluster, weights)
     inference = linmod.lm(FORMULA, DATA, cluster=cluster, vcov="CR2", weights=weights)._inference
-    assert_allclose(inference.coef_stderr, np.linalg.norm(scores, axis=0), rtol=1e-8)
+    assert_allclose(inference.coef_stderr, stderr, rtol=1e-8)
     assert_allclose(inference.coef_df, df, rtol=1e-8)
     assert_allclose(inference.df(inference.fit.qr.coef_directions[5:6]), df[5], rtol=1e-8)
 
@@ -165,3 +182,19 @@ def test_errors_and_the_overall_test_of_several_hundred_coefficients():
     assert_allclose(inference.coef_stderr, np.sqrt(covariance.diagonal()), rtol=1e-9)
     expected = coef[1:] @ np.linalg.solve(covariance[1:, 1:], coef[1:]) / 300
     assert_allclose(overall_wald(inference).statistic, expected, rtol=1e-8)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"cluster": "many", "vcov": "CR2"},
+        {"cluster": "few", "vcov": "CR3"},
+        {"cluster": ["many", "few"]},
+        {"vcov": "HAC"},
+    ],
+)
+def test_partitions_give_the_same_table(options):
+    frame = pytest.importorskip("dask.dataframe").from_pandas(DATA, npartitions=4)
+    pd.testing.assert_frame_equal(
+        linmod.lm(FORMULA, frame, **options).tidy(), linmod.lm(FORMULA, DATA, **options).tidy()
+    )

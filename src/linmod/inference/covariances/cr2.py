@@ -20,6 +20,7 @@ from linmod.inference.covariances.cluster_rows import Basis, cluster_rows, sum_w
 from linmod.inference.covariances.clusters import cluster_names
 from linmod.inference.covariances.covariance import Choice, Covariance
 from linmod.inference.covariances.cr2_by_level import cr2_by_level
+from linmod.inference.covariances.satterthwaite import are_dominant, satterthwaite_df, squares_of_dominant
 from linmod.linalg.matrices import multiply
 from linmod.linalg.rows import block_height
 
@@ -215,10 +216,6 @@ class Satterthwaite:
         through = u.largest @ squares.between if squares is not None and has_levels else None
         left, right = covariance.without_largest(u.others, v.others, through)
         own = np.einsum("ij,ij->i", left, right)
-        # The square of either product has the same trace, so take the smaller.
-        product = multiply(left, right.T) if len(left) < left.shape[1] else multiply(right.T, left)
-        total = np.einsum("ij,ji", product, product)
-
         if has_levels:
             sparse_left, sparse_right = u.largest, -u.largest
             if squares is not None:
@@ -226,12 +223,24 @@ class Satterthwaite:
                 sparse_left = sparse.csr_array(sparse.hstack([u.largest, v.largest]))
                 sparse_right = sparse.csr_array(sparse.hstack([scaled - v.largest, -u.largest]))
             own += (sparse_left * sparse_right).sum(axis=1)
+        diagonal = np.add.reduceat(a * a, covariance.u.starts) + own
+
+        total = 0.0
+        if (is_dominant := are_dominant(own, diagonal)).any():
+            rows = multiply(left[is_dominant], right.T)
+            if has_levels:
+                rows += (sparse_left[is_dominant] @ sparse_right.T).toarray()
+                sparse_left, sparse_right = sparse_left[~is_dominant], sparse_right[~is_dominant]
+            total = squares_of_dominant(rows, is_dominant)
+            left, right, own = left[~is_dominant], right[~is_dominant], own[~is_dominant]
+
+        # The square of either product has the same trace, so take the smaller.
+        product = multiply(left, right.T) if len(left) < left.shape[1] else multiply(right.T, left)
+        total += np.einsum("ij,ji", product, product)
+        if has_levels:
             total += 2 * np.einsum("ij,ij", sparse_left.T @ left, sparse_right.T @ right)
             total += _trace_of_square(sparse_left, sparse_right)
-
-        diagonal = np.add.reduceat(a * a, covariance.u.starts) + own
-        with np.errstate(all="ignore"):
-            return diagonal.sum() ** 2 / (np.square(diagonal).sum() + total - np.square(own).sum())
+        return satterthwaite_df(diagonal, total - np.square(own).sum())
 
 
 def _trace_of_square(left: sparse.csr_array, right: sparse.csr_array) -> float:

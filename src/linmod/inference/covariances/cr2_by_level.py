@@ -10,6 +10,7 @@ from linmod.arrays import Bools, Floats, Ints
 from linmod.inference.covariances.cluster_blocks import block_sizes, cluster_blocks
 from linmod.inference.covariances.cluster_rows import Basis, check_cluster_memory
 from linmod.inference.covariances.level_basis import cross_rows, rotated
+from linmod.inference.covariances.satterthwaite import are_dominant, satterthwaite_df, squares_of_dominant
 from linmod.linalg.least_squares import LEVERAGE_ONE
 from linmod.linalg.matrices import multiply
 
@@ -42,7 +43,8 @@ def cr2_by_level(basis: Basis, residuals: Floats) -> tuple[Floats, "BlockSattert
         met.append(blocks.columns.ravel())
 
     count = int(sizes.sum())
-    slots = sparse.csr_array((np.arange(count), np.concatenate(met), np.append(0, sizes.cumsum())), (len(sizes), width))
+    numbers = np.arange(count, dtype=float)
+    slots = sparse.csr_array((numbers, np.concatenate(met), np.append(0, sizes.cumsum())), (len(sizes), width))
     starts = np.append(0, sizes.repeat(sizes).cumsum()).astype(index_type)
     matrices = [sparse.csr_array((values, columns, starts), (count, width)) for values in (images, variances)]
     return rotated(meat, basis.rotation), BlockSatterthwaite(basis.rotation, slots, *matrices)
@@ -54,6 +56,7 @@ class _Shared(NamedTuple):
     diagonal: Floats
     own: Floats
     products: Floats
+    largest_own: Floats
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,9 +91,11 @@ class BlockSatterthwaite:
         by_column = self.slots.tocsc()
         df = np.full(len(weights), np.nan)
         for position in np.flatnonzero(is_known):
-            is_met = np.zeros(count, bool)
-            is_met[by_column[:, np.flatnonzero(weights[position] * ~is_shared)].indices] = True
-            df[position] = self._along(weights[position], is_shared, shared, np.flatnonzero(is_met))
+            own = weights[position]
+            if is_shared.any():
+                df[position] = self._from_shared(own, is_shared, shared, _meeting(by_column, own * ~is_shared))
+            if np.isnan(df[position]):
+                df[position] = self._along(own, _meeting(by_column, own))
         return df
 
     def _picking(self, slots: sparse.csr_array, weights: Floats) -> sparse.csr_array:
@@ -115,28 +120,45 @@ class BlockSatterthwaite:
                 own[first, second] = own[second, first] = (images[first] * images[second]).sum(axis=1)
                 products[first, second] = cross_rows(images[first], images[second])
                 products[second, first] = products[first, second].T
-        return _Shared(diagonal.reshape(-1, count), own.reshape(-1, count), products.reshape(-1, width * width))
+        own = own.reshape(-1, count)
+        return _Shared(diagonal.reshape(-1, count), own, products.reshape(-1, width * width), np.abs(own).max(axis=1))
 
-    def _along(self, weights: Floats, is_shared: Bools, shared: _Shared, clusters: Ints) -> float:
-        """clusters: those that meet a column that has weight and is not shared."""
-        width = len(weights)
+    def _rows(self, slots: sparse.csr_array, weights: Floats) -> tuple[sparse.csr_array, Floats, Floats]:
+        """For these clusters, the rows of P, their squared lengths, and B's diagonal."""
+        picking = self._picking(slots, weights)
+        rows = picking @ self.images
+        squares = sparse.csr_array((np.square(rows.data), rows.indices, rows.indptr), rows.shape)
+        return rows, squares @ np.ones(len(weights)), (picking @ self.variances) @ weights
+
+    def _along(self, weights: Floats, clusters: Ints) -> float:
+        """clusters: those that meet a column that has weight."""
+        rows, own, diagonal = self._rows(self.slots[clusters], weights)
+        total = 0.0
+        if (is_dominant := are_dominant(own, diagonal)).any():
+            total = squares_of_dominant((rows[is_dominant] @ rows.T).toarray(), is_dominant)
+            rows, own = rows[~is_dominant], own[~is_dominant]
+        # P·Pᵀ and PᵀP have the same norm, so take the smaller.
+        rows = sparse.csr_array(rows.T) if len(own) < len(weights) else rows
+        return satterthwaite_df(diagonal, total + np.square(cross_rows(rows, rows)).sum() - np.square(own).sum())
+
+    def _from_shared(self, weights: Floats, is_shared: Bools, shared: _Shared, clusters: Ints) -> float:
+        """NaN if a cluster is dominant. `clusters` are those that meet a column that has weight and is not shared."""
         pairs = np.outer(weights[is_shared], weights[is_shared]).reshape(1, -1)
         diagonal, own = multiply(pairs, shared.diagonal)[0], multiply(pairs, shared.own)[0]
         slots = self.slots[clusters]
-        picking = self._picking(slots, weights)
-        rows = picking @ self.images
-        diagonal[clusters] = (picking @ self.variances) @ weights
-        own[clusters] = sparse.csr_array((np.square(rows.data), rows.indices, rows.indptr), rows.shape) @ np.ones(width)
-        if is_shared.any():
-            # With S the shared part of these rows, PᵀP − SᵀS is the symmetric part of (P − S)ᵀ(P + S).
-            less = self._picking(slots, np.where(is_shared, 0, weights)) @ self.images
-            more = self._picking(slots, np.where(is_shared, 2 * weights, weights)) @ self.images
-            change = cross_rows(less, more)
-            product = multiply(pairs, shared.products).reshape(width, width) + (change + change.T) / 2
-        else:
-            # P·Pᵀ and PᵀP have the same norm, so take the smaller.
-            rows = sparse.csr_array(rows.T) if len(clusters) < width else rows
-            product = cross_rows(rows, rows)
-        off_diagonal = np.einsum("ij,ij", product, product) - np.square(own).sum()
-        with np.errstate(all="ignore"):
-            return diagonal.sum() ** 2 / (np.square(diagonal).sum() + off_diagonal)
+        _, own[clusters], diagonal[clusters] = self._rows(slots, weights)
+        if are_dominant(np.append(np.abs(pairs) @ shared.largest_own, own.max()), diagonal).any():
+            return np.nan
+        # With S the shared part of these clusters' rows, PᵀP − SᵀS is the symmetric part of (P − S)ᵀ(P + S).
+        less = self._picking(slots, np.where(is_shared, 0, weights)) @ self.images
+        more = self._picking(slots, np.where(is_shared, 2 * weights, weights)) @ self.images
+        change = cross_rows(less, more)
+        product = multiply(pairs, shared.products).reshape(change.shape) + (change + change.T) / 2
+        return satterthwaite_df(diagonal, np.square(product).sum() - np.square(own).sum())
+
+
+def _meeting(slots: sparse.csc_array, weights: Floats) -> Ints:
+    """The clusters that meet a column that has weight."""
+    is_met = np.zeros(slots.shape[0], bool)
+    is_met[slots[:, np.flatnonzero(weights)].indices] = True
+    return np.flatnonzero(is_met)

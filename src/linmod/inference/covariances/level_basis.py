@@ -8,6 +8,7 @@ design's own columns, they lose no digits to collinearity.
 
 from dataclasses import dataclass
 from functools import partial
+from operator import add
 
 import numpy as np
 from scipy import sparse
@@ -78,7 +79,7 @@ def level_basis(fit: Fit) -> LevelBasis | None:
     if count < max(_FEWEST_LEVELS, _LEVELS_PER_OTHER * (qr.rank - count)):
         return None
 
-    sums = fit.sample.over_rows(partial(_sum_by_level, layout, qr.shift, factor), np.add)
+    sums: Floats = fit.sample.over_rows(partial(_sum_by_level, layout, qr.shift, factor), add)
     weights = sums[:, qr.roles.constant]
     is_used = weights > 0
     inverse_weights = 1 / np.where(is_used, weights, np.inf)
@@ -87,7 +88,7 @@ def level_basis(fit: Fit) -> LevelBasis | None:
         return None  # Some contrasts fit fewer effects than there are levels.
 
     # Almost any vectors complete the basis once the indicators are taken out. A second round removes rounding error.
-    others = np.random.default_rng(0).standard_normal((qr.rank, qr.rank - np.count_nonzero(is_used)))
+    others: Floats = np.random.default_rng(0).standard_normal((qr.rank, qr.rank - np.count_nonzero(is_used)))
     for _ in range(2):
         others = orthonormal(others - multiply(indicators.T, multiply(indicators, others)))
     to_others = multiply(qr.to_directions, others)
