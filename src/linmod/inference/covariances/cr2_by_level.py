@@ -28,7 +28,8 @@ def cr2_by_level(basis: Basis, residuals: Floats) -> tuple[Floats, "BlockSattert
     entries = int(np.square(sizes).sum())
     index_type = np.int32 if entries <= np.iinfo(np.int32).max else np.int64
     check_cluster_memory(entries * (2 * np.dtype(float).itemsize + np.dtype(index_type).itemsize))
-    images, variances, columns = np.empty(entries), np.empty(entries), np.empty(entries, index_type)
+    images, variances = np.empty(entries), np.empty(entries)
+    columns: Ints = np.empty(entries, index_type)
     meat, met, stop = np.zeros((width, width)), [], 0
     for blocks in cluster_blocks(basis, residuals):
         # A direction that only this cluster informs has leverage 1, and is left out as by a pseudo-inverse.
@@ -45,7 +46,7 @@ def cr2_by_level(basis: Basis, residuals: Floats) -> tuple[Floats, "BlockSattert
     count = int(sizes.sum())
     numbers = np.arange(count, dtype=float)
     slots = sparse.csr_array((numbers, np.concatenate(met), np.append(0, sizes.cumsum())), (len(sizes), width))
-    starts = np.append(0, sizes.repeat(sizes).cumsum()).astype(index_type)
+    starts: Ints = np.append(0, sizes.repeat(sizes).cumsum()).astype(index_type)
     matrices = [sparse.csr_array((values, columns, starts), (count, width)) for values in (images, variances)]
     return rotated(meat, basis.rotation), BlockSatterthwaite(basis.rotation, slots, *matrices)
 
