@@ -13,9 +13,10 @@ from linmod.display.table import Table, titled
 from linmod.fit.nesting import Nesting, factor_terms
 from linmod.fit.result import Fit
 from linmod.inference.inference import FittedModel, inference_of
+from linmod.inference.tests.submodels import dependent_columns
 from linmod.inference.tests.sum_to_zero import sum_to_zero
 from linmod.linalg.factorisation import Factorisation
-from linmod.linalg.subspace import dependence, orthonormal, submodel
+from linmod.linalg.subspace import orthonormal, submodel
 from linmod.linalg.triangle import householder, norms
 
 _LARGEST_EXPONENT = 709.0
@@ -65,8 +66,7 @@ def vif(model: FittedModel) -> Table:
     is_recoded = _coding_matters(fit)
     coded = _summing_to_zero(fit) if is_recoded else _as_coded(fit)
     qr, terms = coded.qr, coded.terms
-    # Which column of a dependent set is the aliased one is an accident of their order, so all of them count.
-    dependent = {*qr.aliased.tolist(), *qr.kept[dependence(qr).any(axis=1)].tolist()} if qr.aliased.size else set()
+    dependent = dependent_columns(qr)
     logs = [_log_gvif(coded, own) if own and dependent.isdisjoint(own) else math.inf for own in terms]
     table = {
         "gvif": np.array([np.exp(min(log, _LARGEST_EXPONENT)) if log < math.inf else math.inf for log in logs]),

@@ -10,7 +10,8 @@ from linmod.design.compiler import compile_terms
 from linmod.fit.result import Fit
 from linmod.formula.algebra import Term
 from linmod.formula.terms import Formula
-from linmod.linalg.subspace import lost_without, outside, submodel
+from linmod.linalg.factorisation import Factorisation
+from linmod.linalg.subspace import dependence, lost_without, outside, submodel
 
 Positions = frozenset[int]
 """Some terms, by their positions in the formula."""
@@ -23,6 +24,11 @@ def _containing_terms(terms: Sequence[Term]) -> list[list[int]]:
         for variable in term:
             holders.setdefault(variable, set()).add(position)
     return [sorted(set.intersection(*(holders[v] for v in term)) - {position}) for position, term in enumerate(terms)]
+
+
+def dependent_columns(qr: Factorisation) -> set[int]:
+    """Which column of a dependent set is the aliased one is an accident of their order, so these are all of them."""
+    return {*qr.aliased.tolist(), *qr.kept[dependence(qr).any(axis=1)].tolist()} if qr.aliased.size else set()
 
 
 class Submodels:
@@ -53,6 +59,40 @@ class Submodels:
             return lost_without(qr, absent)
         weights, _ = design.express(self._chosen(positions))
         return outside(np.eye(qr.rank), submodel(qr, weights).rotation)
+
+    def may_leave(self, current: Positions) -> list[int]:
+        """The present terms, except for those that are part of an interaction which is present too."""
+        return [position for position in sorted(current) if current.isdisjoint(self.containing[position])]
+
+    def may_enter(self, current: Positions) -> list[int]:
+        """The absent terms, except for an interaction of which some part is absent too."""
+        absent = self.all_terms - current
+        return sorted(absent.difference(*(self.containing[position] for position in absent)))
+
+    def separable(self, current: Positions) -> Positions:
+        """The terms that enter or leave this model with just their own columns, each of which changes its rank by 1.
+
+        It holds for those that `may_enter` or `may_leave`. Any other term is part of an aliasing, or may recode one.
+        """
+        if not self._has_margins(current):
+            return self._independent & self._apart_from_factors
+        return self._independent - {term for term, margins in self._margins.items() if not current.issuperset(margins)}
+
+    @cached_property
+    def _independent(self) -> Positions:
+        """The terms that have columns, none of which is part of an aliasing."""
+        qr = self.fit.qr
+        dependent = dependent_columns(qr)
+        return frozenset(
+            p for p, own in enumerate(self.fit.design.coding.term_columns) if own and dependent.isdisjoint(own)
+        )
+
+    @cached_property
+    def _apart_from_factors(self) -> Positions:
+        """The terms whose variables never meet a factor, so that they have no bearing on how one is coded."""
+        is_factor = self.fit.design.is_factor
+        with_factors = {v for term in self.terms if any(is_factor[v] for v in term) for v in term}
+        return frozenset(p for p, term in enumerate(self.terms) if with_factors.isdisjoint(term))
 
     def _chosen(self, positions: Positions) -> tuple[Term, ...]:
         return tuple(self.terms[position] for position in sorted(positions))
