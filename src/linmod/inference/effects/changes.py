@@ -28,7 +28,13 @@ class Change(NamedTuple):
     constant: Floats
 
     def scaled(self, scale: Floats) -> "Change":
-        return Change(Rows([column * scale for column in self.rows.columns], self.rows.codes), self.constant * scale)
+        columns = [column if is_unchanged(column) else column * scale for column in self.rows.columns]
+        return Change(Rows(columns, self.rows.codes), self.constant * scale)
+
+
+def is_unchanged(column: Floats) -> bool:
+    """Whether this is the one zero, repeated without a stride, that stands for a column which does not change."""
+    return column.strides == (0,) and len(column) > 0 and column[0] == 0
 
 
 Changes = Callable[[Observed], list[Change]]
@@ -67,7 +73,7 @@ def _slope(design: Design, name: str, observed: Observed) -> list[Change]:
     rates = design.rates(observed, {name: 1.0})
     if rates is None:
         raise NoSlopeError(f"{name} enters this model only through steps, so it has no slope. Use effect().")
-    undefined = ~np.isfinite(sum(rates.rows.columns, rates.offset))
+    undefined = ~np.isfinite(sum((column for column in rates.rows.columns if not is_unchanged(column)), rates.offset))
     if undefined.any():
         rows = RowList.of(observed.block, observed.among_all_rows(undefined.astype(float)) == 1)
         raise LinmodError(
