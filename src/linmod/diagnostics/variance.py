@@ -16,6 +16,7 @@ from linmod.diagnostics.auxiliary import (
     testable,
     with_rounding,
 )
+from linmod.diagnostics.products import distinct_products
 from linmod.fit.absorbing import absorb_auxiliary
 from linmod.fit.result import Fit
 from linmod.inference.inference import FittedModel
@@ -90,7 +91,7 @@ def _white_with_products(fit: Fit) -> TestResult:
     absorbed = fit.sample.absorbed
     columns = fit.qr.kept[int(fit.qr.roles.has_intercept) :].tolist()
     if absorbed is None:
-        pairs = list(combinations_with_replacement(columns, 2))
+        pairs = distinct_products(fit.sample.layout, columns)
         return _n_r_squared("White test", fit, _regress_squares(fit, pairs), method)
     # The levels are few here, so their indicators can be formed. They are numbered after the design's columns.
     term_of = [term for term, levels in enumerate(absorbed.levels) for _ in levels.keys]
