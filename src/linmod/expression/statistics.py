@@ -6,7 +6,7 @@ They are never actually repeated, since a count can be in the billions.
 
 import math
 from collections.abc import Callable, Generator, Sequence
-from functools import partial
+from functools import partial, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,11 +14,14 @@ import numpy as np
 from linmod.arrays import Bools, Floats
 from linmod.data.columns.columns import Quantity
 from linmod.linalg.orthopoly import Recurrence, lanczos, merge_recurrences
+from linmod.threads import in_parallel
 
 _BLOCK_SKETCH_SIZE = 2**13
 """The most values in the sketch of one block. Up to so many, the sketch is exact and quantiles take a single pass."""
 _MERGED_SKETCH_SIZE = 2**15
 """The most values in a merged sketch. Each thinning adds to the error, so there is room for several blocks' first."""
+_LANCZOS_HEIGHT = 2**16
+"""The Lanczos process goes over its vectors many times, so it takes few enough values to keep them in the cache."""
 
 Counts = Floats | None
 """How many observations each value stands for; None if each is one."""
@@ -87,12 +90,20 @@ MOMENTS = Pass(lambda column, counts: Moments.of(column.as_floats(), counts), Mo
 
 
 def recurrence_pass(degree: int) -> Pass:
+    merge = partial(merge_recurrences, degree=degree)
+
     def summarise(column: Quantity, counts: Counts) -> Recurrence:
         values = column.as_floats()
-        centre = float(np.average(values, weights=counts))
-        return lanczos(values - centre, np.ones(len(values)) if counts is None else counts, degree, centre)[0]
 
-    return Pass(summarise, partial(merge_recurrences, degree=degree))
+        def of_piece(start: int) -> Recurrence:
+            part = slice(start, start + _LANCZOS_HEIGHT)
+            points, weights = values[part], None if counts is None else counts[part]
+            centre = float(np.average(points, weights=weights))
+            return lanczos(points - centre, np.ones(len(points)) if weights is None else weights, degree, centre)[0]
+
+        return reduce(merge, in_parallel(of_piece, range(0, len(values), _LANCZOS_HEIGHT), len(values)))
+
+    return Pass(summarise, merge)
 
 
 class _Sketch(NamedTuple):
@@ -181,7 +192,7 @@ def quantiles(
 
     def brackets_of(ranges: list[tuple[float, float]], column: Quantity, counts: Counts) -> list[_Bracket]:
         values, counts = within(column, counts)
-        return [_Bracket.of(values, counts, *ends) for ends in ranges]
+        return in_parallel(lambda ends: _Bracket.of(values, counts, *ends), ranges, len(values))
 
     sketch = yield Pass(sketch_of, _Sketch.merge)
     places = (sketch.weights.sum() - 1) * np.array(probabilities, float)

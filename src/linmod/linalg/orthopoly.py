@@ -25,10 +25,11 @@ class Recurrence(NamedTuple):
         values = np.empty((len(self.diagonal), len(x)))
         values[0] = self.weight**-0.5
         for degree, length in enumerate(self.off_diagonal):
-            following = (centred - self.diagonal[degree]) * values[degree]
+            following = np.subtract(centred, self.diagonal[degree], out=values[degree + 1])
+            following *= values[degree]
             if degree:
                 following -= self.off_diagonal[degree - 1] * values[degree - 1]
-            values[degree + 1] = following / length
+            following /= length
         return values[1:].T
 
     def quadrature(self) -> tuple[Floats, Floats]:
@@ -51,14 +52,17 @@ def lanczos(points: Floats, weights: Floats, degree: int, centre: float) -> tupl
         diagonal.append(np.einsum("i,i", vector, basis[step]))
         if step + 1 == len(basis):
             break
-        # Project out the lower degrees twice, because once is not enough to stay orthogonal at high degrees.
-        for _ in range(2):
-            vector -= np.einsum("k,ki->i", np.einsum("ki,i->k", known, vector), known)
+        # The recurrence takes out the last two degrees. That is not enough to stay orthogonal at high degrees, so what
+        # rounding has left of every lower degree is then projected out.
+        vector -= diagonal[-1] * basis[step]
+        if step:
+            vector -= off_diagonal[-1] * basis[step - 1]
+        vector -= np.einsum("k,ki->i", np.einsum("ki,i->k", known, vector), known)
         length = float(np.sqrt(np.einsum("i,i", vector, vector)))
         if not length > _EXHAUSTED * extent:
             break
         off_diagonal.append(length)
-        basis[step + 1] = vector / length
+        np.divide(vector, length, out=basis[step + 1])
     return Recurrence(centre, weight, np.array(diagonal), np.array(off_diagonal)), basis[: len(diagonal)].T
 
 

@@ -11,6 +11,7 @@ from scipy.linalg import qr
 from linmod.arrays import Floats
 from linmod.errors import DataError, FormulaError
 from linmod.expression.arguments import flag, number_list, saved_flag, saved_floats, whole_number
+from linmod.expression.functions.de_boor import spline_columns
 from linmod.expression.functions.record import Function, Joint, Learner, Learning, State
 from linmod.expression.functions.surfaces import SURFACE
 from linmod.expression.statistics import Pass, quantiles, recurrence_pass
@@ -123,8 +124,15 @@ class BSplines(State):
         columns = np.eye(len(sequence) - self.degree - 1, len(inner) + self.degree + 1, k=inner.count(low))
         return scipy.interpolate.BSpline(sequence, columns if self.has_intercept else columns[:, 1:], self.degree)
 
+    def _columns(self, basis: "scipy.interpolate.BSpline[np.float64]", values: Floats) -> Floats:
+        """The same as basis(values), in half the time and with each column contiguous."""
+        columns = spline_columns(basis.t, self.degree, basis.c, values)
+        if self.is_zero_at_top and self.knots.high in self.knots.inner:
+            columns[values >= self.knots.high] = 0
+        return columns
+
     def apply(self, x: Value) -> Floats:
-        return np.asfortranarray(self._basis()(floats(needs_rows(x))))
+        return self._columns(self._basis(), floats(needs_rows(x)))
 
     def slope(self, x: Value) -> Floats:
         # A linear spline has a corner at each knot, where the slopes on its two sides are averaged.
@@ -165,9 +173,9 @@ class NaturalSplines(BSplines):
     def apply(self, x: Value) -> Floats:
         basis, values = self._basis(), floats(needs_rows(x))
         inside = values.clip(self.knots.low, self.knots.high)
-        result, beyond = basis(inside), (values != inside).nonzero()[0]
-        result[beyond] += (values - inside)[beyond, None] * basis(inside[beyond], 1)
-        return np.asfortranarray(result)
+        result, beyond = self._columns(basis, inside), (values != inside).nonzero()[0]
+        result[beyond] += (values[beyond] - inside[beyond])[:, None] * basis(inside[beyond], 1)
+        return result
 
     def slope(self, x: Value) -> Floats:
         return self._basis()(floats(x).clip(self.knots.low, self.knots.high), 1)
