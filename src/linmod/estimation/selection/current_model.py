@@ -132,5 +132,5 @@ def _sums_of_squares(spanning: Floats, effects: Floats) -> _Split:
         return _Split(slopes**2 * squares, np.einsum("ti,ti->t", residuals, residuals))
     responses = np.broadcast_to(effects[:, None, None], (len(effects), count, 1))
     triangles = np.linalg.qr(np.concatenate([spanning, responses], axis=2).swapaxes(0, 1), mode="r")
-    squares = np.square(triangles[:, :, -1])
+    squares = np.square(np.asarray(triangles)[:, :, -1])
     return _Split(squares[:, :width].sum(axis=1), squares[:, width:].sum(axis=1))

@@ -37,7 +37,7 @@ def drop_terms(inference: Inference) -> Table:
         test = inference.wald(submodels.lost(submodels.all_terms - {position}))
         size = Size(current.rank - test.df, current.ss_resid + test.sum_sq)
         candidates.append(_Candidate(submodels.formula.term_labels[position], size, test))
-    return _table(inference, "Dropping one term", current, candidates)
+    return _table(inference, "Dropping one term", inference.note, current, candidates)
 
 
 def add_terms(inference: Inference, options: Options, terms: Scope) -> Table:
@@ -61,7 +61,8 @@ def add_terms(inference: Inference, options: Options, terms: Scope) -> Table:
             test = _test_beyond(refit(submodels, present | {position}, options).inference, formula)
         size = Size(current.rank + test.df, current.ss_resid - test.sum_sq)
         candidates.append(_Candidate(submodels.formula.term_labels[position], size, test))
-    return _table(Inference(largest.fit, inference.covariance), "Adding one term", current, candidates)
+    # The note comes from the model itself, since its covariance does not cover the largest model's columns.
+    return _table(Inference(largest.fit, inference.covariance), "Adding one term", inference.note, current, candidates)
 
 
 def _classical_gain(largest: Inference, lost: Floats, still_lost: Floats) -> Wald:
@@ -77,7 +78,7 @@ def _test_beyond(inference: Inference, smaller: Formula) -> Wald:
     return inference.wald(submodels.lost(submodels.positions(smaller)))
 
 
-def _table(inference: Inference, title: str, current: Size, candidates: list[_Candidate]) -> Table:
+def _table(inference: Inference, title: str, note: str, current: Size, candidates: list[_Candidate]) -> Table:
     """The current model, which has no test, and then a row for each candidate."""
     fit = inference.fit
     sizes = [current, *(candidate.size for candidate in candidates)]
@@ -92,5 +93,5 @@ def _table(inference: Inference, title: str, current: Size, candidates: list[_Ca
     }
     arrays = {name: np.array(values, float) for name, values in columns.items()}
     labels = ["<none>", *(candidate.label for candidate in candidates)]
-    notes = [inference.note, *blank_notes(inference, labels[1:], tests)]
+    notes = [note, *blank_notes(inference, labels[1:], tests)]
     return titled(arrays, f"{title} ({counted(fit.nobs, unit(fit))})", *notes, index=labels, headings=F_HEADING)

@@ -96,7 +96,8 @@ class Averaging:
     def of(self, quantities: Mapping[str, Changes], level: float, skips_steps: bool = False) -> dict[str, Averages]:
         """skips_steps: leave out a quantity that turns out to have no slope, where it would otherwise be refused."""
         sample = self._inference.fit.sample.unprojected().reading(self._groups)
-        labels, averages = list(quantities), {}
+        labels = list(quantities)
+        averages: dict[str, Averages] = {}
         count = max(1, _MOST_SUMS_IN_A_PASS // self._table_size)
         for start in range(0, len(labels), count):
             chosen = {label: quantities[label] for label in labels[start : start + count]}

@@ -75,7 +75,7 @@ class Submodels:
         It holds for those that `may_enter` or `may_leave`. Any other term is part of an aliasing, or may recode one.
         """
         if not self._has_margins(current):
-            return self._independent & self._apart_from_factors
+            return self._independent & self._coded_apart
         return self._independent - {term for term, margins in self._margins.items() if not current.issuperset(margins)}
 
     @cached_property
@@ -88,10 +88,13 @@ class Submodels:
         )
 
     @cached_property
-    def _apart_from_factors(self) -> Positions:
-        """The terms whose variables never meet a factor, so that they have no bearing on how one is coded."""
+    def _coded_apart(self) -> Positions:
+        """The terms that have no bearing on how another is coded: those whose variables never meet a factor."""
         is_factor = self.fit.design.is_factor
         with_factors = {v for term in self.terms if any(is_factor[v] for v in term) for v in term}
+        if len(with_factors) == 1:
+            # A lone factor in no interaction, as in `0 + g + x`, is coded alike in every submodel.
+            return self.all_terms
         return frozenset(p for p, term in enumerate(self.terms) if with_factors.isdisjoint(term))
 
     def _chosen(self, positions: Positions) -> tuple[Term, ...]:
