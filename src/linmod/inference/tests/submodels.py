@@ -74,9 +74,11 @@ class Submodels:
 
         It holds for those that `may_enter` or `may_leave`. Any other term is part of an aliasing, or may recode one.
         """
-        if not self._has_margins(current):
-            return self._independent & self._coded_apart
-        return self._independent - {term for term, margins in self._margins.items() if not current.issuperset(margins)}
+        keeping_codes = self._coded_apart
+        if self._has_margins(current):
+            lacking = {term for term, margins in self._margins.items() if not current.issuperset(margins)}
+            keeping_codes |= self.all_terms - lacking
+        return self._independent & keeping_codes
 
     @cached_property
     def _independent(self) -> Positions:
