@@ -72,7 +72,7 @@ def test_a_surface_is_the_polynomial_written_out(frame, raw):
         ("C(k %% 3, poly, scores=m)", [1, 2], "3 different scores"),
         ("C(k %% 3, poly, scores=m)", [1, 2, 2], "3 different scores"),
         ("poly(x, z)", None, "name the degree"),
-        ("poly(x, z, degree=2, row=TRUE)", None, "Did you mean 'raw'"),
+        ("poly(x, z, degree=2, row=TRUE)", None, "The choices are 'x', 'degree', 'raw'"),
         ("poly(x, z, k, w, degree=90, raw=TRUE)", None, "Lower the degree"),
     ],
 )

@@ -88,7 +88,7 @@ def test_standardized_coefficients(frame):
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda model: model.means("gg"), "Did you mean 'g'"),
+        (lambda model: model.means("gg"), "The choices are 'x', 'g'"),
         (lambda model: model.slopes("g"), "no slope"),
         (lambda model: model.means("g", at={"x": -1}), r"log\(x\) is missing or undefined"),
         (lambda model: model.effect({"g": ("north", "east")}), "'east'"),

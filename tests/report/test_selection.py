@@ -40,7 +40,7 @@ def test_every_output_shows_the_same_coefficients(model, options, names):
 @pytest.mark.parametrize("option", ["keep", "drop"])
 def test_a_name_that_matches_nothing(model, option):
     for show in (model.tidy, model.summary, model.plot_coefficients, lambda **given: compare(model, **given)):
-        with pytest.raises(LinmodError, match=rf"{option}= names 'log\(v\)'.*Did you mean 'log\(w\)'"):
+        with pytest.raises(LinmodError, match=rf"{option}= names 'log\(v\)'.*The choices are .*'log\(w\)'"):
             show(**{option: ["x", "log(v)"]})
     with pytest.raises(LinmodError, match="a list of names"):
         model.tidy(**{option: 3})

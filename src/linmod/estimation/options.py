@@ -35,6 +35,7 @@ class Options(NamedTuple):
     def of(cls, recipe: Recipe, choice: Choice, missing: str, env: Mapping[str, Any]) -> "Options":
         """The options that give this recipe again from the source that it was bound to."""
         row_filter = recipe.row_filter
+        own_env = {name: copy.copy(value) if hasattr(value, "__len__") else value for name, value in env.items()}
         stated = NO_TIME_TERMS if recipe.timing is None else recipe.timing.terms.stated
         return cls(
             row_filter.weights,
@@ -43,7 +44,7 @@ class Options(NamedTuple):
             choice.kind,
             recipe.side_columns.clusters,
             choice.lags,
-            {name: copy.copy(value) if hasattr(value, "__len__") else value for name, value in env.items()},
+            own_env | dict(recipe.env.matrices),
             stated.panel,
             stated.time,
             row_filter.weight_type,
