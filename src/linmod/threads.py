@@ -4,14 +4,14 @@ How work is cut into pieces never depends on the number of threads, and results 
 the same to the last bit however many threads there are.
 """
 
+import math
 import os
 import threading
-from collections import deque
-from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager, nullcontext
-from functools import cache, partial
-from typing import Any, TypeVar
+from functools import cache
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
@@ -24,6 +24,11 @@ _Result = TypeVar("_Result")
 _LEAST_WORK = 200_000
 """Handing work to a thread takes a good part of one pass over this many values, so less is not shared."""
 _MOST_THREADS = 64
+_WAITING_PER_THREAD = 3
+
+
+_END: Any = object()
+"""Follows the last piece. Its outcome is cancelled, which the caller meets in its turn."""
 
 
 class _Thread(threading.local):
@@ -80,13 +85,79 @@ def without_blas_threads(work: int) -> AbstractContextManager[object]:
     return _native_libraries().limit(limits=1, user_api="blas") if _may_share(work) else nullcontext()
 
 
-def _as_piece(function: Callable[[_Piece], _Result], errors: Mapping[str, Any], piece: _Piece) -> _Result:
-    _this_thread.is_sharing = True
-    try:
-        with np.errstate(**errors):
-            return function(piece)
-    finally:
-        _this_thread.is_sharing = False
+class _Queue(Generic[_Piece, _Result]):
+    """Pieces that any thread may take in turn, and their outcomes until the caller has had them."""
+
+    def __init__(self, function: Callable[[_Piece], _Result], pieces: Iterable[_Piece], most_waiting: float) -> None:
+        self._function, self._pieces, self._most_waiting = function, iter(pieces), most_waiting
+        self._floating_point_errors = np.geterr()
+        self._taking, self._changed = threading.Lock(), threading.Condition()
+        self._outcomes: dict[int, Future[_Result]] = {}
+        self._taken = self._delivered = 0
+        self._is_closed = False
+
+    def _work_on_one(self) -> bool:
+        """False if there are no more."""
+        outcome: Future[_Result] = Future()
+        _this_thread.is_sharing = True
+        try:
+            with self._taking:
+                if self._is_closed:
+                    return False
+                self._outcomes[self._taken] = outcome
+                self._taken += 1
+                piece = next(self._pieces, _END)
+                if piece is _END:
+                    self._is_closed = True
+                    outcome.cancel()
+                    return True
+            with np.errstate(**self._floating_point_errors):
+                outcome.set_result(self._function(piece))
+        except BaseException as error:
+            self._is_closed = True
+            outcome.set_exception(error)
+            if not isinstance(error, Exception):
+                raise  # an interruption does not wait for its turn
+        finally:
+            _this_thread.is_sharing = False
+        return True
+
+    def help(self) -> None:
+        while self._work_on_one():
+            with self._changed:
+                self._changed.wait_for(lambda: self._is_closed or self._taken - self._delivered < self._most_waiting)
+
+    def results(self) -> Iterator[_Result]:
+        """The caller works too, whenever the next result is not ready."""
+        while True:
+            outcome = self._outcomes.get(self._delivered)
+            has_room = self._taken - self._delivered < self._most_waiting
+            if (outcome is None or (has_room and not outcome.done())) and self._work_on_one():
+                continue
+            outcome = self._outcomes.pop(self._delivered)
+            try:
+                result = outcome.result()
+            except CancelledError:
+                return
+            with self._changed:
+                self._delivered += 1
+                self._changed.notify_all()
+            yield result
+
+    def close(self) -> None:
+        with self._changed:
+            self._is_closed = True
+            self._changed.notify_all()
+
+
+def _shared(queue: _Queue[_Piece, _Result], count: int, work: int) -> Generator[_Result, None, None]:
+    with without_blas_threads(work):
+        helpers = [_pool().submit(queue.help) for _ in range(count - 1)]
+        try:
+            yield from queue.results()
+        finally:
+            queue.close()
+            wait([helper for helper in helpers if not helper.cancel()])
 
 
 def in_parallel(function: Callable[[_Piece], _Result], pieces: Sequence[_Piece], work: int) -> list[_Result]:
@@ -96,49 +167,14 @@ def in_parallel(function: Callable[[_Piece], _Result], pieces: Sequence[_Piece],
     """
     if len(pieces) < 2 or not _may_share(work):
         return [function(piece) for piece in pieces]
-
-    results: dict[int, _Result] = {}
-    errors: dict[int, BaseException] = {}
-    waiting = iter(range(len(pieces)))
-    run = partial(_as_piece, function, np.geterr())
-
-    def take_pieces() -> None:
-        while not errors and (position := next(waiting, None)) is not None:
-            try:
-                results[position] = run(pieces[position])
-            except BaseException as error:
-                errors[position] = error
-
-    with without_blas_threads(work):
-        helpers = [_pool().submit(take_pieces) for _ in range(min(len(pieces), thread_count()) - 1)]
-        take_pieces()
-        for helper in helpers:
-            if not helper.cancel():
-                helper.result()
-    if errors:
-        raise errors[min(errors)]
-    return [results[position] for position in range(len(pieces))]
+    return list(_shared(_Queue(function, pieces, math.inf), min(len(pieces), thread_count()), work))
 
 
 def as_they_come(
     function: Callable[[_Piece], _Result], pieces: Iterable[_Piece], work: int
 ) -> Generator[_Result, None, None]:
-    """`in_parallel` for pieces that are made one by one. Only as many are held as there are threads, and one more."""
+    """`in_parallel` for pieces that are made one by one, and results that are used so. Only a few of each are held."""
     if not _may_share(work):
-        yield from map(function, pieces)
-        return
-    run, count = partial(_as_piece, function, np.geterr()), thread_count()
-    running: deque[Future[_Result]] = deque()
-    with without_blas_threads(work):
-        if count == 1:
-            yield from map(run, pieces)
-            return
-        try:
-            for piece in pieces:
-                finished = [running.popleft().result()] if len(running) == count else []
-                running.append(_pool().submit(run, piece))
-                yield from finished
-            while running:
-                yield running.popleft().result()
-        finally:
-            wait(running)
+        return (function(piece) for piece in pieces)
+    count = thread_count()
+    return _shared(_Queue(function, pieces, _WAITING_PER_THREAD * count), count, work)

@@ -20,7 +20,7 @@ from linmod.threads import as_they_come
 
 T = TypeVar("T")
 Merge = Callable[[T, T], T]
-BLOCK_HEIGHT = 2**17
+BLOCK_HEIGHT = 2**18
 
 
 class Neighbours(Protocol):
@@ -160,6 +160,8 @@ def split_frame(
     if key in plan.neighbours:
         every_row.neighbours = plan.neighbours[key](every_row)
     count = 1 if plan.whole else max(1, math.ceil(frame.length / plan.height))
+    if count > 2:
+        count += count % 2  # so that no core is idle while the last block is done
     for number in range(count):
         first, stop = frame.length * number // count, frame.length * (number + 1) // count
         yield replace(every_row, first=first, stop=stop, key=(*key, number), parcel=plan.parcels.get((*key, number)))

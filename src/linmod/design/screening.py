@@ -14,6 +14,7 @@ from linmod.errors import InvalidValuesError, counted
 from linmod.expression.evaluate import Evaluator, Variable
 from linmod.expression.values import is_missing
 from linmod.formula.syntax import Name, Node, label_of
+from linmod.threads import is_sharing
 
 _EXAMPLES = 5
 """How many rows a message names: enough to find the trouble in the data, and few enough to fit on a line."""
@@ -188,6 +189,8 @@ class Screen:
 
 def _sum_is_finite(values: Floats) -> bool:
     """A quick proof that every value is finite, since a single NaN or infinity would spoil the sum."""
+    if is_sharing() and values.ndim == 1:
+        return math.isfinite(np.dot(values, values))  # quicker than a sum, and it lets the other threads run
     if 0 < values.size <= _UNTHREADED_LENGTH:
         return math.isfinite(blas.dasum(values.ravel("K")))
     return math.isfinite(values.sum())

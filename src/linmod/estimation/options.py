@@ -36,6 +36,8 @@ class Options(NamedTuple):
         """The options that give this recipe again from the source that it was bound to."""
         row_filter = recipe.row_filter
         own_env = {name: copy.copy(value) if hasattr(value, "__len__") else value for name, value in env.items()}
+        # A shallow copy of nested lists would still share their rows with the user.
+        own_env |= {name: matrix for name, matrix in recipe.env.matrices.items() if name not in recipe.env.constants}
         stated = NO_TIME_TERMS if recipe.timing is None else recipe.timing.terms.stated
         return cls(
             row_filter.weights,
@@ -44,7 +46,7 @@ class Options(NamedTuple):
             choice.kind,
             recipe.side_columns.clusters,
             choice.lags,
-            own_env | dict(recipe.env.matrices),
+            own_env,
             stated.panel,
             stated.time,
             row_filter.weight_type,

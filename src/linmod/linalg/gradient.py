@@ -18,8 +18,7 @@ from linmod.threads import as_they_come
 _BITS = 19
 """Two leading parts have 38 bits together, which leaves room to add 2¹⁴ such products."""
 _TALLEST = 2**14
-_VALUES_AT_ONCE = 2**16
-"""Three arrays of this many values stay in the cache."""
+_VALUES_AT_ONCE = 2**18
 _SHORTEST = 512
 
 
@@ -37,7 +36,8 @@ def split_gradient(layout: Layout, multipliers: Pair, rows: Rows) -> Pair:
     """Sᵀ·W·r, a slot for the baselines, and rᵀ·W·r, where r = S·multipliers."""
     height = min(_TALLEST, max(_SHORTEST, _VALUES_AT_ONCE // layout.entries_per_row))
     # A block's values are split about their own centre, so that a large mean costs none of the extra bits.
-    lowest, highest = (np.array([extreme(column) for column in rows.columns]) for extreme in (np.min, np.max))
+    ranges = [(1.0, 1.0), *((column.min(), column.max()) for column in rows.columns[1:])]
+    lowest, highest = np.array(ranges).T
     centres: Floats = np.zeros(len(lowest))
     if layout.shiftable:
         centres[list(layout.shiftable)] = (lowest / 2 + highest / 2)[list(layout.shiftable)]
@@ -58,8 +58,10 @@ class _Splitter:
         self.layout = layout
         plain_inputs, self.plain_columns = np.array(layout.plain).T
         self.inputs = [*plain_inputs.tolist(), *(block.input_column for block in layout.indicator_blocks)]
+        # `bincount` takes no negative numbers, so the baselines' slot is given by its position from the start.
+        self.blocks = [own._replace(targets=own.targets % len(multipliers.high)) for own in layout.indicator_blocks]
         self.centres = centres[self.inputs]
-        self.anchors = _anchor(bounds[self.inputs])[:, None]
+        self.anchors = _anchor(bounds[self.inputs])
 
         # The constant takes up the centres. Every product of leading parts must lie on one grid, so each column's
         # multiplier is rounded in inverse proportion to the column's own step.
@@ -79,27 +81,34 @@ class _Splitter:
         for block in layout.indicator_blocks:
             sizes[block.targets] = powers[block.input_column]
         leading = _leading(high * sizes, np.abs(high * sizes).max()) / sizes
-        self.multipliers = np.column_stack([leading, (high - leading) + low, high])
+        self.multipliers = np.array([leading, (high - leading) + low, high]).T
         self.of_plain = np.asfortranarray(self.multipliers[self.plain_columns])
 
     def sums(self, rows: Rows) -> Pair:
         """As for `split_gradient`, but of the centred columns."""
         leading, rest = np.empty((2, len(self.inputs), len(rows)))
-        for entry, input_column in zip(rest, self.inputs):
-            entry[:] = rows.columns[input_column]
-        offsets = self.anchors - self.centres[:, None]
-        np.add(rest, offsets, out=leading)
-        rest -= leading - offsets
-        leading -= self.anchors
+        for entry, input_column in enumerate(self.inputs):
+            values, anchor = rows.columns[input_column], self.anchors[entry]
+            if input_column == 0:
+                leading[entry], rest[entry] = 1, 0
+                continue
+            # One addition takes off the centre and rounds to the grid. The subtractions after it are exact.
+            rounded = np.add(values, anchor - self.centres[entry], out=leading[entry])
+            np.subtract(values, np.subtract(rounded, anchor - self.centres[entry], out=rest[entry]), out=rest[entry])
+            rounded -= anchor
 
         plain = len(self.plain_columns)
         exact, small = multiply(leading[:plain].T, self.of_plain[:, :2]).T
         small += multiply(rest[:plain].T, self.of_plain[:, 2:])[:, 0]
-        targets = [self.layout.targets(block, rows.codes) for block in self.layout.indicator_blocks]
+        targets = [self.layout.targets(block, rows.codes) for block in self.blocks]
         for entry, columns in enumerate(targets, plain):
-            first, second, whole = self.multipliers.take(columns, axis=0).T
-            exact += leading[entry] * first
-            small += leading[entry] * second + rest[entry] * whole
+            first, second, whole = self.multipliers.T
+            if self.inputs[entry] == 0:  # the constant
+                exact += first.take(columns)
+                small += second.take(columns)
+            else:
+                exact += leading[entry] * first.take(columns)
+                small += leading[entry] * second.take(columns) + rest[entry] * whole.take(columns)
         residual = weighted = two_sum(exact, small)
         if rows.weights is not None:
             product, error = two_product(rows.weights, residual.high)
@@ -114,10 +123,11 @@ class _Splitter:
         high[self.plain_columns], low[self.plain_columns] = multiply(leading[:plain], parts[:2].T).T
         low[self.plain_columns] += multiply(rest[:plain], parts[2:].T)[:, 0]
         for entry, columns in enumerate(targets, plain):
-            # `bincount` takes no negative numbers, so the baselines are counted first and then rolled to the end.
-            products = leading[entry] * parts[0], leading[entry] * parts[1] + rest[entry] * parts[2]
+            products = parts[0], parts[1]
+            if self.inputs[entry] != 0:
+                products = leading[entry] * parts[0], leading[entry] * parts[1] + rest[entry] * parts[2]
             for total, values in zip((high, low), products):
-                total[:count] += np.roll(np.bincount(columns + 1, values, count), -1)
+                total[:count] += np.bincount(columns, values, count)
         # Squares cannot cancel, so their sum needs no extra precision.
         low[-1] = (residual.high * weighted.high).sum()
         return Pair(high, low)

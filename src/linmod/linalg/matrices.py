@@ -25,8 +25,9 @@ def multiply(left: Matrix, right: Floats) -> Floats:
     if not left.size or not right.size:
         return np.zeros((left.shape[0], right.shape[1]))
     if is_sharing():
-        # SciPy's wrapper would keep other threads waiting, and here BLAS has no threads of its own to fight with.
-        return (right.T @ left.T).T
+        # SciPy's wrapper would keep other threads waiting, as `@` does when the product is small. And here BLAS has no
+        # threads of its own to fight with.
+        return np.dot(right.T, left.T).T
     # BLAS reads column-major matrices. Passing a row-major one as its transpose saves a copy.
     transpose_left = not left.flags.f_contiguous
     transpose_right = not right.flags.f_contiguous
@@ -38,7 +39,7 @@ def multiply(left: Matrix, right: Floats) -> Floats:
 def gram_of(matrix: Floats) -> Floats:
     """The upper triangle of matrixᵀ·matrix, for a column-major matrix. What lies below the diagonal means nothing."""
     # OpenBLAS fills the lower half faster than the upper one.
-    return matrix.T @ matrix if is_sharing() else blas.dsyrk(1.0, matrix, trans=1, lower=True).T
+    return np.dot(matrix.T, matrix) if is_sharing() else blas.dsyrk(1.0, matrix, trans=1, lower=True).T
 
 
 def cross_product(left: Matrix, right: Matrix) -> Floats:

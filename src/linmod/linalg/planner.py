@@ -36,7 +36,7 @@ _CROSSTABS_SETUP = 500_000
 _COUNT_PER_ROW = 1.2
 """For adding a row's value to its level's total, or taking the level's effect off it."""
 
-_ROWS_PER_BLOCK = 2**17
+_ROWS_PER_BLOCK = 2**18
 """The usual height of the blocks in which rows arrive. Every block visits the cells afresh."""
 
 _ROWS_PER_CELL = 128

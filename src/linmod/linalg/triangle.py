@@ -198,10 +198,10 @@ def _preconditioned_cholesky(layout: Layout, rows: Rows, input_shift: Floats | N
         return None
     if not _SMALLEST_SAFE_NORM < column_norms.min() <= column_norms.max() < _LARGEST_SAFE_NORM:
         return None
-    to_residuals = lapack.dtrtri(of_sample)[0] * of_sample.diagonal()
-    replaced = _columns_to_replace(of_sample)
     if _root_vif(of_sample[:-1, :-1]) > _MAX_ROOT_VIF_TO_INVERT:
         return None
+    to_residuals = lapack.dtrtri(of_sample)[0] * of_sample.diagonal()
+    replaced = _columns_to_replace(of_sample)
     combinations = np.asfortranarray(to_residuals[:, replaced])
 
     def cross_products(part: Rows) -> Floats:
@@ -237,7 +237,8 @@ def _root_vif(upper: Floats) -> float:
 
 
 def _gram_height(width: int) -> int:
-    return max(PANEL * _PANEL_WIDTH // width, PANEL // 2, 2 * width)
+    """Taller than for Householder, since threads that hand the interpreter back and forth too often gain nothing."""
+    return max(3 * PANEL * _PANEL_WIDTH // width, PANEL, 2 * width)
 
 
 def too_large() -> DataError:
