@@ -165,10 +165,11 @@ def test_the_dense_design_is_never_formed(vcov):
 
 @pytest.mark.parametrize("formula", [FORMULA, "y ~ x * C(a)"])
 def test_cr2_is_refused_if_it_cannot_fit_in_memory(formula, monkeypatch):
+    model = linmod.lm(formula, make_data(20_000), cluster="many")
     monkeypatch.setattr("linmod.memory._ALWAYS_FITS", 0)
     monkeypatch.setattr("linmod.memory.available_bytes", lambda: 10_000)
     with pytest.raises(linmod.DataError, match=r"CR2.*GB is free\. Absorb a large factor"):
-        linmod.lm(formula, make_data(20_000), cluster="many", vcov="CR2")
+        model.update(vcov="CR2")
 
 
 def test_errors_and_the_overall_test_of_several_hundred_coefficients():

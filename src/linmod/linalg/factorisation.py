@@ -108,6 +108,9 @@ class Factorisation:
         if not self.rank:
             return self.kept
         scales = _scales(self.triangle, self.roles)[self.kept] * (_NEARLY_ALIASED / TOLERANCE)
+        # The inverse is at hand, and usually shows that there are none without the cost of finding it again.
+        if (scales @ np.abs(self.inverse)).max() * TOLERANCE < 1:
+            return self.kept[:0]
         return self.kept[~reveal_rank(self.coordinates[:, self.kept], self.rank, scales).kept]
 
     @cached_property

@@ -20,7 +20,7 @@ from linmod.errors import DataError
 from linmod.linalg.layout import Layout
 from linmod.linalg.matrices import gram_of, multiply
 from linmod.linalg.rows import Rows
-from linmod.threads import as_they_come, in_parallel
+from linmod.threads import as_they_come, in_parallel, is_sharing
 
 PANEL = 4000
 """The rows that are reduced at a time. At a power of two, the columns would compete for the same cache lines."""
@@ -31,6 +31,8 @@ _MIN_ROWS_PER_COLUMN = 4
 
 _UNTHREADED_SIZE = 8000
 """OpenBLAS shares out a rank-one update of over 8,192 elements among threads, which costs more than it gains."""
+_SIZE_IN_CACHE = 40_000
+"""Where linmod's own threads share the work, BLAS has none, and the limit is the cache."""
 _NARROW = 20
 """Up to this width, it is fastest to cut a matrix into segments that are small enough to run unthreaded."""
 _REFLECTIONS_PER_BLOCK = ((_NARROW, 4), (80, 16), (800, 32), (math.inf, 96))
@@ -108,9 +110,13 @@ def _upper_mask(width: int) -> Bools:
     return mask
 
 
+def _unthreaded_size() -> int:
+    return _SIZE_IN_CACHE if is_sharing() else _UNTHREADED_SIZE
+
+
 def _packed(matrix: Floats) -> Floats:
     """LAPACK's QR, with R in the upper triangle. Unblocked reflections are twice as fast while they run unthreaded."""
-    if matrix.size <= _UNTHREADED_SIZE:
+    if matrix.size <= _unthreaded_size():
         return lapack.dgeqrf(matrix, overwrite_a=True)[0]
     height, width = matrix.shape
     block = next(size for widest, size in _REFLECTIONS_PER_BLOCK if width <= widest)
@@ -122,7 +128,7 @@ def householder(matrix: Floats) -> Floats:
     height, width = matrix.shape
     if height < width:
         matrix = np.vstack([matrix, np.zeros((width - height, width))])
-    if width <= _NARROW and matrix.size > 2 * _UNTHREADED_SIZE:
+    if width <= _NARROW and matrix.size > 2 * _unthreaded_size():
         matrix = factor_segments(matrix).values
     return _packed(matrix)[:width] * _upper_mask(width)
 
@@ -130,7 +136,7 @@ def householder(matrix: Floats) -> Floats:
 def factor_segments(matrix: Floats, cuts: Sequence[int] = ()) -> StackedTriangles:
     """Cut a matrix before these rows, and wherever else speed asks for it, and reduce each segment to its triangle."""
     height, width = matrix.shape
-    longest = min(PANEL, _UNTHREADED_SIZE // width) if width <= _NARROW else PANEL
+    longest = min(PANEL, _unthreaded_size() // width) if width <= _NARROW else PANEL
     segment_starts = [start for first, stop in pairwise([0, *cuts, height]) for start in range(first, stop, longest)]
     bounds = np.array([*segment_starts, height])
     # A segment with fewer rows than columns has a triangle of only that many rows.

@@ -74,6 +74,41 @@ class Averages(NamedTuple):
     notes: list[str]
 
 
+class _Summing(NamedTuple):
+    """What a pass needs. It may travel to Dask's workers, and so holds neither the fit nor any rows."""
+
+    groups: Mapping[str, Factor]
+    group_count: int
+    settings: Settings
+    scenarios: list[dict[str, int]]
+    is_small: bool
+
+    def totals(self, quantities: Mapping[str, Changes], skips_steps: bool, batch: Batch) -> _Totals:
+        design, observed, count = batch.reader.design, batch.observed, self.group_count
+        cells, shares = _membership(self.groups, observed)
+        if batch.reader.recipe.row_filter.weighs_averages and observed.weights is not None:
+            shares = shares * observed.weights
+
+        def sums_of(change: Change) -> _Sums:
+            columns = _changing_part(design.coding.layout, change).group_sums(change.rows, shares, cells, count)
+            constant = np.bincount(cells, change.constant * shares, count).astype(float)
+            return _Sums(dense(columns) if self.is_small else sparse.csr_array(columns), constant)
+
+        by_scenario: dict[str, list[_Sums]] = {label: [] for label in quantities}
+        with np.errstate(all="ignore"):
+            for places in self.scenarios:
+                moved = at_settings(design, observed, self.settings, places)
+                for label in list(by_scenario):
+                    try:
+                        by_scenario[label].append(reduce(_Sums.merge, map(sums_of, quantities[label](moved))))
+                    except NoSlopeError:
+                        if not skips_steps:
+                            raise
+                        del by_scenario[label]
+        sums = {label: _end_to_end(parts) for label, parts in by_scenario.items()}
+        return _Totals(sums, np.bincount(cells, shares, count).astype(float))
+
+
 class Averaging:
     """Averages over each `by` group's own rows, with all rows moved to each combination of the settings in turn."""
 
@@ -96,41 +131,17 @@ class Averaging:
     def of(self, quantities: Mapping[str, Changes], level: float, skips_steps: bool = False) -> dict[str, Averages]:
         """skips_steps: leave out a quantity that turns out to have no slope, where it would otherwise be refused."""
         sample = self._inference.fit.sample.unprojected().reading(self._groups)
+        is_small = self._table_size <= _MOST_DENSE
+        summing = _Summing(self._groups, self._group_count, self._settings, self._scenarios, is_small)
         labels = list(quantities)
         averages: dict[str, Averages] = {}
         count = max(1, _MOST_SUMS_IN_A_PASS // self._table_size)
         for start in range(0, len(labels), count):
             chosen = {label: quantities[label] for label in labels[start : start + count]}
-            totals = sample.reduce(partial(self._totals, chosen, skips_steps), _Totals.merge)
+            totals = sample.reduce(partial(summing.totals, chosen, skips_steps), _Totals.merge)
             weight = np.tile(totals.weight, len(self._scenarios))
             averages |= {label: self._averages(label, sums, weight, level) for label, sums in totals.sums.items()}
         return averages
-
-    def _totals(self, quantities: Mapping[str, Changes], skips_steps: bool, batch: Batch) -> _Totals:
-        fit, observed, count = self._inference.fit, batch.observed, self._group_count
-        cells, shares = _membership(self._groups, observed)
-        if fit.sample.row_filter.weighs_averages and observed.weights is not None:
-            shares = shares * observed.weights
-        is_small = self._table_size <= _MOST_DENSE
-
-        def sums_of(change: Change) -> _Sums:
-            columns = _changing_part(fit.design.coding.layout, change).group_sums(change.rows, shares, cells, count)
-            constant = np.bincount(cells, change.constant * shares, count).astype(float)
-            return _Sums(dense(columns) if is_small else sparse.csr_array(columns), constant)
-
-        by_scenario: dict[str, list[_Sums]] = {label: [] for label in quantities}
-        with np.errstate(all="ignore"):
-            for places in self._scenarios:
-                moved = at_settings(fit.design, observed, self._settings, places)
-                for label in list(by_scenario):
-                    try:
-                        by_scenario[label].append(reduce(_Sums.merge, map(sums_of, quantities[label](moved))))
-                    except NoSlopeError:
-                        if not skips_steps:
-                            raise
-                        del by_scenario[label]
-        sums = {label: _end_to_end(parts) for label, parts in by_scenario.items()}
-        return _Totals(sums, np.bincount(cells, shares, count).astype(float))
 
     def _averages(self, label: str, sums: _Sums, weight: Floats, level: float) -> Averages:
         inference, solution = self._inference, self._inference.fit.solution
