@@ -93,7 +93,7 @@ def test_cr3_is_the_jackknife(cluster, weights):
     roots = np.ones(len(X)) if weights is None else np.sqrt(DATA[weights].to_numpy())
     groups = DATA[cluster].to_numpy()
     fits = [
-        np.linalg.lstsq((X * roots[:, None])[groups != own], (DATA.y * roots)[groups != own])[0]
+        np.linalg.lstsq((X * roots[:, None])[groups != own], (DATA.y * roots)[groups != own], rcond=None)[0]
         for own in [-1, *np.unique(groups)]
     ]
     changes = np.array(fits[1:]) - fits[0]
