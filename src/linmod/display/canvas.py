@@ -2,6 +2,7 @@
 
 import datetime
 import math
+import re
 import textwrap
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
@@ -25,6 +26,9 @@ _CHARACTERS_PER_INCH = 13
 """Beyond the first, only some levels are named. Beyond the second, their names are turned upright."""
 _MOST_DIVIDED_DECADES = 3
 """Over more decades than this, ticks at 2 and 5 would crowd those at the powers of ten."""
+_IN_BACKTICKS = re.compile(r"`([^`\\]+)`")
+_AXIS_LABEL_WIDTH = 60
+"""The characters that fit along the shorter side of a figure."""
 
 
 def new_figure(**options: Any) -> "Figure":
@@ -45,6 +49,16 @@ def literal(text: object) -> str:
     """
     escaped = "\n".join(map(printable, str(text).split("\n"))).replace("$", r"\$")
     return f" {escaped}" if escaped.startswith("_") else escaped
+
+
+def unquoted(text: str) -> str:
+    """Without the backticks that a formula needs round a name such as "Yield (t/ha)", and a reader does not."""
+    return _IN_BACKTICKS.sub(r"\1", text)
+
+
+def axis_label(text: str) -> str:
+    """A variable or an expression, folded so that it does not run off the figure."""
+    return literal(textwrap.fill(unquoted(text), _AXIS_LABEL_WIDTH, max_lines=3))
 
 
 def show_dates(axis: "Axis", zone: datetime.tzinfo | None) -> None:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, cast
 import numpy as np
 
 from linmod.arrays import Floats
-from linmod.display.canvas import COLOURS, axes_or_new, literal
+from linmod.display.canvas import COLOURS, axes_or_new, literal, unquoted, wrapped
 from linmod.display.numbers import percent
 from linmod.errors import LinmodError
 from linmod.fit.result import Fit
@@ -25,6 +25,7 @@ _MOST_LABELS = 60
 """With more coefficients than this, only some are named, so that the figure still fits on a page."""
 _MARGIN_INCHES = 1.6
 _INCHES_PER_LABEL = 0.22
+_TITLE_BESIDE_NAMES = 50
 
 
 def plot_coefficients(
@@ -46,8 +47,9 @@ def plot_coefficients(
             figure.set_figheight(_MARGIN_INCHES + _INCHES_PER_LABEL * len(shown) / step)
         _draw_list(axes, fit, shown, coefficients, step)
         axes.set_xlabel(scale_label)
-    title = f"Coefficients for {fit.design.formula.response.text}\n{inference.note}".rstrip()
-    axes.set_title(literal(title), fontsize="medium")
+    title = [f"Coefficients for {unquoted(fit.design.formula.response.text)}", inference.note]
+    # The coefficients' names take up the left of the figure, and the title is centred over what remains.
+    axes.set_title(wrapped(title) if over_time is not None else wrapped(title, _TITLE_BESIDE_NAMES), fontsize="medium")
     return figure
 
 

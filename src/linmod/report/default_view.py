@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from linmod.design.design import Design
-from linmod.inference.effects.settings import Profile
+from linmod.inference.effects.settings import Profile, setting_texts
 
 _MOST_CHOSEN_LINES = 8
 """A factor gets a line for each level unasked only if each can have a colour of its own."""
@@ -18,6 +18,9 @@ _BLOCK_WORD = re.compile(
 )
 _LIKELY_BLOCKS = ("b", "loc", "location", "site", "farm", "field")
 """These may as well name a treatment, so they count only where the layout says that some factor is a block."""
+_TREATMENT_WORD = re.compile(r"(treatment|treat|trt|variety|cultivar|genotype|entry|hybrid|dose|diet|drug|arm)s?")
+_BLOCK_LABEL = re.compile(rf"[IVX]+|(?i:{_BLOCK_WORD.pattern}|[br])[ _.-]?([0-9]+|[IVX]+)")
+"""Blocks are by custom numbered I, II, III, or with their word or its initial: "Rep 1", "B2"."""
 _WORDS = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 
 
@@ -25,10 +28,10 @@ def is_discrete(found: Profile) -> bool:
     return found.moments is None or found.is_binary
 
 
-def _is_named_as_block(name: str) -> bool:
+def _is_named_as(kind: re.Pattern[str], name: str) -> bool:
     """Only the last word counts, but for a number's: `field_row` and `row_id` are blocks, and `row_spacing` is not."""
     words = [word.lower() for word in _WORDS.findall(name) if word.lower() not in ("id", "no", "number")]
-    return bool(words) and _BLOCK_WORD.fullmatch(words[-1]) is not None
+    return bool(words) and kind.fullmatch(words[-1]) is not None
 
 
 @dataclass(frozen=True)
@@ -42,9 +45,13 @@ class DefaultView:
     def across(self, free: list[str]) -> str:
         """The variable for the horizontal axis."""
         candidates = [name for name in free if name not in self._blocks] or free
-        if continuous := [name for name in candidates if not is_discrete(self.profiles[name])]:
+        continuous = [name for name in candidates if not is_discrete(self.profiles[name])]
+        crossed = [name for name in candidates if self._is_crossed(name)]
+        # In `arm*visit + age` the crossed factors are the subject, and the number is only adjusted for.
+        are_covariates = candidates[0] in crossed and not any(map(self._partners, continuous))
+        if continuous and not are_covariates:
             return continuous[0]
-        if crossed := [name for name in candidates if self._is_crossed(name)]:
+        if crossed:
             return max(crossed, key=self._size)
         if self._is_equally_replicated:
             return candidates[-1]
@@ -68,14 +75,19 @@ class DefaultView:
         With one row for each treatment in each block, the layout is the same whichever factor is called the
         treatment. Blocks are then told by custom: they are crossed with nothing, and are written first.
         """
-        blocks = {name for name in self.profiles if _is_named_as_block(name)}
+        blocks = {name for name in self.profiles if _is_named_as(_BLOCK_WORD, name)}
         factors = [name for name, found in self.profiles.items() if is_discrete(found)]
         if self._is_equally_replicated and self.nobs <= math.prod(map(self._size, factors)):
             others = [name for name in factors if name not in blocks]
-            likely_treatments = [name for name in others if name.lower() not in _LIKELY_BLOCKS] or others
+            named = [name for name in others if _is_named_as(_TREATMENT_WORD, name)]
+            likely_treatments = named or [name for name in others if not self._is_likely_block(name)] or others
             treatments = [name for name in others if self._is_crossed(name)] or likely_treatments[-1:]
             blocks |= set(others) - set(treatments)
         return blocks
+
+    def _is_likely_block(self, name: str) -> bool:
+        labels = setting_texts(self.profiles[name].grid)
+        return name.lower() in _LIKELY_BLOCKS or all(_BLOCK_LABEL.fullmatch(label) for label in labels)
 
     @cached_property
     def _is_equally_replicated(self) -> bool:

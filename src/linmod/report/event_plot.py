@@ -9,7 +9,7 @@ from linmod.arrays import Floats, Ints
 from linmod.design.column_levels import column_levels, factors_in
 from linmod.design.design import Design
 from linmod.design.level_scale import LevelScale, level_scale
-from linmod.display.canvas import COLOURS, MARKERS, literal, show_dates, show_whole_numbers
+from linmod.display.canvas import COLOURS, MARKERS, axis_label, literal, show_dates, show_whole_numbers
 from linmod.fit.aliasing import reference_columns
 from linmod.fit.result import Fit
 from linmod.formula.syntax import label_of
@@ -117,10 +117,10 @@ def draw_timeline(axes: "Axes", line: Timeline, coefficients: Mapping[str, Float
     if count > 1:
         # Inside the axes it would hide intervals, which matplotlib's choice of a place does not allow for.
         axes.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
-    label = line.label
+    label = axis_label(line.label)
     if aliased := list(dict.fromkeys(level for series in line.series for level in series.aliased)):
-        label += f"\nAliased, so not drawn: {first_few(aliased)}"
-    axes.set_xlabel(literal(label))
+        label += literal(f"\nAliased, so not drawn: {first_few(aliased)}")
+    axes.set_xlabel(label)
     if line.scale.is_dates:
         show_dates(axes.xaxis, None)
     elif (times % 1 == 0).all():

@@ -13,6 +13,7 @@ from linmod.display.canvas import (
     DASHES,
     MARKERS,
     axes_or_new,
+    axis_label,
     literal,
     new_figure,
     show_dates,
@@ -133,7 +134,7 @@ def _label_axes(scene: Scene, style: Style, ax: "Axes") -> None:
     response = scene.fit.design.formula.response.text
     if style != "contour":
         labels.append(f"Component + residual of {response}" if style == "partial" else response)
-    ax.set(**{axis: literal(label) for axis, label in zip(("xlabel", "ylabel", "zlabel"), labels)})
+    ax.set(**{axis: axis_label(label) for axis, label in zip(("xlabel", "ylabel", "zlabel"), labels)})
     for name, axis in zip(scene.across, (ax.xaxis, ax.yaxis)):
         setting = scene.settings[name]
         if isinstance(setting, Dates) and not scene.has_levels:

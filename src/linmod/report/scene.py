@@ -11,6 +11,7 @@ from linmod.arrays import Bools, Floats, Ints
 from linmod.data.columns.columns import Column
 from linmod.design.design import Design
 from linmod.display.canvas import some_of
+from linmod.display.level_order import reading_order
 from linmod.errors import LinmodError
 from linmod.fit.result import Fit
 from linmod.formula.syntax import Node
@@ -148,6 +149,12 @@ def set_scene(inference: Inference, x: Names, by: Names, at: At, style: Style, h
     if not has_levels:
         count = _CONTOUR_POINTS if style == "contour" else _SURFACE_POINTS if is_surface else _CURVE_POINTS
         chosen |= {name: _axis_values(profiles[name], count, is_logarithmic) for name in across}
+    if has_levels and profiles[across[0]].tally is not None:
+        # The means are joined by lines, which would zigzag if week 12 came before week 4.
+        levels = profiles[across[0]].grid
+        order = reading_order(setting_texts(levels))
+        if order != sorted(order):
+            chosen[across[0]] = levels[np.array(order)]
     chosen |= fixed
     settings = {name: found.grid for name, found in profiles.items()} | chosen
     _check_line_count(settings, groups)

@@ -106,7 +106,10 @@ def _r_style(inference: Inference, level: float) -> _Page:
         below.append("For each term's test against its own stratum, see anova().")
     elif fit.qr.rank > fit.qr.spans_constant:
         subject = "" if fit.sample.absorbed is None else ", for the coefficients"
-        below.append(overall_test(inference).headline() + _uncentred(fit) + subject)
+        test = overall_test(inference)
+        below.append(test.headline() + _uncentred(fit) + subject)
+        if math.isnan(test.statistic) and fit.is_testable and inference.covariance.meat is not None:
+            below[-1] += ": this covariance cannot test them all at once"
     below.append(f"Covariance: {inference.covariance.description}")
     below.append(f"Stars: {numbers.star_legend()}")
     return _Page(f"Linear model: {_one_line(fit)}", rows_used(fit), grid, below)
