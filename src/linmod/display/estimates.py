@@ -8,9 +8,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple, cast
 import numpy as np
 import pandas as pd
 
-from linmod.display.canvas import COLOURS, MARKERS, axes_or_new, literal, new_figure
-from linmod.display.table import Table
-from linmod.errors import LinmodError
+from linmod.display.canvas import COLOURS, MARKERS, axes_or_new, axis_label, literal, new_figure, unquoted
+from linmod.display.level_order import reading_order
+from linmod.display.selectable import SelectableTable
+from linmod.display.volcano import plot_volcano
+from linmod.errors import LinmodError, listing
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -35,6 +37,10 @@ class EstimateAxes(NamedTuple):
     label: str
     are_differences: bool
     """Differences are listed down the page beside a line at zero. Means run across it."""
+    of_many_models: bool = False
+    """Then the index's last level is the coefficient, and all the levels before it name the model."""
+    adjustment: str = ""
+    """How the p-values were adjusted, if the plot of them should say so."""
 
 
 class EstimatePlot(pd.plotting.PlotAccessor):
@@ -53,11 +59,30 @@ class EstimatePlot(pd.plotting.PlotAccessor):
             return super().__call__(*arguments, ax=ax, **options)
         return _plot(self._table, ax)
 
+    def volcano(self, alpha: float = 0.05, *, ax: "Axes | None" = None) -> "Figure":
+        """Draw each estimate against −log₁₀ of its p-value, as the table has it, and return the figure.
 
-class EstimateTable(Table):
+        alpha: rows with a smaller p-value are coloured and counted, and the ten with the smallest are named.
+        """
+        table = self._table
+        _check_columns(table, "estimate", "p_value")
+        layout, levels = table._estimate_axes, list(range(table.index.nlevels))
+        title = table._title
+        if layout.of_many_models:
+            terms = _grouping(table.index, [levels.pop()]).labels
+            if len(terms) > 1:
+                raise LinmodError(f"A volcano plot is of one coefficient. Choose from {listing(terms)} with keep=.")
+            title = f"{title} of {terms[0]}"
+        rows = _grouping(table.index, levels)
+        names = [rows.labels[code] for code in rows.codes]
+        estimates, p_values = (table[name].to_numpy(float) for name in ("estimate", "p_value"))
+        return plot_volcano(estimates, p_values, names, [unquoted(title), layout.adjustment], alpha, ax)
+
+
+class EstimateTable(SelectableTable):
     """A `Table` whose `plot()` draws each estimate with its interval."""
 
-    _metadata = [*Table._metadata, "_estimate_axes"]
+    _metadata = [*SelectableTable._metadata, "_estimate_axes"]
     _estimate_axes = EstimateAxes(0, "Estimate", are_differences=True)
 
     @property
@@ -94,12 +119,21 @@ def _label(value: object) -> str:
     return str(value).removesuffix(" 00:00:00") if isinstance(value, pd.Timestamp) else str(value)
 
 
+def _check_columns(table: EstimateTable, *names: str) -> None:
+    if not len(table):
+        raise LinmodError("The plot needs rows, and the table has none. Choose more of them.")
+    if not set(names) <= set(table.columns):
+        wanted = f"{', '.join(names[:-1])} and {names[-1]}"
+        raise LinmodError(f"The plot needs rows with the columns {wanted}. Make the table again.")
+
+
 def _plot(table: EstimateTable, ax: "Axes | None") -> "Figure":
-    if not len(table) or not {"estimate", "lower", "upper"} <= set(table.columns):
-        raise LinmodError("The plot needs rows with the columns estimate, lower and upper. Make the table again.")
+    _check_columns(table, "estimate", "lower", "upper")
     layout, index = table._estimate_axes, table.index
     position = min(layout.position, index.nlevels - 1)
-    further = [*range(position + 1, index.nlevels), *range(position - 1, -1, -1)]
+    along, further = [position], [*range(position + 1, index.nlevels), *range(position - 1, -1, -1)]
+    if layout.of_many_models:
+        along, further = list(range(index.nlevels - 1)), [index.nlevels - 1]
     # The first further variable makes series, if the colours suffice. Given axes have no room for panels.
     in_series = further if ax is not None else further[:1]
     if ax is None and len(_grouping(index, in_series).labels) > len(COLOURS):
@@ -107,16 +141,23 @@ def _plot(table: EstimateTable, ax: "Axes | None") -> "Figure":
     # Letters hold only within a `by` group, so side by side those of two groups would invite a false comparison.
     if ax is None and "letters" in table and position == index.nlevels - 1:
         in_series = []
-    levels, series = _grouping(index, [position]), _grouping(index, in_series)
+    # Each coefficient has units of its own, so each gets a panel.
+    if ax is None and layout.of_many_models:
+        in_series = []
+    levels, series = _grouping(index, along), _grouping(index, in_series)
+    if not layout.are_differences:
+        order = reading_order(levels.labels)
+        levels = _Grouping(np.argsort(order)[levels.codes], [levels.labels[place] for place in order], levels.name)
     panels = _grouping(index, further[len(in_series) :])
     if len(panels.labels) > _MOST_PANELS or len(series.labels) > len(COLOURS):
+        fewer = "coefficients with keep=" if layout.of_many_models else "levels with at="
         raise LinmodError(
-            f"A plot holds {len(COLOURS)} series, and without ax= {_MOST_PANELS} panels. Choose fewer levels with at=."
+            f"A plot holds {len(COLOURS)} series, and without ax= {_MOST_PANELS} panels. Choose fewer {fewer}."
         )
     height = 3.6
     if layout.are_differences:
         height = 1.6 + 0.14 * min(_MOST_LABELS * 1.5, len(levels.labels) * (1 + len(series.labels)))
-    all_axes = [ax] if ax is not None else _new_panels(len(panels.labels), height, layout.are_differences)
+    all_axes = [ax] if ax is not None else _new_panels(len(panels.labels), height, layout)
     figure = cast("Figure", all_axes[0].figure)
     for panel, axes in enumerate(all_axes):
         for number in range(len(series.labels)):
@@ -124,10 +165,13 @@ def _plot(table: EstimateTable, ax: "Axes | None") -> "Figure":
             dodge = _DODGE * ((number + 0.5) / len(series.labels) - 0.5)
             _draw_series(axes, table[rows], levels.codes[rows] + dodge, number, layout.are_differences)
         _label_axes(axes, levels, layout, len(all_axes))
-    title = literal(textwrap.fill(table._title, _TITLE_WIDTH))
+    title = table._title
+    if layout.of_many_models and len(panels.labels) == 1 and not in_series:
+        title = f"{title} of {panels.labels[0]}"
+    title = literal(textwrap.fill(unquoted(title), _TITLE_WIDTH))
     if len(all_axes) > 1:
         figure.suptitle(title, fontsize="medium")
-        (figure.supxlabel if layout.are_differences else figure.supylabel)(literal(layout.label), fontsize="medium")
+        (figure.supxlabel if layout.are_differences else figure.supylabel)(axis_label(layout.label), fontsize="medium")
         for axes, label in zip(all_axes, panels.labels):
             axes.set_title(literal(f"{panels.name} = {label}"), fontsize="medium")
     else:
@@ -142,10 +186,10 @@ def _plot(table: EstimateTable, ax: "Axes | None") -> "Figure":
     return figure
 
 
-def _new_panels(count: int, height: float, are_differences: bool) -> list["Axes"]:
+def _new_panels(count: int, height: float, layout: EstimateAxes) -> list["Axes"]:
     if count == 1:
         axes = axes_or_new(None)
-        if are_differences:
+        if layout.are_differences:
             cast("Figure", axes.figure).set_figheight(height)
         return [axes]
     down = math.ceil(count / _PANELS_ACROSS)
@@ -154,6 +198,8 @@ def _new_panels(count: int, height: float, are_differences: bool) -> list["Axes"
     panels: list[Axes] = []
     for number in range(count):
         shared = {"sharex": panels[0], "sharey": panels[0]} if panels else {}
+        if layout.of_many_models:
+            shared.pop("sharex", None)
         panels.append(figure.add_subplot(down, across, number + 1, **shared))
         panels[-1].spines[["top", "right"]].set_visible(False)
         panels[-1].tick_params(labelleft=number % across == 0)
@@ -190,7 +236,7 @@ def _label_axes(axes: "Axes", levels: _Grouping, layout: EstimateAxes, panel_cou
     count = len(levels.labels)
     step = math.ceil(count / _MOST_LABELS)
     places, labels = range(0, count, step), [literal(label) for label in levels.labels[::step]]
-    label = literal(layout.label) if panel_count == 1 else ""
+    label = axis_label(layout.label) if panel_count == 1 else ""
     if layout.are_differences:
         axes.axvline(0, color="0.5", linewidth=0.8, linestyle="--", zorder=0)
         axes.set_yticks(places, labels)

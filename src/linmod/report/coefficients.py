@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import pandas as pd
 
 from linmod.arrays import Floats
+from linmod.display.estimates import EstimateAxes, EstimateTable, estimate_table
 from linmod.display.numbers import percent
 from linmod.display.table import Table, titled
 from linmod.fit.aliasing import reference_columns
@@ -66,7 +67,7 @@ def first_few(names: Sequence[str]) -> str:
     return shown if len(names) <= MOST_NAMES else f"{shown} and {len(names) - MOST_NAMES:,} more"
 
 
-def tidy(inference: Inference, level: float, keep: Names = None, drop: Names = None) -> Table:
+def tidy(inference: Inference, level: float, keep: Names = None, drop: Names = None) -> EstimateTable:
     fit = inference.fit
     columns, names = inference.coef_columns(level), _names(inference)
     shown = select_columns(fit.design, keep, drop)
@@ -75,7 +76,8 @@ def tidy(inference: Inference, level: float, keep: Names = None, drop: Names = N
         notes.append(f"The reference, fixed at zero and so not estimated: {first_few(names[references].tolist())}")
     if keep is not None or drop is not None:
         columns, names = {name: values[shown] for name, values in columns.items()}, names[shown]
-    return titled(columns, "Coefficients", *notes, index=names)
+    axes = EstimateAxes(0, f"Estimate, with {percent(level)} interval", are_differences=True)
+    return estimate_table(columns, "Coefficients", notes, names, axes)
 
 
 def confidence_intervals(inference: Inference, level: float, draws: Draws | None) -> Table:
