@@ -6,7 +6,9 @@
 Then `model.summary()`, `model.anova()`, `model.predict(...)`, `model.plot()`; see `help(linmod.Model)`.
 """
 
-from linmod import datasets, diagnostics
+import typing
+
+from linmod import datasets, diagnostics, elsewhere
 from linmod.api import anova, lm, load
 from linmod.data.files.scan import Scan as scan
 from linmod.errors import DataError, FormulaError, LinmodError, LinmodWarning
@@ -36,3 +38,9 @@ __all__ = [
 
 def __dir__() -> list[str]:
     return [*__all__, "__version__"]
+
+
+if not typing.TYPE_CHECKING:  # a type checker would take this to mean that every attribute exists
+
+    def __getattr__(name):
+        raise AttributeError(f"module 'linmod' has no attribute {name!r}. {elsewhere.PACKAGE.get(name, '')}".rstrip())

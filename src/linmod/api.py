@@ -18,10 +18,12 @@ from linmod.arguments import (
     WeightType,
 )
 from linmod.display.table import Table
+from linmod.errors import FormulaError
 from linmod.estimation.driver import estimate
 from linmod.estimation.options import Estimate, Options, refuse_unknown
 from linmod.inference.inference import inference_of
 from linmod.inference.tests.nested import compare_nested
+from linmod.keywords import explaining_keywords
 from linmod.many.fitting import fit_many
 from linmod.many.request import open_request
 from linmod.many.responses import has_several_responses
@@ -76,12 +78,17 @@ def lm(
     by: the groups to fit apart: a column, a list of them, or a label for each row.
     env: values and functions that the formula may name, besides the data's columns.
 
-    Returns a `Model`; or `Models`, with `by` or with several responses: "cbind(a, b) ~ x", or "Y ~ x" for a frame or
-    matrix `Y` in `env`. A type checker cannot read the formula, so pass `by=[]` to tell it that there are several.
+    Returns a `Model`; or `Models`, with `by` or with several responses: "cbind(a, b) ~ x", "cbind(a:z) ~ x" for a
+    run of columns, or "Y ~ x" for a frame or matrix `Y` in `env`. A type checker cannot read the formula, so pass
+    `by=[]` to tell it that there are several.
 
     With files and Dask, `weights`, `subset`, `cluster`, `panel`, `time` and `by` must be expressions.
     Bad input raises a `LinmodError`.
     """
+    if not isinstance(formula, str):
+        raise FormulaError(
+            f"Expected text first and then the data, as in lm('y ~ x', data), but got a {type(formula).__name__}."
+        )
     if unknown:
         refuse_unknown("lm", unknown, "by")
     options = Options(
@@ -101,6 +108,7 @@ def load(path: Path, *, env: Env | None = None) -> Model:
     return Model(Estimate.of(inference, missing, inference.fit.design.env.as_given()))
 
 
+@explaining_keywords
 def anova(*models: Model) -> Table:
     """Test nested models against each other: `anova(small, large)`.
 

@@ -1,5 +1,8 @@
 """What R, Stata and statsmodels call things, so that an error can give linmod's spelling. None of these is an alias."""
 
+import re
+from collections.abc import Collection
+
 MEMBERS = {
     "fit": "lm() has fitted the model already, so leave out .fit(). Give a covariance to lm, as in vcov='HC1'.",
     "params": "Write .coef.",
@@ -47,7 +50,112 @@ MEMBERS = {
     "coefplot": "Write .plot_coefficients().",
     "augment": "Write .predict(interval='confidence'), .residuals or .influence().",
     "manova": "That takes several responses: lm('cbind(a, b) ~ g', data).manova().",
+    "summary2": "Write .summary().",
+    "tstats": "Write .t_values.",
+    "conf": "Write .confint().",
+    "deviance": "Write .ss_resid.",
+    "rmse": "Write .sigma, which is Stata's root MSE, or .sigma_ml, which divides by n as fixest does.",
+    "score": "Write .r_squared for the fitted rows, or .cross_validate() for others.",
+    "nlcom": "Write .estimate('a/b').",
+    "testparm": "Write .test('g'), with a term's name for all its coefficients.",
+    "wildboottest": "Write .test('x = 0', bootstrap=9999).",
+    "cooks_distance": "Write .influence(), which has it as a column.",
+    "rstudent": "Write .influence(), which has the studentized residuals as a column.",
+    "vif": "Write linmod.diagnostics.vif(model).",
+    "outlier_test": "Write linmod.diagnostics.outlier_test(model).",
+    **dict.fromkeys(("n", "N"), "Write .nobs."),
+    **dict.fromkeys(("exog", "model_matrix"), "Write .design_matrix()."),
+    **dict.fromkeys(("etable", "esttab"), "Write linmod.compare(model, other)."),
+    **{f"{kind}_se": f"Write .update(vcov='{kind}').stderr." for kind in ("HC0", "HC1", "HC2", "HC3")},
 }
+
+MEMBERS_OF_MANY = {
+    **dict.fromkeys(("conf_int", "confint"), "Write .tidy(), whose lower and upper are the intervals."),
+    **dict.fromkeys(("qvalues", "p_adjust", "padj"), "Write .tidy(adjust='fdr')."),
+    **dict.fromkeys(("topTable", "top_table"), "Write .tidy(keep='x', adjust='fdr').nsmallest(10, 'p_value')."),
+    **dict.fromkeys(
+        ("plot", "plot_coefficients", "coefplot"),
+        "Write .tidy(keep='x').plot(), or .tidy(keep='x').plot.volcano(). For one model, write models[name].plot().",
+    ),
+}
+"""These come before `MEMBERS`, whose advice is for one model."""
+
+
+def for_many_models(members: Collection[str]) -> dict[str, str]:
+    """`MEMBERS` for `Models`, which has only these members. Advice to write any other is for one of its models."""
+
+    def reworded(advice: str) -> str:
+        named = re.match(r"Write \.(\w+)", advice)
+        return advice.replace("Write .", "Write models[name].", 1) if named and named[1] not in members else advice
+
+    return {name: reworded(advice) for name, advice in MEMBERS.items()}
+
+
+COLUMNS = {
+    **dict.fromkeys(("coef", "params", "Estimate", "Coef.", "emmean", "logFC"), "estimate"),
+    **dict.fromkeys(("se", "SE", "bse", "std_error", "std.error", "Std. Error", "Std. error", "std err"), "stderr"),
+    **dict.fromkeys(("t", "F", "tvalues", "t_values", "t value", "t.ratio", "F value", "fvalue"), "statistic"),
+    **dict.fromkeys(("p", "pval", "pvalue", "pvalues", "p_values", "p.value", "P.Value"), "p_value"),
+    **dict.fromkeys(("Pr(>|t|)", "P>|t|", "Pr(>F)", "PR(>F)"), "p_value"),
+    **dict.fromkeys(("conf.low", "conf_low", "lwr", "lower.CL", "conf_int", "confint"), "lower"),
+    **dict.fromkeys(("conf.high", "conf_high", "upr", "upper.CL"), "upper"),
+}
+"""linmod's name for a column of a table, or for that member of a test's result."""
+
+MEMBERS_OF_DISPLAYS = {
+    "summary": "Print it as it is.",
+    "as_latex": "Write .to_latex().",
+    "as_html": "Write .to_html().",
+    "as_text": "Write .to_text().",
+    **dict.fromkeys(
+        ("tables", "coefficients", "as_csv", "to_csv", "to_excel", "to_frame"),
+        "This is for display. The numbers are in the model's tidy() and glance(), which are DataFrames.",
+    ),
+}
+
+PACKAGE = {
+    **dict.fromkeys(("ols", "OLS", "wls", "WLS", "regress", "aov"), "Write lm('y ~ x', data), which also fits it."),
+    **dict.fromkeys(("feols", "reghdfe", "felm", "PanelOLS"), "Write lm('y ~ x | firm + year', data)."),
+    **dict.fromkeys(("etable", "esttab", "stargazer", "modelsummary", "summary_col"), "Write compare(model, other)."),
+    **dict.fromkeys(("glm", "logit", "lmer", "mixedlm", "ivreg"), "linmod fits only linear models, by least squares."),
+    **dict.fromkeys(("read_csv", "read_excel", "read_stata"), "Give lm the path itself, or scan(path) with options."),
+    **{name: f"Write model.{name}()." for name in ("summary", "predict", "confint", "tidy", "glance", "update")},
+    "emmeans": "Write model.means('g').",
+    "TukeyHSD": "Write model.pairwise('g').",
+}
+
+COVARIANCE_KEYWORDS = {"vcov", "cluster", "cov_type", "robust", "vce", "se"}
+KEYWORDS = {
+    ("anova", "typ"): "For one model's terms, write model.anova(2).",
+    ("confint", "parm"): "Choose rows of the result, as in confint().loc['x'].",
+    ("tidy", "conf_int"): "Leave it out: lower and upper are always there.",
+    ("tidy", "conf_level"): "Write level=.",
+    ("predict", "exog"): "Write newdata=.",
+    **{("predict", keyword): "Write interval='confidence', which adds stderr." for keyword in ("se", "se_fit")},
+    ("predict", "type"): "Leave it out. scale='response' undoes a logarithm, and predict_terms() is by term.",
+    ("means", "type"): "Write scale='response'.",
+    ("means", "adjust"): "The letters are by Tukey's test. For another, read pairwise(adjust=); 'none' is the LSD.",
+    ("pairwise", "method"): "Write adjust=.",
+    ("plot", "which"): "R's plots of the residuals are plot_diagnostics().",
+}
+"""By the function and the keyword that it does not take."""
+
+_ADJUSTMENTS = {"bh": "fdr", "fdr_bh": "fdr", "lsd": "none", "bonf": "bonferroni", "hsd": "tukey", "mvt": "dunnett"}
+VALUES = {
+    "adjust": _ADJUSTMENTS,
+    "missing": {"omit": "drop", "na.omit": "drop", "fail": "raise", "na.fail": "raise"},
+    "alternative": {"two.sided": "two-sided", "two_sided": "two-sided", "larger": "greater", "smaller": "less"},
+    "weight_type": {
+        **dict.fromkeys(("aw", "aweight", "aweights", "analytic"), "precision"),
+        **dict.fromkeys(("fw", "fweight", "fweights"), "frequency"),
+        **dict.fromkeys(("pw", "pweight", "pweights", "probability"), "sampling"),
+    },
+}
+"""For an option, linmod's word for each of these, which are in lower case."""
+
+STATA_WEIGHTS = (
+    "Give lm weights='w'. That is Stata's aweight; add weight_type='frequency' for fweight, or 'sampling' for pweight."
+)
 
 OPTIONS = {
     "cov_type": "Write vcov='HC1', or cluster='firm' for clusters.",
@@ -62,6 +170,7 @@ OPTIONS = {
     "maxlags": "Write lags=, with vcov='HAC'.",
     "absorb": "Put the factors after a bar: 'y ~ x | firm + year'.",
     "fixef": "Put the factors after a bar: 'y ~ x | firm + year'.",
+    "fe": "Put the factors after a bar: 'y ~ x | firm + year'.",
     "panel_id": "Write panel='firm', time='year'.",
     "na_action": "Write missing='drop' or missing='raise'.",
     "offset": "Put it in the formula: 'y ~ x + offset(z)'.",
@@ -80,6 +189,7 @@ COVARIANCES = {
     **dict.fromkeys(("jackknife", "crv3"), "Write vcov='CR3', with cluster='firm'."),
     **dict.fromkeys(("nw", "newey", "newey_west", "newey-west"), "Write vcov='HAC'."),
     **dict.fromkeys(("driscoll_kraay", "driscoll-kraay"), "Write vcov='DK'."),
+    "bootstrap": "Write cluster='firm', and then test(..., bootstrap=9999) or confint(bootstrap=9999).",
     "twoway": "Write cluster='firm + year', and leave vcov out.",
 }
 
@@ -96,14 +206,27 @@ _RENAMED = {
     "std": "sd",
     "float": "as.numeric",
     "polym": "poly",
-    "isnan": "is.na",
+    **dict.fromkeys(("isnan", "isnull", "missing", "mi"), "is.na"),
+    **dict.fromkeys(("as.character", "str"), "C"),
+    **dict.fromkeys(("paste", "paste0"), "interaction"),
 }
 FUNCTIONS = {
     **{theirs: f"Write {ours}()." for theirs, ours in _RENAMED.items()},
     **dict.fromkeys(("L", "l", "shift"), "Write lag(x), and name the time with time= and any units with panel=."),
     **dict.fromkeys(("D", "d"), "Write diff(x), and name the time with time= and any units with panel=."),
     "f": "For fixest's lead, write lead(x), and name the time with time=.",
-    "i": "Write C(year), or C(year, ref=2003) to choose the reference; for fixest's i(year, x), C(year):x.",
+    "i": "Write C(year), or C(year, ref=2003); for fixest's i(year, x, ref=2003), x:C(year, ref=2003).",
+    "ordered": "Write C(g, poly, levels=c('low', 'middle', 'high')).",
+    "pow": "Write I(x^2).",
+    "mod": "Write I(x %% 2).",
+    "inrange": "Write x >= 1 & x <= 5.",
+    "inlist": "Write x %in% c(1, 2).",
+    "sunab": "linmod has no estimator for staggered adoption. C(rel, ref=-1) is the plain two-way event study.",
+    "cluster": "Give lm cluster='firm'.",
+    **dict.fromkeys(("fe", "absorb"), "Put the factors after a bar: 'y ~ x | firm + year'."),
+    **dict.fromkeys(("sw", "csw", "sw0", "csw0"), "Make each model with update('. ~ . + z'), and compare() them."),
+    **dict.fromkeys(("s", "te", "lo"), "linmod has no smoothers. For a spline of fixed size, write ns(x, df=4)."),
+    **dict.fromkeys(("starts_with", "all_of", "matches"), "For a run of responses, write cbind(first:last)."),
     "relevel": "Write C(g, ref='b').",
     "cr": "Write ns() for a natural cubic spline. Its knots differ, so check df= or knots=.",
     "wday": "Write weekday(); the manual says how it numbers the days.",
@@ -115,3 +238,14 @@ FUNCTIONS = {
 OTHER_FUNCTIONS = {"sign", "sinh", "cosh", "tan", "tanh", "asin", "acos", "acosh", "atan", "atanh", "expm1", "logb",
                    "logit", "rank", "var", "sum", "mad", "mode", "week", "day", "rcs"}  # fmt: skip
 """Functions that R has and linmod lacks. They are near to some that it has, and are no slips for those."""
+
+NAMES = {
+    **dict.fromkeys(("Intercept", "const", "_cons"), "Leave it out: there is an intercept unless you write 0 +."),
+    **dict.fromkeys(("EntityEffects", "TimeEffects"), "Put the factors after a bar: 'y ~ x | firm + year'."),
+}
+"""Words that other packages' formulas have in place of a column."""
+
+ROW_NUMBERS = (
+    "It takes a condition, and not row numbers as R's does. To leave out a row, write subset=data.index != label; "
+    "R's row 18 has the label 17 in a default index."
+)

@@ -4,7 +4,7 @@ import difflib
 import importlib.util
 import sys
 import warnings
-from collections.abc import Collection, Hashable, Iterable
+from collections.abc import Collection, Hashable, Iterable, Mapping
 from types import FrameType, ModuleType
 
 from linmod import elsewhere
@@ -92,11 +92,11 @@ def suggestion(name: str, candidates: Iterable[str]) -> str:
     return f"The choices are {listing(known, _MOST_CHOICES)}."
 
 
-def no_such_member(owner: object, name: str) -> AttributeError:
+def no_such_member(owner: object, name: str, spellings: Mapping[str, str] = elsewhere.MEMBERS) -> AttributeError:
     advice = ""
     if not name.startswith("_"):
-        members = [member for member in dir(type(owner)) if not member.startswith("_")]
-        advice = elsewhere.MEMBERS.get(name) or suggestion(name, members)
+        members = [member for member in dir(owner) if not member.startswith("_")]
+        advice = spellings.get(name) or suggestion(name, members)
     return AttributeError(f"{type(owner).__name__} has no attribute {name!r}. {advice}".rstrip())
 
 
@@ -116,6 +116,9 @@ def counted(number: int, noun: str) -> str:
 def check_choice(option: str, value: object, choices: Collection[object]) -> None:
     if not isinstance(value, Hashable) or value not in choices:
         shown = repr(value)[:_LONGEST_OPTION]
+        ours = elsewhere.VALUES.get(option, {}).get(value.lower()) if isinstance(value, str) else None
+        if ours is not None and ours in choices:
+            raise LinmodError(f"{option}={shown} is not an option. Write {option}={ours!r}.")
         raise LinmodError(f"{option}={shown} is not an option. Choose from {listing(choices, _MOST_CHOICES)}.")
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from linmod import elsewhere
 from linmod.data.columns.columns import LARGEST_EXACT, Column
 from linmod.data.frames.fingerprints import GuardedFrame
 from linmod.data.frames.frames import ArrowFrame, Frame, PandasFrame, PolarsFrame, arrow_dated_index, pandas_index_names
@@ -59,7 +60,8 @@ class MemorySource(Source):
         elif is_flat and hasattr(values, "__len__") and len(values) == self.frame.length:
             values = pd.Series(values)
         else:
-            raise DataError(f"{name} must be an expression, or one value for each of the {self.frame.length:,} rows.")
+            message = f"{name} must be an expression, or one value for each of the {self.frame.length:,} rows."
+            raise DataError(f"{message} {elsewhere.ROW_NUMBERS}" if name == "(subset)" else message)
         column = PandasFrame(values.to_frame(name).copy()).column(name)
         return self.with_attached({**self.attached, name: column})
 

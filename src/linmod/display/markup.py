@@ -5,10 +5,12 @@ import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import IO, overload
+from typing import IO, TYPE_CHECKING, overload
 
+from linmod import elsewhere
 from linmod.display.document import Document, Grid
 from linmod.display.text import printable, to_text
+from linmod.errors import no_such_member
 
 Destination = str | os.PathLike[str] | IO[str]
 _SIDES = {"l": "left", "p": "left", "c": "center", "r": "right", "d": "right"}
@@ -109,6 +111,13 @@ class Shown:
     def _document(self, complete: bool) -> Document:
         """`complete` asks for every row; otherwise a long table may be abridged."""
         raise NotImplementedError
+
+    if not TYPE_CHECKING:  # a type checker would take this to mean that every attribute exists
+
+        def __getattr__(self, name):
+            if elsewhere.COLUMNS.get(name) in dir(self):
+                raise no_such_member(self, name, {name: f"Write .{elsewhere.COLUMNS[name]}."})
+            raise no_such_member(self, name, elsewhere.MEMBERS_OF_DISPLAYS)
 
     def __repr__(self) -> str:
         return to_text(self._document(False))

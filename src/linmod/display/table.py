@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from linmod import elsewhere
 from linmod.display import markup, numbers
 from linmod.display.document import Document, Grid
 from linmod.display.text import to_text
@@ -29,7 +30,7 @@ _FORMATS: Mapping[str, Callable[[float], str]] = {
 
 
 class Table(pd.DataFrame):
-    """A DataFrame that prints with a title and notes. Anything derived from it is a plain DataFrame."""
+    """A DataFrame that prints with a title and notes. What is computed from it is a plain DataFrame."""
 
     _metadata = ["_title", "_notes", "_headings"]
     _title: str = ""
@@ -51,6 +52,31 @@ class Table(pd.DataFrame):
             notes.insert(0, f"{len(self):,} rows in all.")
             rows.insert(10, ["…", *[""] * (len(header) - 1)])
         return Document(self._title, [Grid(header, rows, aligns, depth), *notes])
+
+    def _spelling_of(self, name: object) -> str:
+        """Advice, if this is another package's name for one of the columns."""
+        ours = elsewhere.COLUMNS.get(name) if isinstance(name, str) else None
+        if ours is None or ours not in self.columns:
+            return ""
+        return "The columns are 'lower' and 'upper'." if ours in ("lower", "upper") else f"The column is {ours!r}."
+
+    if not TYPE_CHECKING:  # pandas' own signatures hold
+
+        def __getattr__(self, name):
+            try:
+                return super().__getattr__(name)
+            except AttributeError:
+                if advice := self._spelling_of(name):
+                    raise AttributeError(f"The table has no attribute {name!r}. {advice}") from None
+                raise
+
+        def __getitem__(self, key):
+            try:
+                return super().__getitem__(key)
+            except KeyError:
+                if advice := self._spelling_of(key):
+                    raise KeyError(f"The table has no column {key!r}. {advice}") from None
+                raise
 
     def __repr__(self) -> str:
         return to_text(self._document(False))

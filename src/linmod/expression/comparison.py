@@ -167,7 +167,10 @@ def _unlike(first: Column, second: Column) -> DataError:
     elif "date" in kinds:
         remedy = "Write a date in quotes, as in '2020-12-31', or use a part of it, as in year(date) >= 2020."
     elif "duration" in kinds:
-        remedy = "Give the unit, as in '30 days' or '90 min', or use as.numeric(duration), which is in days."
+        remedy = (
+            "Give the unit, as in '30 days' or '90 min', or use as.numeric(duration), which is in days. "
+            "The months from date b to date a are 12*(year(a) - year(b)) + month(a) - month(b)."
+        )
     elif any(isinstance(column, Labels) and column.is_logical for column in (first, second)):
         remedy = "Write TRUE or FALSE, without quotes."
     else:

@@ -15,7 +15,7 @@ from linmod.data.columns.contrasts import ContrastMatrix
 from linmod.data.columns.labels import clean_text
 from linmod.data.memory import MemorySource
 from linmod.data.source import Source
-from linmod.errors import DataError, FormulaError, listing, suggestion
+from linmod.errors import DataError, FormulaError, listing, nearest, suggestion
 from linmod.expression.contrast_matrices import read_matrix, stands_for_matrix
 from linmod.expression.environment import Environment, UserFunction
 from linmod.expression.evaluate import blame
@@ -25,6 +25,7 @@ from linmod.formula.syntax import Call, Chain, Dot, Name, Node, Subscript, quote
 
 _CONSTANTS = {"pi": math.pi, "Inf": math.inf, "NA": math.nan, "T": True, "F": False}
 _STATA_PREFIXES = {"i": "C({})", "c": "{}"}
+_STATA_BASE = re.compile(r"i?b(\d+)")
 _STATA_LAG = re.compile(r"([lfds])(\d{0,3})", re.IGNORECASE)
 _STATA_LAG_FUNCTIONS = {"l": "lag", "f": "lead", "s": "diff"}
 _UNQUOTED_DATE = re.compile(r"\d{4}-\d\d-\d\d|\d{4}/\d\d/\d\d|\d\d?/\d\d?/(19|20)\d\d")
@@ -119,11 +120,19 @@ class _Binder:
         if callable(self._given.get(node.function)):
             self._functions[node.function] = self._given[node.function]
             return []
+        if node.function == "c" and node.keywords and node.keywords[0] in elsewhere.VALUES["weight_type"]:
+            raise FormulaError(node.span.annotate(elsewhere.STATA_WEIGHTS))
+        if node.function not in FUNCTIONS and node.text in self._available:
+            message = f"This reads as a call of a function. For the column, write {quote_name(node.text)}."
+            raise FormulaError(node.span.annotate(message))
         if node.function not in FUNCTIONS:
             raise FormulaError(node.span.annotate(self._unknown_function(node.function)))
         for margin in marginal_calls(node):
             self._check(margin)
         function, arguments = FUNCTIONS[node.function], named_arguments(node)
+        if node.function in ("min", "max") and node.keywords == (None, None) and not _is_truth(node.children[1]):
+            message = f"{node.function}() is one value for a whole column. Row by row, write p{node.text}."
+            raise FormulaError(node.span.annotate(message))
         for name, child in arguments.items():
             if name in function.words and isinstance(child, Name) and stands_for_matrix(child.name, self._given):
                 self._matrices[child.name] = blame(node, read_matrix, child.name, self._given[child.name])
@@ -142,15 +151,21 @@ class _Binder:
             return "cbind() lists several responses, left of the '~' in a new call of lm. Join terms with '+'."
         owner, _, member = function.rpartition(".")
         known = [*FUNCTIONS, *(name for name, value in self._given.items() if callable(value))]
-        if member in elsewhere.FUNCTIONS:
-            hint = elsewhere.FUNCTIONS[member]
-        elif member not in known and (member in elsewhere.OTHER_FUNCTIONS or hasattr(np, member)):
+        no_methods = "A formula cannot call a column's methods. " if owner in self._available else ""
+        if spelling := elsewhere.FUNCTIONS.get(function) or elsewhere.FUNCTIONS.get(member):
+            return f"There is no function {function!r}. {no_methods}{spelling}"
+        if no_methods and member in known:
+            return f"There is no function {function!r}. {no_methods}Write {member}({owner})."
+        if member not in known and (member in elsewhere.OTHER_FUNCTIONS or member in dir(np)):
             hint = f"The choices are {listing(known, len(known))}."
         else:
             hint = suggestion(member, known)
-        if owner in self._available:
-            hint = f"A formula cannot call a column's methods; write {member}({owner}) if that is a function."
-        return f"There is no function {function!r}. {hint} Pass your own as env={{'f': function}}."
+        return f"There is no function {function!r}. {no_methods}{hint} Pass your own as env={{'f': function}}."
+
+
+def _is_truth(node: Node) -> bool:
+    """Whether this can be `na.rm`, which is the second argument of `min` and `max`."""
+    return node.key in ("TRUE", "FALSE", "T", "F")
 
 
 def _is_column(value: Any, source: Source) -> bool:
@@ -170,11 +185,18 @@ def _column_hint(name: str, columns: list[str], given: Iterable[str]) -> str:
     prefix, _, rest = name.partition(".")
     if rest in columns and prefix.lower() in _STATA_PREFIXES:
         return f"Write {_STATA_PREFIXES[prefix.lower()].format(rest)}."
+    if rest in columns and (base := _STATA_BASE.fullmatch(prefix)):
+        return f"Write C({rest}, ref={base[1]})."
+    if rest in columns and prefix in ("d", "df", "data"):
+        # In lower case, d is as likely to be the caller's name for the data as Stata's difference.
+        return f"Write {rest} for the column itself" + (f", or diff({rest}) for its change." if prefix == "d" else ".")
     if rest in columns and (operator := _STATA_LAG.fullmatch(prefix)):
         call = _stata_lag(operator[1].lower(), int(operator[2] or 1), rest)
         return f"Write {call}, and name the time with time= and any units with panel=."
     if longer := [column for column in columns if column != name and name in column.replace("-", " ").split()]:
         return f"Did you mean {quote_name(longer[0])}?"
+    if name in elsewhere.NAMES and nearest(name, columns) is None:
+        return elsewhere.NAMES[name]
     return suggestion(name, [*columns, *given])
 
 

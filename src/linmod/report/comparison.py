@@ -20,6 +20,7 @@ from linmod.formula.groups import GroupTerm
 from linmod.formula.syntax import label_of
 from linmod.inference.effects.settings import Names
 from linmod.inference.inference import FittedModel, Inference, inference_of
+from linmod.keywords import explaining_keywords
 from linmod.report.coefficients import ANY_LEVEL, MOST_DIGITS, unestimated
 from linmod.report.selection import select
 from linmod.report.statistics import STATISTICS
@@ -46,6 +47,7 @@ class _Entry(NamedTuple):
     stderr: str = ""
 
 
+@explaining_keywords
 def compare(
     *models: FittedModel | Iterable[FittedModel] | Mapping[Any, FittedModel],
     names: Sequence[str] | None = None,
@@ -155,7 +157,8 @@ def _with_factors_named(design: Design, labels: Mapping[str, str]) -> dict[str, 
 
 
 def _with_level(label: str, match: re.Match[str]) -> str:
-    return f"{label} = {match[1]}"
+    """An indicator's one coefficient needs no level: "Policy", and not "Policy = True"."""
+    return label if match[0].endswith("[T.True]") else f"{label} = {match[1]}"
 
 
 def _absorbed_rows(models: list[Inference], labels: Mapping[str, str]) -> list[list[str]]:
