@@ -1,9 +1,11 @@
 """R's algebra of terms: what `+ - * : / %in% ^` mean outside a call."""
 
+import re
 from collections.abc import Sequence
 
+from linmod import elsewhere
 from linmod.errors import FormulaError, suggestion
-from linmod.formula.syntax import Call, Chain, Dot, Group, Literal, Name, Node, Prefix, label_of
+from linmod.formula.syntax import Call, Chain, Dot, Group, Literal, Name, Node, Prefix, Subscript, label_of
 
 MAX_TERMS = 10_000
 _MAX_PRODUCTS = 2_000_000
@@ -140,9 +142,12 @@ def _not_a_term(node: Node) -> str:
         return "The only numbers that are terms are 1 (an intercept) and 0 (none). Put arithmetic inside I()."
     if isinstance(node, Chain) and "|" in node.operators and node.children[0].key == "1":
         units = node.children[1].text
+        cells = units.replace("/", ":")
         return (
-            f"linmod fits no mixed models. For a balanced design write Error({units}); for fixed effects, '| {units}'."
+            f"linmod fits no mixed models. For a balanced design write Error({units}); for fixed effects, '| {cells}'."
         )
+    if isinstance(node, Subscript) and re.search(r"\[\s*[afp]w\w*\s*=", node.text):
+        return elsewhere.STATA_WEIGHTS
     if isinstance(node, Chain) and "|" in node.operators:
         return (
             "Fixed effects follow one '|' at the end, outside any parentheses: y ~ x | firm. "

@@ -120,11 +120,20 @@ def _remedy(found: str, start: str) -> str:
     if start == "hypothesis" and (found in ("=", ",") or found[0].isalpha()):
         return "Pass each restriction as an argument of its own: test('a = 0', 'b = 0')."
     if found == "#":
-        return "Write ':' for an interaction, and '*' for that with its main effects."
+        return "Write ':' for an interaction, and '*' for that with its main effects. For c.x#c.x, write I(x^2)."
+    if found == "if":
+        return "To choose rows, give lm subset='year > 2003'. To choose values, write ifelse(test, yes, no)."
+    if found == "$":
+        return "Write the column's name alone, and put one that holds symbols in backticks: `price $`."
     if found == "=":
         return "Write '~' after the response, and '==' to compare." if start == "formula" else "Write '==' to compare."
     if found == "~":
-        return "A formula has one '~', and other expressions have none."
+        remedy = (
+            "linmod has no instrumental variables." if start == "formula" else "Leave it out, or write '!' for not."
+        )
+        return f"A formula has one '~', and other expressions have none. {remedy}"
+    if found == "," and start == "formula":
+        return "Join terms with '+' and responses with cbind(). Options, such as vcov='HC1', are arguments of lm."
     if found in ("and", "or", "not", "in"):
         return "Write '&' for and, '|' for or, '!' for not, and '%in%' for in."
     if found in ("<", ">", "<=", ">="):
