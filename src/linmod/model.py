@@ -28,6 +28,7 @@ from linmod.inference.tests import hypotheses
 from linmod.inference.tests.anova import anova_table, overall_test
 from linmod.inference.tests.bootstrap import Draws
 from linmod.inference.tests.simple_effects import simple_effects
+from linmod.keywords import methods_explain_keywords
 from linmod.many import validation
 from linmod.report import coefficients, diagnostic_plots, fit_plots, maketables, statistics
 from linmod.report.added_plots import plot_added
@@ -43,6 +44,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
+@methods_explain_keywords
 @dataclass(frozen=True, eq=False, repr=False)
 class Model:
     """A fitted linear model, made by `lm`. It never changes, even if its data does. Start with `summary()`.
@@ -201,7 +203,7 @@ class Model:
         """The fitted equation as text, to `digits` significant digits, with standard errors beneath."""
         return equation(self._inference, digits)
 
-    def tidy(self, level: float = 0.95, *, keep: Names = None, drop: Names = None) -> Table:
+    def tidy(self, level: float = 0.95, *, keep: Names = None, drop: Names = None) -> EstimateTable:
         """A row for each coefficient: estimate, stderr, statistic, p_value, lower, upper.
 
         keep, drop: the coefficients to show or to leave out. A name is a coefficient's, a term's or a variable's.

@@ -6,13 +6,16 @@ from typing import TYPE_CHECKING, Any, Literal, Unpack
 import numpy as np
 import pandas as pd
 
+from linmod import elsewhere
 from linmod.arguments import AdjustAcross, Alternative, By, Changes, Data, Interval
+from linmod.display.estimates import EstimateTable
 from linmod.display.markup import to_html
 from linmod.display.table import Table
 from linmod.display.text import to_text
 from linmod.errors import NoSuchModelError, no_such_member, suggestion
 from linmod.estimation.options import Estimate
 from linmod.inference.effects.settings import Names
+from linmod.keywords import methods_explain_keywords
 from linmod.many import prediction, tests, updating
 from linmod.many.coefficients import Coefficients
 from linmod.many.fitting import Fits
@@ -27,6 +30,7 @@ _MOST_REMEMBERED = 16
 _MOST_SUGGESTED_FROM = 10_000
 
 
+@methods_explain_keywords
 class Models(Mapping[Any, Model]):
     """A linear model for each response, for each group, or for each pair of a group and a response. `lm` makes it.
 
@@ -89,11 +93,13 @@ class Models(Mapping[Any, Model]):
 
     def tidy(
         self, level: float = 0.95, *, keep: Names = None, drop: Names = None, adjust: AdjustAcross = "none"
-    ) -> Table:
+    ) -> EstimateTable:
         """A row for each model and coefficient: estimate, stderr, statistic, p_value, lower, upper.
 
         keep, drop: the coefficients to show or to leave out. A name is a coefficient's, a term's or a variable's.
         adjust: "fdr", "holm" or "bonferroni" adjusts p_value, but not the intervals.
+
+        The table's `plot()` draws the estimates with their intervals, and `plot.volcano()` against their p-values.
         """
         return self._coefficients.tidy(level, keep, drop, adjust)
 
@@ -195,10 +201,12 @@ class Models(Mapping[Any, Model]):
     if not TYPE_CHECKING:  # a type checker would take this to mean that every attribute exists
 
         def __getattr__(self, name):
+            if name in elsewhere.MEMBERS_OF_MANY:
+                raise no_such_member(self, name, elsewhere.MEMBERS_OF_MANY)
             if not name.startswith("_") and hasattr(Model, name):
                 advice = f"Take one model, as in models[name].{name}, or use tidy() or glance()."
                 raise AttributeError(f"Models has no attribute {name!r}. {advice}")
-            raise no_such_member(self, name)
+            raise no_such_member(self, name, elsewhere.for_many_models(dir(self)))
 
     __eq__ = object.__eq__
     __hash__ = object.__hash__

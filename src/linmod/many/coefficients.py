@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from linmod.arrays import Floats
+from linmod.display.estimates import EstimateAxes, EstimateTable, estimate_table
 from linmod.display.numbers import percent
 from linmod.display.table import Table, titled
 from linmod.inference.distributions import check_level, t_critical, two_sided_p
@@ -78,7 +79,7 @@ class Coefficients:
         )
         return titled(frame, _TITLES[quantity], *self._notes(with_errors=quantity != "estimate"))
 
-    def tidy(self, level: float, keep: Names, drop: Names, adjust: str) -> Table:
+    def tidy(self, level: float, keep: Names, drop: Names, adjust: str) -> EstimateTable:
         check_level(level)
         lines = self._lines
         if keep is not None or drop is not None:
@@ -103,7 +104,9 @@ class Coefficients:
             f"lower and upper bound a {percent(level)} confidence interval{unadjusted}.",
             *self._notes(with_errors=True),
         ]
-        return titled(columns, "Coefficients", *notes, index=lines.row_labels(self.fits))
+        label = f"Estimate, with {percent(level)} interval{unadjusted}"
+        axes = EstimateAxes(0, label, True, of_many_models=True, adjustment=adjustment_note(adjust, "The"))
+        return estimate_table(columns, "Coefficients", notes, lines.row_labels(self.fits), axes)
 
     def _selected(self, keep: Names, drop: Names) -> Lines:
         lines = self._lines

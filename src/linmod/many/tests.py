@@ -7,6 +7,7 @@ from scipy import special
 
 from linmod.arrays import Floats, Ints
 from linmod.data.source import RowsAbsentError
+from linmod.display.selectable import selectable
 from linmod.display.table import F_HEADING, Table, titled
 from linmod.errors import FormulaError, LinmodError, check_choice
 from linmod.estimation.options import Estimate
@@ -39,7 +40,8 @@ def _refitted(fits: Fits, members: Ints) -> Iterator[tuple[int, Inference]]:
 def _one_line_each(fits: Fits, parts: list[Lines], title: str, adjust: str, family: str, *notes: str) -> Table:
     lines = Lines.joined(parts, failed_members(fits)).adjusted(adjust)
     index = fits.request.index.view()
-    return titled(dict(lines.columns), title, *notes, adjustment_note(adjust, family), *test_notes(fits), index=index)
+    table = titled(dict(lines.columns), title, *notes, adjustment_note(adjust, family), *test_notes(fits), index=index)
+    return selectable(table)
 
 
 def glance(fits: Fits, adjust: str) -> Table:
