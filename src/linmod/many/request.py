@@ -152,7 +152,8 @@ def open_request(text: str, data: object, options: Options, by: Any) -> Request:
     source = bind(by_variables, source, options.env).source
     responses = find_responses(parse_formula(text, source.dot_names).response, options.env, source)
 
-    explained = {node.name for root in by_variables for node in root.walk() if isinstance(node, Name)}
+    roots = (*by_variables, *responses.nodes)
+    explained = {node.name for root in roots for node in root.walk() if isinstance(node, Name)}
     if isinstance(responses, Matrix):
         explained.update(responses.labels.tolist())
     formula = parse_formula(text, [name for name in source.dot_names if name not in explained])

@@ -15,7 +15,7 @@ from linmod.data.memory import MemorySource, snapshot
 from linmod.data.source import Block, Source
 from linmod.design.screening import Screen
 from linmod.design.variables import Observed, evaluate_response
-from linmod.errors import DataError, FormulaError, listing
+from linmod.errors import DataError, FormulaError, listing, suggestion
 from linmod.expression.bound import Expressions
 from linmod.expression.environment import Environment
 from linmod.expression.values import floats
@@ -153,7 +153,9 @@ def find_responses(left: Node, env: Mapping[str, Any], source: Source) -> Respon
         message = "The responses come from one cbind() or one matrix. Join them into one of those."
         raise FormulaError(holders[1].span.annotate(message))
     (holder,) = holders
-    responses = _matrix(left, holder, env[holder.name], source) if isinstance(holder, Name) else _listed(left, holder)
+    responses = (
+        _matrix(left, holder, env[holder.name], source) if isinstance(holder, Name) else _listed(left, holder, source)
+    )
     if not len(responses.labels):
         raise FormulaError(holder.span.annotate(f"{holder.text} holds no responses. Give at least one."))
     if not responses.labels.is_unique:
@@ -162,13 +164,30 @@ def find_responses(left: Node, env: Mapping[str, Any], source: Source) -> Respon
     return responses
 
 
-def _listed(left: Node, holder: Node) -> Listed:
+def _columns_of(node: Node, source: Source) -> list[Node]:
+    """Inside `cbind`, `first:last` is those two columns and all between them. Anything else is one response."""
+    ends = [child.name for child in node.children if isinstance(child, Name)]
+    if not isinstance(node, Chain) or node.operators != (":",) or len(ends) != 2:
+        return [node]
+    names = source.matching(ends).names if source.paths else source.names
+    for end in ends:
+        if end not in names:
+            raise FormulaError(node.span.annotate(f"The data has no column {end!r}. {suggestion(end, names)}"))
+    first, last = map(names.index, ends)
+    if first > last:
+        raise FormulaError(node.span.annotate(f"{ends[1]} comes before {ends[0]} in the data. Write it first."))
+    return [name_node(name) for name in names[first : last + 1]]
+
+
+def _listed(left: Node, holder: Node, source: Source) -> Listed:
     assert isinstance(holder, Call)
-    nodes = holder.children
+    columns = [_columns_of(node, source) for node in holder.children]
+    keywords = [keyword for keyword, own in zip(holder.keywords, columns) for _ in own]
+    nodes = tuple(node for own in columns for node in own)
     if left is not holder:
         texts = (f"({node.text})" if isinstance(node, Chain | Prefix) else node.text for node in nodes)
         nodes = tuple(parse_expression(_replaced(left, holder, text)) for text in texts)
-    labels = [keyword or label_of(node) for keyword, node in zip(holder.keywords, nodes)]
+    labels = [keyword or label_of(node) for keyword, node in zip(keywords, nodes)]
     return Listed(pd.Index(labels, name="response"), nodes)
 
 
