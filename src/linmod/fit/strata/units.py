@@ -94,11 +94,16 @@ class Units:
             if len(distinct) > 1:
                 usual = int(distinct[frequencies == frequencies.max()].max())
                 odd = np.flatnonzero(sizes != usual)
+                # Absorbing only the blocks of a split plot would test its whole plots against the subplots' error.
+                repeated = [
+                    own.text for own, units in zip(self.terms, self.partitions) if units.size < self._rows.sum()
+                ]
                 raise DataError(
                     f"Error() needs the same number of rows in every unit of {term.label}. Most have "
                     f"{counted(usual, 'row')}, but not {listing(self._names(term, partition, odd))}. {cause}"
                     "Leave those units out with subset=, or for comparisons within units absorb them, as in "
-                    f"'y ~ treatment | {term.text}', which needs no balance."
+                    f"'y ~ treatment | {' + '.join(repeated)}', which needs no balance. If there are dozens, to "
+                    f"compare them too, drop Error() and give cluster={self.terms[0].text!r}."
                 )
         for (first, one), (second, other) in combinations(zip(self.terms, self.partitions), 2):
             if not self._are_orthogonal(one, other):
