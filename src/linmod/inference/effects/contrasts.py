@@ -9,6 +9,7 @@ import numpy as np
 
 from linmod.arrays import Floats, Ints
 from linmod.display.estimates import EstimateTable
+from linmod.display.level_order import reading_order
 from linmod.errors import LinmodError, listing
 from linmod.inference.effects.average_effects import at_equal_average
 from linmod.inference.effects.families import Family, Procedure, comparison_table
@@ -136,4 +137,11 @@ def _spacing_note(means: Means) -> str:
                 f"The trends take the levels of {name} as equally spaced, which their values are not. "
                 f"For trends in the values, fit C({name}, poly, scores=…)."
             )
+    elif (order := reading_order(labels := [str(value) for value in values])) != sorted(order):
+        return (
+            f"The trends run along {listing(labels, 12)}, which is alphabetical and not the order of their numbers. "
+            f"For that, give at={{{name!r}: [{listing([labels[place] for place in order], 12)}]}}."
+        )
+    elif labels == sorted(labels):
+        return f"The trends take the levels as equally spaced, in the order {listing(labels, 12)}."
     return "The trends take the levels as equally spaced, in their order."

@@ -189,6 +189,11 @@ def predict_or_warn(predictor: Predictor, rows: Rows, observed: Observed) -> Flo
     unknown = int(np.isnan(fitted).sum())
     if unknown and fit.sample.absorbed is not None:
         unknown -= warn_of_levels(fit, rows, observed)
+    if predictor.interval == "prediction" and (weightless := int(np.sum(predictor.weights_of(rows) == 0))):
+        warn(
+            f"The prediction limits are infinite for {counted(weightless, 'row')} of weight zero, which stands for an "
+            "infinite variance. Give positive weights with weights=."
+        )
     if unknown:
         warn(
             f"Predictions are NaN for {counted(unknown, 'row')}: the fit has aliased columns, and the data had "

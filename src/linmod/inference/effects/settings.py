@@ -19,7 +19,7 @@ from linmod.design.design import Design
 from linmod.design.levels import LevelTally, in_order
 from linmod.design.variables import Observed
 from linmod.display.numbers import significant
-from linmod.errors import DataError, LinmodError, suggestion
+from linmod.errors import DataError, LinmodError, listing, suggestion
 from linmod.expression.statistics import Moments
 from linmod.expression.values import decimals
 from linmod.fit.result import Fit
@@ -151,6 +151,12 @@ def variable_names(design: Design, names: Names, known: Sequence[str] | None = N
         if name not in known and name not in column_of:
             if name in design.env.columns_in(*(node for term in design.formula.absorbed for node in term.variables)):
                 raise LinmodError(f"{name} is absorbed. See fixed_effects(), or fit it before the '|' as C({name}).")
+            if any(node.text == name and not isinstance(node, Name) for node in design.formula.variables):
+                raise LinmodError(
+                    f"{name} is not a variable but a function of one, and a slope in the variable is another quantity. "
+                    f"For the function's own coefficients, see tidy(keep={name!r}), test() and estimate(); for means "
+                    f"and slopes, choose from {listing(known)}."
+                )
             raise LinmodError(f"{name!r} is not a variable on the model's right side. {suggestion(str(name), known)}")
         chosen.append(name if name in known else column_of[name])
     return list(dict.fromkeys(chosen))

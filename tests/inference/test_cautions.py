@@ -1,0 +1,31 @@
+"""A number that is right but would mislead comes with the reason."""
+
+import numpy as np
+import pytest
+
+from linmod import LinmodError, LinmodWarning, lm
+
+
+def test_infinite_prediction_limits(wages):
+    model = lm("wage ~ educ", wages, weights="tenure")
+    with pytest.warns(LinmodWarning, match="infinite for 1 row of weight zero"):
+        table = model.predict({"educ": 12, "tenure": [0, 2]}, interval="prediction")
+    assert np.isinf(table.upper).tolist() == [True, False]
+
+
+def test_a_trend_along_weeks_in_alphabetical_order():
+    weeks = ["Week 4", "Week 8", "Week 12"]
+    model = lm("y ~ visit", {"visit": weeks * 2, "y": [0, 1, 2, 1, 2, 3]})
+    assert f"at={{'visit': {weeks}}}" in " ".join(model.contrast("visit", "poly").to_text().split())
+    in_order = model.contrast("visit", "poly", at={"visit": weeks})
+    assert in_order.estimate.tolist() == pytest.approx([2, 0]) and "alphabetical" not in in_order.to_text()
+
+
+def test_a_trend_along_words_says_their_order():
+    model = lm("y ~ dose", {"dose": ["low", "mid", "high"] * 2, "y": [0, 1, 2, 1, 2, 3]})
+    assert "'high', 'low', 'mid'" in model.contrast("dose", "poly").to_text()
+
+
+def test_a_slope_in_a_logarithm_is_not_sent_to_the_slope_in_the_column(wages):
+    with pytest.raises(LinmodError, match=r"another quantity.*tidy\(keep='log\(exper\)'\)"):
+        lm("wage ~ log(exper)*sex", wages).pairwise("sex", slope="log(exper)")
