@@ -149,3 +149,12 @@ def test_an_export_to_a_path_needs_no_other_package(frame, tmp_path, monkeypatch
         assert (tmp_path / "table").read_text(encoding="utf-8") == getattr(shown, export)()
     with pytest.raises(LinmodError, match="pip install"):
         getattr(model.tidy(), export)(index=False)
+
+
+def test_a_comparison_says_which_models_have_which_errors_and_weights():
+    plain = lm("wage ~ educ", datasets.load("wages"))
+    weighted = plain.update(weights="exper")
+    text = " ".join(str(compare(plain, weighted, weighted.update(vcov="HC3"))).split())
+    assert "classical in (1), (2); heteroskedasticity-robust (HC3) in (3)." in text
+    assert "Weights: exper (precision) in (2), (3)." in text
+    assert "Weights" not in str(compare(plain, plain))

@@ -278,7 +278,7 @@ class AbsentSource(Source):
     def refuse() -> NoReturn:
         raise RowsAbsentError(
             "This needs the rows that the model was fitted to, and a saved model holds none. "
-            "Fit it again with lm(model.formula, data)."
+            "Fit it again with lm, on the same data and with the same options."
         )
 
 

@@ -32,7 +32,9 @@ def _html(text: str) -> str:
 
 
 def to_html(document: Document) -> str:
-    parts = [f'<p style="margin:0.3em 0"><b>{_html(document.title)}</b></p>'] * bool(document.title)
+    parts = []
+    if document.title:
+        parts.append(f'<p style="margin:0.3em 0"><b>{_html(document.title)}</b></p>')
     for part in document.parts:
         parts.append(_html_grid(part) if isinstance(part, Grid) else f'<p style="margin:0.2em 0">{_html(part)}</p>')
     # The classes stop MathJax from reading a pair of dollar signs as mathematics.
@@ -50,7 +52,8 @@ def _html_grid(grid: Grid) -> str:
         return f"<tr>{''.join(f'<{tag} style={style!r}>{_html(c)}</{tag}>' for c, style in zip(cells, styles))}</tr>"
 
     head = f"<thead>{row(grid.header, 'th', f'border-bottom:{_RULE}')}</thead>" if grid.header else ""
-    body = "\n".join(row(cells, "td", f"border-top:{_RULE}" * (n in grid.rules)) for n, cells in enumerate(grid.rows))
+    borders = [f"border-top:{_RULE}" if position in grid.rules else "" for position in range(len(grid.rows))]
+    body = "\n".join(row(cells, "td", border) for cells, border in zip(grid.rows, borders))
     style = "border-collapse:collapse;margin:0.6em 0;font-variant-numeric:tabular-nums;color:inherit"
     return f'<table style="{style}">{head}<tbody>\n{body}\n</tbody></table>'
 
@@ -61,7 +64,9 @@ def _markdown(text: str) -> str:
 
 
 def to_markdown(document: Document) -> str:
-    parts = [f"**{_markdown(document.title)}**"] * bool(document.title)
+    parts = []
+    if document.title:
+        parts.append(f"**{_markdown(document.title)}**")
     for part in document.parts:
         if isinstance(part, Grid):
             marks = [{"left": ":--", "center": ":-:", "right": "--:"}[_SIDES[align]] for align in part.aligns]
@@ -78,20 +83,27 @@ def _latex(text: str) -> str:
 
 def to_latex(document: Document) -> str:
     """A fragment that needs no package."""
-    parts = [f"\\noindent\\textbf{{{_latex(document.title)}}}"] * bool(document.title)
+    parts = []
+    if document.title:
+        parts.append(f"\\noindent\\textbf{{{_latex(document.title)}}}")
     for part in document.parts:
-        if not isinstance(part, Grid):
-            parts.append(f"\\noindent {_latex(part)}")
-            continue
-        lines = [" & ".join(map(_latex, part.header)) + " \\\\\n\\hline"] if part.header else []
-        lines += [
-            "\\hline\n" * (n in part.rules) + " & ".join(map(_latex, row)) + " \\\\" for n, row in enumerate(part.rows)
-        ]
-        columns = "".join("p{4cm}" if align == "p" else _SIDES[align][0] for align in part.aligns)
-        parts.append(
-            "\n".join([f"\\noindent\\begin{{tabular}}{{{columns}}}", "\\hline", *lines, "\\hline", "\\end{tabular}"])
-        )
+        parts.append(_latex_grid(part) if isinstance(part, Grid) else f"\\noindent {_latex(part)}")
     return "\n\n".join(parts) + "\n"
+
+
+def _latex_grid(grid: Grid) -> str:
+    def row(cells: Sequence[str]) -> str:
+        return " & ".join(map(_latex, cells)) + r" \\"
+
+    columns = "".join("p{4cm}" if align == "p" else _SIDES[align][0] for align in grid.aligns)
+    lines = [rf"\noindent\begin{{tabular}}{{{columns}}}", r"\hline"]
+    if grid.header:
+        lines += [row(grid.header), r"\hline"]
+    for position, cells in enumerate(grid.rows):
+        if position in grid.rules:
+            lines.append(r"\hline")
+        lines.append(row(cells))
+    return "\n".join([*lines, r"\hline", r"\end{tabular}"])
 
 
 def delivered(text: str, destination: Destination | None) -> str | None:

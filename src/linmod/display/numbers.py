@@ -35,7 +35,9 @@ def p_value(value: float) -> str:
 
 
 def degrees(value: float) -> str:
-    return "" if math.isnan(value) else f"{value:.0f}" if value % 1 == 0 else f"{value:.2f}"
+    if math.isnan(value):
+        return ""
+    return f"{value:.0f}" if value % 1 == 0 else f"{value:.2f}"
 
 
 def stars(value: float, thresholds: Mapping[float, str] = STARS) -> str:

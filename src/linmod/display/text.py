@@ -20,7 +20,8 @@ def to_text(document: Document) -> str:
     lines, after_grid = _wrap(document.title), False
     for part in document.parts:
         is_grid = isinstance(part, Grid)
-        lines += [""] * (after_grid or (is_grid and len(lines) > 1))
+        if after_grid or (is_grid and len(lines) > 1):
+            lines.append("")
         lines += _grid(part) if isinstance(part, Grid) else _wrap(part)
         after_grid = is_grid
     return "\n".join(line.rstrip() for line in lines)
@@ -89,18 +90,18 @@ def _grid(grid: Grid, gap: str = "  ") -> list[str]:
         if panels[-1] and label_width + width + sum(len(gap) + width_of(c[0]) for c in panels[-1]) > WIDTH:
             panels.append([])
         panels[-1].append(column)
-    return [
-        line
-        for n, panel in enumerate(panels)
-        for line in [""] * (n > 0) + _panel(grid, labels, label_width, panel, gap)
-    ]
+    lines = _panel(grid, labels, label_width, panels[0], gap)
+    for panel in panels[1:]:
+        lines += ["", *_panel(grid, labels, label_width, panel, gap)]
+    return lines
 
 
 def _panel(grid: Grid, labels: list[str], label_width: int, columns: list[list[str]], gap: str) -> list[str]:
     lines, offset = [], grid.header is not None
     rule = "-" * min(WIDTH, label_width + sum(len(gap) + width_of(column[0]) for column in columns))
     for n, label in enumerate(labels):
-        lines += [rule] * (n - offset in grid.rules)
+        if n - offset in grid.rules:
+            lines.append(rule)
         if width_of(label.rstrip()) > label_width:
             lines, label = lines + _wrap(label.rstrip()), ""
         lines.append(gap.join([pad(label.rstrip(), label_width), *(column[n] for column in columns)]))

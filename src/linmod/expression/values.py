@@ -116,7 +116,7 @@ def describe_text(levels: tuple[Level, ...]) -> str:
         )
     remedy = "Correct them, or mark them as missing (for a file: linmod.scan(path, missing_values=[...]), or --na)."
     if any(looks_like_number(level) and "," in str(level) for level in unreadable):
-        remedy = "For a file, say what the comma is: linmod.scan(path, decimal=',') or thousands=','; or --decimal."
+        remedy = "For a file, pass decimal=',' or thousands=',' to linmod.scan (--decimal, --thousands)."
     elif all(map(looks_like_number, unreadable)):
         remedy = "Remove the signs, brackets or spaces, so that only the numbers are left."
     elif len(unreadable) == len(levels) and not any(map(looks_like_number, levels)):

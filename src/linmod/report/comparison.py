@@ -24,6 +24,7 @@ from linmod.keywords import explaining_keywords
 from linmod.report.coefficients import ANY_LEVEL, MOST_DIGITS, unestimated
 from linmod.report.selection import select
 from linmod.report.statistics import STATISTICS
+from linmod.sample.binding import is_array_option
 
 _PAPER_STARS = {0.1: "*", 0.05: "**", 0.01: "***"}
 _MOST_MODELS = 500
@@ -248,12 +249,32 @@ def _statistic(name: str, model: Inference, digits: int) -> str:
     return _number(value, digits)
 
 
+def _weights(model: Inference) -> str:
+    row_filter = model.fit.sample.row_filter
+    if row_filter.weights is None:
+        return ""
+    given = "an array" if is_array_option(row_filter.weights) else row_filter.weights.text
+    return f"{given} ({row_filter.weight_type})"
+
+
+def _by_model(names: Sequence[str], descriptions: Sequence[str]) -> str:
+    """The description that all the models share, or else each one with the names of the models that it is true of."""
+    if len(set(descriptions)) == 1:
+        return descriptions[0]
+    sharing: dict[str, list[str]] = {}
+    for name, description in zip(names, descriptions):
+        if description:
+            sharing.setdefault(description, []).append(name)
+    return "; ".join(f"{description} in {', '.join(own)}" for description, own in sharing.items())
+
+
 def _notes(
     models: list[Inference], names: Sequence[str], marks: Mapping[float, str], shows_r_squared: bool
 ) -> list[str]:
-    kinds = [model.covariance.description for model in models]
-    errors = kinds[0] if len(set(kinds)) == 1 else "; ".join(f"{name} {kind}" for name, kind in zip(names, kinds))
+    errors = _by_model(names, [model.covariance.description for model in models])
     notes = [f"Standard errors in parentheses: {errors}."]
+    if weights := _by_model(names, [_weights(model) for model in models]):
+        notes.append(f"Weights: {weights}.")
     if legend := numbers.star_legend(marks):
         notes.append(legend)
     notes += [f"{name}: {model.two_way_note}" for name, model in zip(names, models) if model.two_way_note]

@@ -80,7 +80,11 @@ def plot_fit(
     no_intervals = _why_no_intervals(inference) if kinds else ""
     if no_intervals:
         kinds = []
-    style: Style = "partial" if partial else "contour" if contour else "fit"
+    style: Style = "fit"
+    if partial:
+        style = "partial"
+    elif contour:
+        style = "contour"
     scene = set_scene(inference, x, by, at, style, bool(kinds) and not contour)
     cloud = cloud_of(scene)
     if partial:

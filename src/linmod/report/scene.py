@@ -147,7 +147,8 @@ def set_scene(inference: Inference, x: Names, by: Names, at: At, style: Style, h
     has_levels = not is_surface and not is_logarithmic and _has_levels(profiles[across[0]], fixed.get(across[0]))
     chosen = {name: _group_values(profiles[name]) for name in groups if not is_discrete(profiles[name])}
     if not has_levels:
-        count = _CONTOUR_POINTS if style == "contour" else _SURFACE_POINTS if is_surface else _CURVE_POINTS
+        surface_points = _CONTOUR_POINTS if style == "contour" else _SURFACE_POINTS
+        count = surface_points if is_surface else _CURVE_POINTS
         chosen |= {name: _axis_values(profiles[name], count, is_logarithmic) for name in across}
     if has_levels and profiles[across[0]].tally is not None:
         # The means are joined by lines, which would zigzag if week 12 came before week 4.

@@ -238,7 +238,9 @@ def _number_type(evidence: Evidence, column: TextColumn) -> CellType:
         is_suspect = style.suggests_decimal_commas or evidence.has_bare_hundreds
         if "," in cell or (is_suspect and not style.shows_decimal_points and column.is_stored_as_text is not False):
             mark = "," if "," in cell else "."
-            remedy = f"Say which, with linmod.scan(path, decimal={mark!r}) or thousands={mark!r}; or --decimal."
+            remedy = (
+                f"Say which, with linmod.scan(path, decimal={mark!r}) or thousands={mark!r} (--decimal, --thousands)."
+            )
             return CellType(TEXT, f"has {cell!r}, whose {mark!r} may mark decimals or thousands. {remedy}")
     if column.stated:
         return CellType(reading)

@@ -127,7 +127,8 @@ def _numbers(cells: pa.Array, decimal: str, thousands: str | None) -> pa.Array:
         plain = {code + 0xFEE0: code for code in b"0123456789+-.,"} | {ord("\N{MINUS SIGN}"): ord("-")}
         cells = pa.array([cell and cell.translate(plain) for cell in cells.to_pylist()], pa.string())
     cells = _only_matching(cells, number_pattern(decimal, thousands))
-    grouping = re.escape(thousands) if thousands else "[ '’,]" if decimal == "." else "[ '’.]"
+    usual_marks = "[ '’,]" if decimal == "." else "[ '’.]"
+    grouping = re.escape(thousands) if thousands else usual_marks
     cells = pc.replace_substring(pc.replace_substring_regex(cells, grouping, ""), ",", ".")
     numbers = plain_numbers(cells)
     return pa.nulls(len(cells), pa.float64()) if numbers is None else numbers
