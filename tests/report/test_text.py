@@ -12,7 +12,7 @@ import pytest
 from support import assert_close, sample_frame
 from wcwidth import wcswidth
 
-from linmod import LinmodError, compare, lm
+from linmod import LinmodError, compare, datasets, lm
 
 AWKWARD = ["<b>R&D</b>", "p|q_50%", "$x^2$ {#1} ~\\", "[*a*]--`"]
 
