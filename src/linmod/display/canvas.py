@@ -19,11 +19,14 @@ COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#0
 """Okabe and Ito's palette, which colour-blind readers can tell apart."""
 MARKERS = "os^Dv<>P"
 DASHES = ("-", "--", "-.", ":")
+GUIDE_LINE: dict[str, Any] = {"color": "#777777", "linestyle": ":", "linewidth": 1}
+"""matplotlib's arguments for a line of reference."""
 _MOST_NAMED = 6
 """About as many names as fit in a line of a title."""
 _MOST_TICKS = 40
+"""On an axis with more levels than this, only some are named."""
 _CHARACTERS_PER_INCH = 13
-"""Beyond the first, only some levels are named. Beyond the second, their names are turned upright."""
+"""Names that would be packed more tightly than this along an axis are turned upright."""
 _MOST_DIVIDED_DECADES = 3
 """Over more decades than this, ticks at 2 and 5 would crowd those at the powers of ten."""
 _IN_BACKTICKS = re.compile(r"`([^`\\]+)`")
@@ -40,6 +43,14 @@ def axes_or_new(ax: "Axes | None") -> "Axes":
         ax = new_figure().add_subplot()
         ax.spines[["top", "right"]].set_visible(False)
     return ax
+
+
+def colour_of(series: int) -> str:
+    return COLOURS[series % len(COLOURS)]
+
+
+def marker_of(series: int) -> str:
+    return MARKERS[series % len(MARKERS)]
 
 
 def literal(text: object) -> str:
@@ -101,10 +112,10 @@ def show_levels(ax: "Axes", levels: Sequence[str]) -> None:
     ax.set_xticks(ticks, texts, rotation=0 if fits else 90)
 
 
-def some_of(names: Sequence[str]) -> str:
-    """The first few names for a title, and a count of the rest."""
-    rest = len(names) - _MOST_NAMED
-    return ", ".join(names[:_MOST_NAMED]) + (f" and {rest:,} more" if rest > 0 else "")
+def some_of(names: Sequence[str], most: int = _MOST_NAMED) -> str:
+    """The first few names, and a count of the rest."""
+    shown = ", ".join(names[:most])
+    return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"
 
 
 def wrapped(lines: Iterable[str], width: int = 75) -> str:

@@ -1,7 +1,7 @@
 """Added-variable plots: the response against one column, each less its regression on all the other columns."""
 
 import math
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from linmod.inference.effects.settings import Names
 from linmod.inference.inference import Inference
 from linmod.linalg.triangle import norms
 from linmod.report.selection import select_columns
-from linmod.report.thinning import MOST_POINTS, Points, point_style, thin
+from linmod.report.thinning import point_style, thin, thinning_note
 from linmod.sample.batch import Batch
 
 if TYPE_CHECKING:
@@ -26,6 +26,19 @@ _LABELLED = 2
 """As in car's avPlots: this many rows with the largest residuals, and as many with the most pull on the slope."""
 _AREA_LIMITS = (0.15, 8.0)
 """A dot's area follows its weight within these multiples of the usual area, so that none vanishes or hides the rest."""
+
+
+class _Partialled(NamedTuple):
+    """Some rows of the fit, as the panels need them."""
+
+    labels: np.ndarray
+    weights: Floats
+    """Relative to their mean."""
+    scale: Floats
+    """The square root of a precision weight, or else 1. Times this, all the rows have the same variance."""
+    scaled_residual: Floats
+    scaled_columns: Floats
+    """For each panel, what the other columns leave of its own."""
 
 
 def plot_added(inference: Inference, keep: Names) -> "Figure":
@@ -43,7 +56,7 @@ def plot_added(inference: Inference, keep: Names) -> "Figure":
             f"{len(shown):,} coefficients are over the {_MOST_PANELS} panels that fit. Choose with keep=."
         )
 
-    points = _partialled(fit, shown)
+    rows = _partialled(fit, shown)
     across = math.ceil(math.sqrt(len(shown))) if len(shown) > 3 else len(shown)
     down = math.ceil(len(shown) / across)
     width = max(6.4, 3.6 * across)
@@ -51,7 +64,7 @@ def plot_added(inference: Inference, keep: Names) -> "Figure":
     coef = inference.by_column(fit.solution.coef)
     for panel, column in enumerate(shown):
         ax = figure.add_subplot(down, across, panel + 1)
-        _draw_panel(ax, points, points.values[:, 3 + panel], coef[column])
+        _draw_panel(ax, rows, panel, coef[column])
         stderr = inference.coef_stderr[column]
         error = f"standard error {stderr:.3g}" if np.isfinite(stderr) else "no standard error"
         ax.set_title(f"slope {coef[column]:.4g}, {error}", fontsize="medium")
@@ -63,15 +76,14 @@ def plot_added(inference: Inference, keep: Names) -> "Figure":
         lines.append("the regressions are weighted, and larger dots weigh more")
     if left_out := [names[column] for column in asked if column in aliased]:
         lines.append(f"aliased, so not drawn: {some_of(left_out)}")
-    if fit.sample.nobs > MOST_POINTS:
-        lines.append(f"the extreme rows and about {MOST_POINTS:,} others, of {fit.sample.nobs:,}")
+    lines.append(thinning_note(fit.sample))
     figure.suptitle(wrapped(lines, int(11 * width)), fontsize="medium")
     separate_labels(figure, figure.axes)
     return figure
 
 
-def _partialled(fit: Fit, columns: list[int]) -> Points:
-    """For some rows: the residual, the relative weight, the root precision, and what the others leave of each column.
+def _partialled(fit: Fit, columns: list[int]) -> _Partialled:
+    """What the other columns leave of each of these, in a random sample of the rows and in the extreme ones.
 
     If d is the direction of a column's coefficient, what the others leave of that column is X·R⁻¹·d/‖d‖². So the
     fit's own factorisation serves every panel, and nothing is fitted again.
@@ -93,19 +105,21 @@ def _partialled(fit: Fit, columns: list[int]) -> Points:
             [least_squares.residuals(rows) * scale, weights, scale, np.vstack(left) * scale[:, None]]
         )
 
-    return thin(fit.sample, values, extremes=[0, *range(3, 3 + len(columns))])
-
-
-def _draw_panel(ax: "Axes", points: Points, scaled_x: Floats, slope: float) -> None:
+    points = thin(fit.sample, values, extremes=[0, *range(3, 3 + len(columns))])
     scaled_residual, weights, scale = points.values[:, :3].T
-    x = scaled_x / scale
-    y = slope * x + scaled_residual / scale
+    return _Partialled(points.labels, weights, scale, scaled_residual, points.values[:, 3:])
+
+
+def _draw_panel(ax: "Axes", rows: _Partialled, panel: int, slope: float) -> None:
+    scaled_x = rows.scaled_columns[:, panel]
+    x = scaled_x / rows.scale
+    y = slope * x + rows.scaled_residual / rows.scale
     style = point_style(len(x))
-    style["s"] = style["s"] * weights.clip(*_AREA_LIMITS)
+    style["s"] = style["s"] * rows.weights.clip(*_AREA_LIMITS)
     ax.scatter(x, y, color=COLOURS[0], **style)
     ends = np.array([x.min(), x.max()])
     ax.plot(ends, slope * ends, color=COLOURS[1], linewidth=2)
-    extreme = [row for own in (scaled_residual, scaled_x) for row in np.argsort(-np.abs(own))[:_LABELLED]]
+    extreme = [row for own in (rows.scaled_residual, scaled_x) for row in np.argsort(-np.abs(own))[:_LABELLED]]
     for row in dict.fromkeys(extreme):
-        label_point(ax, points.labels[row], x[row], y[row])
+        label_point(ax, rows.labels[row], x[row], y[row])
     ax.spines[["top", "right"]].set_visible(False)

@@ -18,9 +18,9 @@ from linmod.report.scene import Scene
 from linmod.report.thinning import thin
 from linmod.sample.batch import Batch
 
-_UNMOVED = 1e-7
-_ROUNDING = 1e-13
-"""An adjustment is rounding error if it is below the first share of the response's range or the second of its size."""
+_SHARE_OF_RANGE = 1e-7
+_SHARE_OF_SIZE = 1e-13
+"""An adjustment that moves no point by more than these shares of the response's range and size is rounding error."""
 
 
 class Cloud(NamedTuple):
@@ -38,9 +38,9 @@ class Cloud(NamedTuple):
 
     def in_group(self, group: int) -> "Cloud":
         own = self.group == group
-        arrays = self.response, self.fitted, self.across, self.group, self.counts
-        response, fitted, across, groups, counts = (array[own] for array in arrays)
-        return Cloud(response, fitted, across, groups, counts, self.is_adjusted)
+        return Cloud(
+            self.response[own], self.fitted[own], self.across[own], self.group[own], self.counts[own], self.is_adjusted
+        )
 
 
 def cloud_of(scene: Scene) -> Cloud:
@@ -57,7 +57,7 @@ def cloud_of(scene: Scene) -> Cloud:
             fitted[own] = _line_at(scene, number, across[own])
     adjusted = fitted + residual
     moved = np.abs(adjusted - raw)[np.isfinite(adjusted)]
-    is_adjusted = bool(len(moved) and moved.max() > _UNMOVED * np.ptp(raw) + _ROUNDING * np.abs(raw).max())
+    is_adjusted = bool(len(moved) and moved.max() > _SHARE_OF_RANGE * np.ptp(raw) + _SHARE_OF_SIZE * np.abs(raw).max())
     return Cloud(adjusted if is_adjusted else raw, fitted, across, group, counts, is_adjusted)
 
 
@@ -67,7 +67,10 @@ def _some_rows(scene: Scene) -> Floats:
     fit, has_levels = scene.fit, scene.has_levels
     least_squares, row_filter = fit.least_squares, fit.sample.row_filter
     groups = {name: scene.settings[name] for name in scene.groups}
-    across = {name: scene.settings[name][: None if has_levels else 0] for name in scene.across}
+    across = {name: scene.settings[name] for name in scene.across}
+    if not has_levels:
+        # A number is its own place on the axis, so the grid of its values need not be sent.
+        across = {name: setting[:0] for name, setting in across.items()}
     are_counts = row_filter.weighs_averages
     mean_weight = 1.0 if row_filter.has_frequencies else fit.total_weight / fit.nobs
 

@@ -7,13 +7,12 @@ from typing import TYPE_CHECKING, cast
 import numpy as np
 
 from linmod.arrays import Floats
-from linmod.display.canvas import COLOURS, axes_or_new, literal, unquoted, wrapped
+from linmod.display.canvas import COLOURS, GUIDE_LINE, axes_or_new, literal, unquoted, wrapped
 from linmod.display.numbers import percent
 from linmod.errors import LinmodError
 from linmod.fit.result import Fit
 from linmod.inference.effects.settings import Names
 from linmod.inference.inference import Inference
-from linmod.report.diagnostic_plots import GUIDE_LINE
 from linmod.report.event_plot import draw_timeline, timeline
 from linmod.report.selection import select_columns
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import pandas as pd
 
 from linmod.arrays import Floats
+from linmod.display.canvas import some_of
 from linmod.display.estimates import EstimateAxes, EstimateTable, estimate_table
 from linmod.display.numbers import percent
 from linmod.display.table import Table, titled
@@ -63,8 +64,7 @@ def unestimated(fit: Fit) -> dict[int, str]:
 
 
 def first_few(names: Sequence[str]) -> str:
-    shown = ", ".join(names[:MOST_NAMES])
-    return shown if len(names) <= MOST_NAMES else f"{shown} and {len(names) - MOST_NAMES:,} more"
+    return some_of(names, MOST_NAMES)
 
 
 def tidy(inference: Inference, level: float, keep: Names = None, drop: Names = None) -> EstimateTable:

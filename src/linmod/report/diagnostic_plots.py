@@ -11,21 +11,19 @@ from scipy import special
 from linmod.arrays import Floats
 from linmod.diagnostics.auxiliary import has_sampling_weights
 from linmod.diagnostics.influence import has_leverage, measurer
-from linmod.display.canvas import COLOURS, literal, new_figure, show_levels
+from linmod.display.canvas import COLOURS, GUIDE_LINE, literal, new_figure, show_levels
 from linmod.display.point_labels import label_point, separate_labels
 from linmod.errors import LinmodError
 from linmod.fit.result import Fit
 from linmod.report.factor_axis import FactorAxis, factor_axis
 from linmod.report.smoothing import local_average, quantiles
-from linmod.report.thinning import MOST_POINTS, Points, point_style, thin
+from linmod.report.thinning import Points, point_style, thin, thinning_note
 from linmod.sample.batch import Batch
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-GUIDE_LINE: dict[str, Any] = {"color": "#777777", "linestyle": ":", "linewidth": 1}
-"""matplotlib's arguments for a line of reference."""
 _LABELLED = 3
 _COOKS_CONTOURS = {0.5: ":", 1: "--"}
 """R labels as many rows in each panel, and draws contours at the same distances."""
@@ -85,49 +83,37 @@ def plot_diagnostics(fit: Fit) -> "Figure":
         raise LinmodError(fit.untestable_reason)
     values = _values_of(fit)
     # An extreme residual, leverage or distance is something that the panels are meant to reveal.
-    extremes = (1, 2, 3, 4) if has_leverage(fit) else (1, 2)
+    revealing = ["residual", "standardized"]
+    if has_leverage(fit):
+        revealing += ["leverage", "cooks_d"]
+    extremes = [_Values._fields.index(name) for name in revealing]
     points = thin(fit.sample, lambda batch: np.array(values(batch)).T, extremes)
     shown = _Values(*points.values.T)
-    fitted, residual, standardized, leverage, cooks_d, counts = shown
     figure = new_figure(figsize=(9, 7))
     residual_ax, normal_ax, scale_ax, leverage_ax = figure.subplots(2, 2).flat
 
-    _draw_points(residual_ax, points, fitted, residual, label_by=residual)
+    _draw_points(residual_ax, points, shown.fitted, shown.residual, label_by=shown.residual)
     y_label = "Weighted residual" if _has_precision_weights(fit) else "Residual"
     residual_ax.set(title="Residuals against fitted", xlabel="Fitted value", ylabel=y_label)
     residual_ax.axhline(0, **GUIDE_LINE)
 
-    expected = _normal_quantiles(fit, values, shown)
-    _draw_points(normal_ax, points, expected, standardized, label_by=standardized, smooth=False)
-    normal_ax.set(title="Normal Q-Q", xlabel="Normal quantile", ylabel="Standardized residual")
-    typical = points.is_random & ~np.isnan(standardized)
-    lower, upper = quantiles(standardized[typical], counts[typical], np.array([0.25, 0.75]))
-    normal_quartile = special.ndtri(0.75)
-    normal_ax.axline((-normal_quartile, lower), (normal_quartile, upper), **GUIDE_LINE)
+    _draw_normal_quantiles(normal_ax, points, shown, _normal_quantiles(fit, values, shown))
 
-    _draw_points(scale_ax, points, fitted, abs(standardized) ** 0.5, label_by=standardized)
+    _draw_points(scale_ax, points, shown.fitted, abs(shown.standardized) ** 0.5, label_by=shown.standardized)
     scale_ax.set(title="Scale and location", xlabel="Fitted value", ylabel="√|Std. residual|")
 
-    is_balanced = has_leverage(fit) and np.ptp(leverage) <= _SAME_LEVERAGE * leverage.max()
+    is_balanced = has_leverage(fit) and np.ptp(shown.leverage) <= _SAME_LEVERAGE * shown.leverage.max()
     if is_balanced and (axis := factor_axis(fit)):
         _draw_by_level(leverage_ax, fit, values, axis)
     elif has_leverage(fit):
-        _draw_points(leverage_ax, points, leverage, standardized, label_by=cooks_d)
-        leverage_ax.set(title="Residuals against leverage", xlabel="Leverage", ylabel="Standardized residual")
-        # Under sampling weights a row's distance depends on its weight as well, so no curve marks a given distance.
-        if not has_sampling_weights(fit):
-            _draw_cooks_contours(leverage_ax, fit.nobs - fit.df_resid)
-        # Inside the panel the legend would cover the rows of high leverage, since the contours fill the corners.
-        leverage_ax.legend(
-            loc="upper center", bbox_to_anchor=(0.5, -0.17), ncol=3, fontsize="small", frameon=False, columnspacing=1
-        )
+        _draw_by_leverage(leverage_ax, fit, points, shown)
     else:
         leverage_ax.text(0.5, 0.5, textwrap.fill(_NO_LEVERAGE, 45), ha="center", va="center")
         leverage_ax.set_axis_off()
 
     title = literal(textwrap.shorten(fit.design.formula.text, 100))
-    if fit.sample.nobs > MOST_POINTS:
-        title += f"\nthe extreme rows and about {MOST_POINTS:,} others, of {fit.sample.nobs:,}"
+    if note := thinning_note(fit.sample):
+        title += f"\n{note}"
     figure.suptitle(title)
     separate_labels(figure, figure.axes)
     return figure
@@ -143,6 +129,26 @@ def _draw_points(ax: "Axes", points: Points, x: Floats, y: Floats, label_by: Flo
         random, counts = points.is_random, _Values(*points.values.T).counts
         ax.plot(*local_average(x[random], y[random], counts[random]), color=COLOURS[1], label="Local average")
     ax.spines[["top", "right"]].set_visible(False)
+
+
+def _draw_normal_quantiles(ax: "Axes", points: Points, shown: _Values, expected: Floats) -> None:
+    """The Q-Q plot, with a line through the quartiles."""
+    _draw_points(ax, points, expected, shown.standardized, label_by=shown.standardized, smooth=False)
+    ax.set(title="Normal Q-Q", xlabel="Normal quantile", ylabel="Standardized residual")
+    typical = points.is_random & ~np.isnan(shown.standardized)
+    lower, upper = quantiles(shown.standardized[typical], shown.counts[typical], np.array([0.25, 0.75]))
+    normal_quartile = special.ndtri(0.75)
+    ax.axline((-normal_quartile, lower), (normal_quartile, upper), **GUIDE_LINE)
+
+
+def _draw_by_leverage(ax: "Axes", fit: Fit, points: Points, shown: _Values) -> None:
+    _draw_points(ax, points, shown.leverage, shown.standardized, label_by=shown.cooks_d)
+    ax.set(title="Residuals against leverage", xlabel="Leverage", ylabel="Standardized residual")
+    # Under sampling weights a row's distance depends on its weight as well, so no curve marks a given distance.
+    if not has_sampling_weights(fit):
+        _draw_cooks_contours(ax, fit.nobs - fit.df_resid)
+    # Inside the panel the legend would cover the rows of high leverage, since the contours fill the corners.
+    ax.legend(loc="upper center", bbox_to_anchor=(0.5, -0.17), ncol=3, fontsize="small", frameon=False, columnspacing=1)
 
 
 def _draw_by_level(ax: "Axes", fit: Fit, values: Callable[[Batch], _Values], axis: FactorAxis) -> None:

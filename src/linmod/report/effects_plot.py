@@ -6,12 +6,11 @@ import numpy as np
 from scipy import special
 
 from linmod.arrays import Floats
-from linmod.display.canvas import COLOURS, axes_or_new, some_of, wrapped
+from linmod.display.canvas import COLOURS, GUIDE_LINE, axes_or_new, some_of, wrapped
 from linmod.display.numbers import percent
 from linmod.display.point_labels import label_point, separate_labels
 from linmod.errors import LinmodError
 from linmod.inference.inference import Inference
-from linmod.report.diagnostic_plots import GUIDE_LINE
 from linmod.report.factorial_effects import factorial_effects
 
 if TYPE_CHECKING:

@@ -9,12 +9,11 @@ from linmod.arrays import Floats, Ints
 from linmod.design.column_levels import column_levels, factors_in
 from linmod.design.design import Design
 from linmod.design.level_scale import LevelScale, level_scale
-from linmod.display.canvas import COLOURS, MARKERS, axis_label, literal, show_dates, show_whole_numbers
+from linmod.display.canvas import GUIDE_LINE, axis_label, colour_of, literal, marker_of, show_dates, show_whole_numbers
 from linmod.fit.aliasing import reference_columns
 from linmod.fit.result import Fit
 from linmod.formula.syntax import label_of
 from linmod.report.coefficients import first_few
-from linmod.report.diagnostic_plots import GUIDE_LINE
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -107,7 +106,7 @@ def draw_timeline(axes: "Axes", line: Timeline, coefficients: Mapping[str, Float
 
     axes.axhline(0, **GUIDE_LINE)
     for number, (series, offset) in enumerate(zip(line.series, offsets)):
-        colour, marker = COLOURS[number % len(COLOURS)], MARKERS[number % len(MARKERS)]
+        colour, marker = colour_of(number), marker_of(number)
         estimate, lower, upper = (coefficients[name][series.columns] for name in ("estimate", "lower", "upper"))
         across = series.times + offset
         axes.vlines(across, lower, upper, color=colour, linewidth=2 * size)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -32,13 +32,11 @@ from linmod.inference.effects.settings import (
     read_settings,
     setting_texts,
     setting_values,
-    variable_names,
 )
 from linmod.inference.inference import Inference
 from linmod.inference.linear import Linear, linear
-from linmod.report.default_view import DefaultView, is_discrete
-
-Style = Literal["fit", "partial", "contour"]
+from linmod.report.default_view import is_discrete
+from linmod.report.roles import Style, roles_of
 
 _MOST_LINES = 24
 """More lines than this cannot be told apart."""
@@ -74,8 +72,9 @@ class Scene:
     groups: list[str]
     """The variables whose combinations each have a line."""
     has_levels: bool
+    """Whether the horizontal axis is one of levels."""
     is_logarithmic: bool
-    """Whether the horizontal axis is one of levels, and whether it has a log scale."""
+    """Whether the horizontal axis has a log scale."""
     means: Floats
     stderr: Floats
     df: Floats
@@ -128,34 +127,18 @@ def set_scene(inference: Inference, x: Names, by: Names, at: At, style: Style, h
         raise LinmodError("The model has no variable to plot against. See plot_diagnostics() for its residuals.")
     profiles = profile(fit, design.predictors)
     fixed = read_settings(design, at)
-    across = variable_names(design, x)
-    groups = variable_names(design, by)
-    view = DefaultView(design, profiles, fit.nobs)
+    across, groups = roles_of(fit, profiles, x, by, fixed, style)
 
-    free = [name for name in profiles if name not in groups and name not in fixed] or list(profiles)
-    if not across and style == "contour":
-        across = [name for name in free if profiles[name].moments][:2]
-    elif not across:
-        across = [view.across(free)]
-    _check_across(profiles, across, groups, style)
     is_surface = len(across) == 2
-    groups += [name for name, values in fixed.items() if len(values) > 1 and name not in across + groups]
-    if by is None and not groups and not is_surface:
-        groups = view.group(across[0], [name for name in free if name not in across], style == "partial")
-
     is_logarithmic = not is_surface and _only_in_logarithms(design, across[0])
     has_levels = not is_surface and not is_logarithmic and _has_levels(profiles[across[0]], fixed.get(across[0]))
     chosen = {name: _group_values(profiles[name]) for name in groups if not is_discrete(profiles[name])}
-    if not has_levels:
+    if has_levels:
+        chosen |= _reordered_levels(across[0], profiles[across[0]])
+    else:
         surface_points = _CONTOUR_POINTS if style == "contour" else _SURFACE_POINTS
         count = surface_points if is_surface else _CURVE_POINTS
         chosen |= {name: _axis_values(profiles[name], count, is_logarithmic) for name in across}
-    if has_levels and profiles[across[0]].tally is not None:
-        # The means are joined by lines, which would zigzag if week 12 came before week 4.
-        levels = profiles[across[0]].grid
-        order = reading_order(setting_texts(levels))
-        if order != sorted(order):
-            chosen[across[0]] = levels[np.array(order)]
     chosen |= fixed
     settings = {name: found.grid for name, found in profiles.items()} | chosen
     _check_line_count(settings, groups)
@@ -177,15 +160,42 @@ def set_scene(inference: Inference, x: Names, by: Names, at: At, style: Style, h
         return table.reshape(-1, *sizes[len(groups) :])
 
     estimate, stderr, df = averaged.assess(functions)
-    tables = laid_out(estimate, np.nan), laid_out(stderr, np.nan), laid_out(df, np.nan)
-    is_inestimable = laid_out(np.isnan(estimate), 0.0) > 0
-    return Scene(averaged, fit, settings, across, groups, has_levels, is_logarithmic, *tables, is_inestimable)
+    return Scene(
+        averaged,
+        fit,
+        settings,
+        across,
+        groups,
+        has_levels,
+        is_logarithmic,
+        means=laid_out(estimate, np.nan),
+        stderr=laid_out(stderr, np.nan),
+        df=laid_out(df, np.nan),
+        is_inestimable=laid_out(np.isnan(estimate), 0.0) > 0,
+    )
 
 
-def _means(
-    inference: Inference, settings: Settings, chosen: list[str], across: list[str], groups: list[str]
-) -> tuple[Linear, Mapping[str, Ints]]:
-    """The marginal means, and each one's position among the settings. Those of `chosen` are not the data's own."""
+def _reordered_levels(name: str, found: Profile) -> Settings:
+    """A factor's levels as a reader expects them; nothing if they are in that order already.
+
+    The means are joined by lines, which would zigzag if week 12 came before week 4.
+    """
+    if found.tally is None:
+        return {}
+    order = reading_order(setting_texts(found.grid))
+    return {} if order == sorted(order) else {name: found.grid[np.array(order)]}
+
+
+class _Means(NamedTuple):
+    """Marginal means, as linear functions of the coefficients."""
+
+    functions: Linear
+    positions: Mapping[str, Ints]
+    """For each variable, where each mean lies among its settings."""
+
+
+def _means(inference: Inference, settings: Settings, chosen: list[str], across: list[str], groups: list[str]) -> _Means:
+    """`chosen` names the variables whose settings the plot or the user chose, in place of the usual grid."""
     fit = inference.fit
     if all(len(values) == 1 for name, values in settings.items() if name not in across + groups):
         # There is nothing to average. Only aliased columns can hide nested factors, whose cells do not all exist.
@@ -193,9 +203,10 @@ def _means(
             positions = combinations(settings, groups + across)
             observed = observe_grid(fit.design, settings, positions)
             weights = fit.design.coding.layout.matrix(fit.design.rows(observed), fit.qr.shift)
-            return linear(fit.solution, weights, 0.0 if observed.offset is None else observed.offset), positions
+            offset = 0.0 if observed.offset is None else observed.offset
+            return _Means(linear(fit.solution, weights, offset), positions)
     means = marginal_means(inference, across, groups, {name: setting_values(settings[name]) for name in chosen})
-    return means.functions, means.positions
+    return _Means(means.functions, means.positions)
 
 
 def _not_averaged(design: Design, settings: Settings, shown: list[str]) -> list[str]:
@@ -213,16 +224,6 @@ def _not_averaged(design: Design, settings: Settings, shown: list[str]) -> list[
         while averaged and drawn * math.prod(len(settings[name]) for name in averaged) > MAX_GRID:
             held.append(averaged.pop())
     return held
-
-
-def _check_across(profiles: Mapping[str, Profile], across: list[str], groups: list[str], style: Style) -> None:
-    are_two_numbers = len(across) == 2 and not any(profiles[name].tally for name in across)
-    if style == "contour" and not are_two_numbers:
-        raise LinmodError("Contours need two numeric variables, as in plot(['x', 'z'], contour=True).")
-    if style == "partial" and len(across) > 1:
-        raise LinmodError("partial=True draws one variable at a time. Name one as x.")
-    if set(across) & set(groups) or not (len(across) == 1 or are_two_numbers):
-        raise LinmodError("x is one variable, or two numeric ones for a surface; by names other variables.")
 
 
 def _check_line_count(settings: Settings, groups: list[str]) -> None:

@@ -13,6 +13,13 @@ _LEAST_SPREAD = 0.05
 """Points whose standard deviation is below this share of their window are as good as tied, and give no slope."""
 
 
+class Smooth(NamedTuple):
+    """Points along a smooth curve."""
+
+    x: Floats
+    y: Floats
+
+
 class _Neighbours(NamedTuple):
     """For each place on a grid, tricube weights on the nearest half of the observations."""
 
@@ -42,14 +49,14 @@ def _neighbours(x: Floats, counts: Floats) -> _Neighbours:
     return _Neighbours(grid, distances, weights / weights.sum(axis=1, keepdims=True))
 
 
-def local_average(x: Floats, y: Floats, counts: Floats) -> tuple[Floats, Floats]:
+def local_average(x: Floats, y: Floats, counts: Floats) -> Smooth:
     """Tricube-weighted means over the nearest half of the observations."""
     known = np.isfinite(x + y)
     grid, _, weights = _neighbours(x[known], counts[known])
-    return grid, weights @ y[known]
+    return Smooth(grid, weights @ y[known])
 
 
-def local_line(x: Floats, y: Floats, counts: Floats) -> tuple[Floats, Floats]:
+def local_line(x: Floats, y: Floats, counts: Floats) -> Smooth:
     """Tricube-weighted straight lines. An average would flatten a trend at its ends, and so suggest a false bend."""
     known = np.isfinite(x + y)
     y = y[known]
@@ -58,4 +65,4 @@ def local_line(x: Floats, y: Floats, counts: Floats) -> tuple[Floats, Floats]:
     centred = distances - centre[:, None]
     variance = (weights * centred**2).sum(axis=1)
     slope = np.divide((weights * centred) @ y, variance, out=np.zeros(len(grid)), where=variance > _LEAST_SPREAD**2)
-    return grid, weights @ y - slope * centre
+    return Smooth(grid, weights @ y - slope * centre)

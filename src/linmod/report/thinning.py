@@ -59,6 +59,13 @@ def thin(sample: Sample, function: Callable[[Batch], Floats], extremes: Sequence
     return sample.reduce(pick, merge)
 
 
+def thinning_note(sample: Sample) -> str:
+    """For the title of a plot that keeps the extreme rows; empty if it shows every row."""
+    if sample.nobs <= MOST_POINTS:
+        return ""
+    return f"the extreme rows and about {MOST_POINTS:,} others, of {sample.nobs:,}"
+
+
 def point_style(count: int) -> dict[str, Any]:
     """The arguments of matplotlib's `scatter` that suit this many points."""
     if count < _FEW_POINTS:
