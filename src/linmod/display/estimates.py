@@ -127,23 +127,39 @@ def _check_columns(table: EstimateTable, *names: str) -> None:
         raise LinmodError(f"The plot needs rows with the columns {wanted}. Make the table again.")
 
 
-def _plot(table: EstimateTable, ax: "Axes | None") -> "Figure":
-    _check_columns(table, "estimate", "lower", "upper")
+class _Arrangement(NamedTuple):
+    """Where each row of a table is drawn: at which level along the axis, in which series, and in which panel."""
+
+    levels: _Grouping
+    series: _Grouping
+    panels: _Grouping
+    has_series: bool
+    """Whether any level of the index makes series, so that the plot needs a legend."""
+
+
+def _arrange(table: EstimateTable, is_one_panel: bool) -> _Arrangement:
     layout, index = table._estimate_axes, table.index
-    position = min(layout.position, index.nlevels - 1)
-    along, further = [position], [*range(position + 1, index.nlevels), *range(position - 1, -1, -1)]
+    last = index.nlevels - 1
+    position = min(layout.position, last)
     if layout.of_many_models:
-        along, further = list(range(index.nlevels - 1)), [index.nlevels - 1]
-    # The first further variable makes series, if the colours suffice. Given axes have no room for panels.
-    in_series = further if ax is not None else further[:1]
-    if ax is None and len(_grouping(index, in_series).labels) > len(COLOURS):
+        along, further = list(range(last)), [last]
+    else:
+        along, further = [position], [*range(position + 1, last + 1), *reversed(range(position))]
+
+    in_series: list[int]
+    if is_one_panel:
+        in_series = further
+    elif layout.of_many_models:
+        # Each coefficient has units of its own, so each gets a panel.
         in_series = []
-    # Letters hold only within a `by` group, so side by side those of two groups would invite a false comparison.
-    if ax is None and "letters" in table and position == index.nlevels - 1:
+    elif "letters" in table and position == last:
+        # Letters hold only within a `by` group, so side by side those of two groups would invite a false comparison.
         in_series = []
-    # Each coefficient has units of its own, so each gets a panel.
-    if ax is None and layout.of_many_models:
-        in_series = []
+    else:
+        # The first further variable makes series, if the colours suffice.
+        has_enough_colours = len(_grouping(index, further[:1]).labels) <= len(COLOURS)
+        in_series = further[:1] if has_enough_colours else []
+
     levels, series = _grouping(index, along), _grouping(index, in_series)
     if not layout.are_differences:
         order = reading_order(levels.labels)
@@ -154,6 +170,13 @@ def _plot(table: EstimateTable, ax: "Axes | None") -> "Figure":
         raise LinmodError(
             f"A plot holds {len(COLOURS)} series, and without ax= {_MOST_PANELS} panels. Choose fewer {fewer}."
         )
+    return _Arrangement(levels, series, panels, bool(in_series))
+
+
+def _plot(table: EstimateTable, ax: "Axes | None") -> "Figure":
+    _check_columns(table, "estimate", "lower", "upper")
+    layout = table._estimate_axes
+    levels, series, panels, has_series = _arrange(table, is_one_panel=ax is not None)
     height = 3.6
     if layout.are_differences:
         height = 1.6 + 0.14 * min(_MOST_LABELS * 1.5, len(levels.labels) * (1 + len(series.labels)))
@@ -166,7 +189,7 @@ def _plot(table: EstimateTable, ax: "Axes | None") -> "Figure":
             _draw_series(axes, table[rows], levels.codes[rows] + dodge, number, layout.are_differences)
         _label_axes(axes, levels, layout, len(all_axes))
     title = table._title
-    if layout.of_many_models and len(panels.labels) == 1 and not in_series:
+    if layout.of_many_models and len(panels.labels) == 1 and not has_series:
         title = f"{title} of {panels.labels[0]}"
     title = literal(textwrap.fill(unquoted(title), _TITLE_WIDTH))
     if len(all_axes) > 1:
@@ -176,7 +199,7 @@ def _plot(table: EstimateTable, ax: "Axes | None") -> "Figure":
             axes.set_title(literal(f"{panels.name} = {label}"), fontsize="medium")
     else:
         all_axes[0].set_title(title, fontsize="medium")
-    if in_series:
+    if has_series:
         handles = [line for line in all_axes[0].lines if line.get_gid() == "estimates"][-len(series.labels) :]
         labels, name = [literal(label) for label in series.labels], literal(series.name)
         if ax is None:
@@ -240,9 +263,8 @@ def _label_axes(axes: "Axes", levels: _Grouping, layout: EstimateAxes, panel_cou
     if layout.are_differences:
         axes.axvline(0, color="0.5", linewidth=0.8, linestyle="--", zorder=0)
         axes.set_yticks(places, labels)
-        axes.set(
-            ylim=(count - 0.5, -0.5), xlabel=label, ylabel="" if levels.name == "contrast" else literal(levels.name)
-        )
+        name = "" if levels.name == "contrast" else literal(levels.name)
+        axes.set(ylim=(count - 0.5, -0.5), xlabel=label, ylabel=name)
         axes.margins(x=0.1)
         return
     axes.set_xticks(places, labels)

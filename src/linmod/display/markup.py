@@ -14,6 +14,7 @@ from linmod.errors import no_such_member
 
 Destination = str | os.PathLike[str] | IO[str]
 _SIDES = {"l": "left", "p": "left", "c": "center", "r": "right", "d": "right"}
+_MARKDOWN_SIDES = {"left": ":--", "center": ":-:", "right": "--:"}
 # No colour is set, so a notebook's light or dark theme shows through.
 _RULE = "1px solid rgba(128,128,128,0.6)"
 _MARKDOWN_SPECIAL = re.compile(r"[\\`*_\[\]|$~#^]|^[-+](?= )|^-(?=--)")
@@ -45,11 +46,12 @@ def to_html(document: Document) -> str:
 
 def _html_grid(grid: Grid) -> str:
     def row(cells: Sequence[str], tag: str, border: str) -> str:
-        styles = [
-            f"text-align:{_SIDES[align]};padding:0.15em 0.7em;{'' if align == 'p' else 'white-space:nowrap;'}{border}"
-            for align in grid.aligns
-        ]
-        return f"<tr>{''.join(f'<{tag} style={style!r}>{_html(c)}</{tag}>' for c, style in zip(cells, styles))}</tr>"
+        tagged = []
+        for cell, align in zip(cells, grid.aligns):
+            wrapping = "" if align == "p" else "white-space:nowrap;"
+            style = f"text-align:{_SIDES[align]};padding:0.15em 0.7em;{wrapping}{border}"
+            tagged.append(f"<{tag} style='{style}'>{_html(cell)}</{tag}>")
+        return f"<tr>{''.join(tagged)}</tr>"
 
     head = f"<thead>{row(grid.header, 'th', f'border-bottom:{_RULE}')}</thead>" if grid.header else ""
     borders = [f"border-top:{_RULE}" if position in grid.rules else "" for position in range(len(grid.rows))]
@@ -68,16 +70,19 @@ def to_markdown(document: Document) -> str:
     if document.title:
         parts.append(f"**{_markdown(document.title)}**")
     for part in document.parts:
-        if isinstance(part, Grid):
-            marks = [{"left": ":--", "center": ":-:", "right": "--:"}[_SIDES[align]] for align in part.aligns]
-            rows = [[_markdown(cell) for cell in row] for row in [part.header or [""] * len(marks), *part.rows]]
-            parts.append("\n".join(f"| {' | '.join(row)} |" for row in [rows[0], marks, *rows[1:]]))
-        else:
-            parts.append(_markdown(part))
+        parts.append(_markdown_grid(part) if isinstance(part, Grid) else _markdown(part))
     return "\n\n".join(parts) + "\n"
 
 
+def _markdown_grid(grid: Grid) -> str:
+    marks = [_MARKDOWN_SIDES[_SIDES[align]] for align in grid.aligns]
+    header = [_markdown(cell) for cell in grid.header or [""] * len(marks)]
+    rows = [[_markdown(cell) for cell in row] for row in grid.rows]
+    return "\n".join(f"| {' | '.join(row)} |" for row in [header, marks, *rows])
+
+
 def _latex(text: str) -> str:
+    # LaTeX would join two hyphens into a dash, unless an empty group lies between them.
     return re.sub(r"-(?=-)", "-{}", printable(text).translate(_LATEX))
 
 

@@ -15,10 +15,12 @@ if TYPE_CHECKING:
     from matplotlib.text import Annotation
     from matplotlib.transforms import Bbox
 
+# These three lengths are in printers' points.
 _GAP = 4
+"""From a dot to its label."""
 _LINE_HEIGHT = 12
 _PADDING = 1.5
-"""In points: from a dot to its label, between stacked labels, and the clear margin round each."""
+"""The clear margin round each label."""
 _MOST_LINES_INSIDE = 12
 """A label that has found no room within this many lines of its point may leave the axes."""
 

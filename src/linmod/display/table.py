@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import pandas as pd
 
@@ -15,6 +15,8 @@ from linmod.errors import require_package
 F_HEADING: Mapping[str, str] = {"statistic": "F"}
 """The `headings` of a table of F tests."""
 _MOST_ROWS = 60
+_ROWS_AT_EACH_END = 10
+"""A table with more than _MOST_ROWS prints only this many from its start, and as many from its end."""
 _LONGEST_LABEL = 24
 """Text longer than this is prose, which is set apart so that it does not widen the table."""
 _PROSE = ("remedy",)
@@ -39,18 +41,18 @@ class Table(pd.DataFrame):
 
     def _document(self, complete: bool) -> Document:
         abridged = not complete and len(self) > _MOST_ROWS
-        shown = self.iloc[[*range(10), *range(-10, 0)]] if abridged else self
+        shown = self.iloc[[*range(_ROWS_AT_EACH_END), *range(-_ROWS_AT_EACH_END, 0)]] if abridged else self
         depth = shown.index.nlevels
         labels = [[str(label) for label in shown.index.get_level_values(level)] for level in range(depth)]
         columns = [_format(str(name), values) for name, values in shown.items()]
-        rows = [list(row) for row in zip(*labels, *(cells for cells, _ in columns))]
+        rows = [list(row) for row in zip(*labels, *(column.cells for column in columns))]
         header = ["" if name is None else str(name) for name in shown.index.names]
         header += [self._headings.get(name, name) for name in map(str, shown.columns)]
-        aligns = "l" * depth + "".join(align for _, align in columns)
+        aligns = "l" * depth + "".join(column.align for column in columns)
         notes = list(self._notes)
         if abridged:
             notes.insert(0, f"{len(self):,} rows in all.")
-            rows.insert(10, ["…", *[""] * (len(header) - 1)])
+            rows.insert(_ROWS_AT_EACH_END, ["…", *[""] * (len(header) - 1)])
         return Document(self._title, [Grid(header, rows, aligns, depth), *notes])
 
     def _spelling_of(self, name: object) -> str:
@@ -109,18 +111,24 @@ class Table(pd.DataFrame):
         return markup.delivered(markup.to_latex(self._document(True)), buf)
 
 
-def _format(name: str, values: pd.Series) -> tuple[list[str], str]:
+class _Formatted(NamedTuple):
+    """A column as text."""
+
+    cells: list[str]
+    align: str
+    """One of the letters of `Grid.aligns`."""
+
+
+def _format(name: str, values: pd.Series) -> _Formatted:
     if values.dtype.kind == "f":
-        cells = [
-            _FORMATS.get(name, numbers.significant)(value)
-            for value in values.to_numpy(float, na_value=float("nan")).tolist()
-        ]
-        return cells, "r" if name in (*_P_VALUES, "statistic") else "d"
+        as_text = _FORMATS.get(name, numbers.significant)
+        cells = [as_text(value) for value in values.to_numpy(float, na_value=float("nan")).tolist()]
+        return _Formatted(cells, "r" if name in (*_P_VALUES, "statistic") else "d")
     cells = ["" if value is None or value is pd.NA or value != value else str(value) for value in values.tolist()]
     if values.dtype.kind in "iu":
-        return cells, "r"
+        return _Formatted(cells, "r")
     is_prose = name in _PROSE or max(map(len, cells), default=0) > _LONGEST_LABEL
-    return cells, "p" if is_prose else "l"
+    return _Formatted(cells, "p" if is_prose else "l")
 
 
 def titled(data: Any, title: str, *notes: str, index: Any = None, headings: Mapping[str, str] | None = None) -> Table:

@@ -65,6 +65,11 @@ def _column(cells: Sequence[str], heading: str | None, align: str) -> list[str]:
 
 
 def _grid(grid: Grid, gap: str = "  ") -> list[str]:
+    """A table that is too wide gives way by steps.
+
+    First its decimal points cease to line up, and then its columns move closer together. After that, long names get
+    lines of their own, and as a last resort the columns continue in further panels below.
+    """
     headings: Sequence[str | None] = grid.header if grid.header else [None] * len(grid.aligns)
     columns = [_column([row[n] for row in grid.rows], headings[n], align) for n, align in enumerate(grid.aligns)]
     if not columns[0]:
@@ -78,10 +83,9 @@ def _grid(grid: Grid, gap: str = "  ") -> list[str]:
             return _grid(grid._replace(aligns=grid.aligns.replace("d", "r")))
         if len(gap) > 1 and label_width + sum(widths) - len(widths) <= WIDTH:
             return _grid(grid, " ")
-        # Long names get a line of their own if that makes the table fit; otherwise the columns continue below.
         room = WIDTH - sum(widths)
-        few = 2 * sum(width_of(label.rstrip()) > room for label in labels) <= len(labels)
-        is_roomy = few and room >= _ROOMY_LABELS
+        most_names_fit = 2 * sum(width_of(label.rstrip()) > room for label in labels) <= len(labels)
+        is_roomy = most_names_fit and room >= _ROOMY_LABELS
         if len(gap) > 1 and not is_roomy and room + len(widths) >= _NARROWEST_LABELS:
             return _grid(grid, " ")
         label_width = room if room >= _NARROWEST_LABELS else min(label_width, WIDTH // 2)
@@ -97,15 +101,20 @@ def _grid(grid: Grid, gap: str = "  ") -> list[str]:
 
 
 def _panel(grid: Grid, labels: list[str], label_width: int, columns: list[list[str]], gap: str) -> list[str]:
-    lines, offset = [], grid.header is not None
+    lines = []
     rule = "-" * min(WIDTH, label_width + sum(len(gap) + width_of(column[0]) for column in columns))
-    for n, label in enumerate(labels):
-        if n - offset in grid.rules:
+    for line, padded_label in enumerate(labels):
+        row = line if grid.header is None else line - 1
+        label = padded_label.rstrip()
+        if row in grid.rules:
             lines.append(rule)
-        if width_of(label.rstrip()) > label_width:
-            lines, label = lines + _wrap(label.rstrip()), ""
-        lines.append(gap.join([pad(label.rstrip(), label_width), *(column[n] for column in columns)]))
-        for position, align in enumerate(grid.aligns):
-            if align == "p" and grid.header and n and grid.rows[n - 1][position]:
-                lines += _wrap(f"{grid.header[position]}: {grid.rows[n - 1][position]}", "    ")
+        if width_of(label) > label_width:
+            lines += _wrap(label)
+            label = ""
+        lines.append(gap.join([pad(label, label_width), *(column[line] for column in columns)]))
+        if grid.header and row >= 0:
+            # Prose has no column, and goes beneath its row.
+            for heading, cell, align in zip(grid.header, grid.rows[row], grid.aligns):
+                if align == "p" and cell:
+                    lines += _wrap(f"{heading}: {cell}", "    ")
     return lines
