@@ -22,9 +22,9 @@ from linmod.inference.effects.settings import Names
 from linmod.inference.inference import FittedModel, Inference, inference_of
 from linmod.keywords import explaining_keywords
 from linmod.report.coefficients import ANY_LEVEL, MOST_DIGITS, unestimated
+from linmod.report.notes import comparison_notes
 from linmod.report.selection import select
 from linmod.report.statistics import STATISTICS
-from linmod.sample.binding import is_array_option
 
 _PAPER_STARS = {0.1: "*", 0.05: "**", 0.01: "***"}
 _MOST_MODELS = 500
@@ -82,29 +82,17 @@ def compare(
     for name in stats:
         check_choice("stats", name, STATISTICS)
     marks = _star_marks(stars)
-    entries = [_entries(model, marks, digits) for model in fitted]
-    responses = [model.fit.design.formula.response.text for model in fitted]
-    known = list(dict.fromkeys(name for column in entries for name in column))
-    known += [term.label for model in fitted for term in model.fit.design.formula.absorbed]
     designs = [model.fit.design for model in fitted]
-    known += [name for design in designs for node in design.factor_nodes for name in names_of_variable(design, node)]
-    for name in labels:
-        if name not in known and name not in responses:
-            raise LinmodError(f"labels= names {name!r}, which no model has. {suggestion(name, known + responses)}")
-
+    _check_labels(labels, designs)
     labels = {old: new for design in designs for old, new in _with_factors_named(design, labels).items()} | labels
+
+    responses = [design.formula.response.text for design in designs]
     body = [["", *(labels.get(response, response) for response in responses)]]
-    coefficients = []
-    for name in select(designs, keep, drop):
-        across = [column.get(name, _Entry()) for column in entries]
-        coefficients.append([labels.get(name, name), *(entry.estimate for entry in across)])
-        coefficients.append(["", *(entry.stderr for entry in across)])
+    entries = [_entries(model, marks, digits) for model in fitted]
+    coefficients = _coefficient_rows(entries, select(designs, keep, drop), labels)
     # What each model includes comes between its coefficients and its statistics, in a section of its own.
     specification = _absorbed_rows(fitted, labels) + _given_rows(rows or {}, len(fitted), digits)
-    statistics = [[STATISTICS[name].label, *(_statistic(name, model, digits) for model in fitted)] for name in stats]
-    if stats and any(model.covariance.cluster_counts for model in fitted):
-        counts = (" and ".join(f"{count:,}" for count in model.covariance.cluster_counts) for model in fitted)
-        statistics.append(["Clusters", *counts])
+    statistics = _statistic_rows(fitted, stats, digits)
     rules = []
     for section in (coefficients, specification, statistics):
         if section:
@@ -112,7 +100,7 @@ def compare(
             body += section
 
     grid = Grid(["", *headings], body, "l" + "c" * len(fitted), rules=rules)
-    own_notes = _notes(fitted, headings, marks, "r_squared" in stats or "adj_r_squared" in stats)
+    own_notes = comparison_notes(fitted, headings, marks, "r_squared" in stats or "adj_r_squared" in stats)
     return Comparison(Document(title, [grid, *own_notes, *_given_notes(notes)]))
 
 
@@ -146,14 +134,26 @@ def _heading(key: object) -> str:
     return ", ".join(map(str, key)) if isinstance(key, tuple) else str(key)
 
 
+def _check_labels(labels: Mapping[str, str], designs: Sequence[Design]) -> None:
+    known = list(dict.fromkeys(name for design in designs for name in design.coding.names))
+    known += [term.label for design in designs for term in design.formula.absorbed]
+    known += [name for design in designs for node in design.factor_nodes for name in names_of_variable(design, node)]
+    known += [design.formula.response.text for design in designs]
+    for name in labels:
+        if name not in known:
+            raise LinmodError(f"labels= names {name!r}, which no model has. {suggestion(name, known)}")
+
+
 def _with_factors_named(design: Design, labels: Mapping[str, str]) -> dict[str, str]:
     """The coefficients' names, with "Years = -2" for `C(rel, ref=-1)[T.-2]` if `labels` calls rel "Years"."""
     names = design.coding.names.tolist()
     renamed = names
     for node in design.factor_nodes:
-        for label in [labels[name] for name in names_of_variable(design, node) if name in labels][-1:]:
+        given = [labels[name] for name in names_of_variable(design, node) if name in labels]
+        if given:
+            # The factor and its level in brackets, as one whole part of a name whose parts are joined by colons.
             pattern = re.compile(rf"(?<![^:]){re.escape(label_of(node))}\[(?:T\.)?(.*?)\](?![^:])")
-            renamed = [pattern.sub(partial(_with_level, label), name) for name in renamed]
+            renamed = [pattern.sub(partial(_with_level, given[-1]), name) for name in renamed]
     return {old: new for old, new in zip(names, renamed) if old != new}
 
 
@@ -162,18 +162,37 @@ def _with_level(label: str, match: re.Match[str]) -> str:
     return label if match[0].endswith("[T.True]") else f"{label} = {match[1]}"
 
 
+def _coefficient_rows(
+    entries: Sequence[Mapping[str, _Entry]], shown: Sequence[str], labels: Mapping[str, str]
+) -> list[list[str]]:
+    """For each coefficient, a row of the models' estimates and a row of their standard errors."""
+    rows = []
+    for name in shown:
+        across = [column.get(name, _Entry()) for column in entries]
+        rows.append([labels.get(name, name), *(entry.estimate for entry in across)])
+        rows.append(["", *(entry.stderr for entry in across)])
+    return rows
+
+
+def _statistic_rows(models: list[Inference], stats: Sequence[str], digits: int) -> list[list[str]]:
+    rows = [[STATISTICS[name].label, *(_statistic(name, model, digits) for model in models)] for name in stats]
+    if stats and any(model.covariance.cluster_counts for model in models):
+        counts = (" and ".join(f"{count:,}" for count in model.covariance.cluster_counts) for model in models)
+        rows.append(["Clusters", *counts])
+    return rows
+
+
 def _absorbed_rows(models: list[Inference], labels: Mapping[str, str]) -> list[list[str]]:
     """A row for each term that any model absorbs. The effects of region:year include those of year."""
     terms: list[GroupTerm] = []
     for model in models:
         terms += [term for term in model.fit.design.formula.absorbed if not any(map(term.groups_as, terms))]
-    return [
-        [
-            f"{labels.get(term.label, term.label)} fixed effects",
-            *("Yes" if any(map(term.is_within, model.fit.design.formula.absorbed)) else "No" for model in models),
-        ]
-        for term in terms
-    ]
+    rows = []
+    for term in terms:
+        is_absorbed = [any(map(term.is_within, model.fit.design.formula.absorbed)) for model in models]
+        label = f"{labels.get(term.label, term.label)} fixed effects"
+        rows.append([label, *("Yes" if own else "No" for own in is_absorbed)])
+    return rows
 
 
 def _given_rows(rows: Mapping[str, Iterable[object]], model_count: int, digits: int) -> list[list[str]]:
@@ -247,38 +266,3 @@ def _statistic(name: str, model: Inference, digits: int) -> str:
     if isinstance(value, int):
         return f"{value:,}"
     return _number(value, digits)
-
-
-def _weights(model: Inference) -> str:
-    row_filter = model.fit.sample.row_filter
-    if row_filter.weights is None:
-        return ""
-    given = "an array" if is_array_option(row_filter.weights) else row_filter.weights.text
-    return f"{given} ({row_filter.weight_type})"
-
-
-def _by_model(names: Sequence[str], descriptions: Sequence[str]) -> str:
-    """The description that all the models share, or else each one with the names of the models that it is true of."""
-    if len(set(descriptions)) == 1:
-        return descriptions[0]
-    sharing: dict[str, list[str]] = {}
-    for name, description in zip(names, descriptions):
-        if description:
-            sharing.setdefault(description, []).append(name)
-    return "; ".join(f"{description} in {', '.join(own)}" for description, own in sharing.items())
-
-
-def _notes(
-    models: list[Inference], names: Sequence[str], marks: Mapping[float, str], shows_r_squared: bool
-) -> list[str]:
-    errors = _by_model(names, [model.covariance.description for model in models])
-    notes = [f"Standard errors in parentheses: {errors}."]
-    if weights := _by_model(names, [_weights(model) for model in models]):
-        notes.append(f"Weights: {weights}.")
-    if legend := numbers.star_legend(marks):
-        notes.append(legend)
-    notes += [f"{name}: {model.two_way_note}" for name, model in zip(names, models) if model.two_way_note]
-    if shows_r_squared:
-        if uncentred := [name for name, model in zip(names, models) if not model.fit.spans_constant]:
-            notes.append(f"R² is uncentred in {', '.join(uncentred)}.")
-    return notes

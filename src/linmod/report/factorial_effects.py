@@ -54,7 +54,7 @@ def factorial_effects(fit: Fit) -> FactorialEffects:
     if not terms:
         raise LinmodError("plot_effects() is for two-level factorials, and this model has no such term. Use anova().")
 
-    contrasts, lengths = _contrast_coordinates(fit, terms, ends)
+    contrasts, lengths = _contrasts(fit, terms, ends)
     for term, is_spanned in zip(terms, norms(contrasts) >= (1 - _NEGLIGIBLE) * lengths):
         # Absorbed effects take a part of the contrast with them, so its length proves nothing, and the formula decides.
         if not is_spanned and not (formula.absorbed and _has_margins(term, terms)):
@@ -64,7 +64,7 @@ def factorial_effects(fit: Fit) -> FactorialEffects:
         if term in others:
             adjusted_for += own
     columns = np.hstack([qr.coordinates[:, adjusted_for], contrasts])
-    basis, kept = _in_order(columns, np.append(qr.column_norms[adjusted_for], lengths))
+    basis, kept = _gram_schmidt(columns, np.append(qr.column_norms[adjusted_for], lengths))
     if len(kept) < qr.rank:
         raise LinmodError(_not_factorial("a nested term"))
 
@@ -117,26 +117,31 @@ def _two_level_variables(fit: Fit) -> dict[int, tuple[float, float]]:
         return {variable: np.union1d(own, second[variable])[:4] for variable, own in first.items()}
 
     ends = {}
-    seen = []
+    with_centre_points = []  # the columns that each such number reads
     for variable, values in sorted(fit.sample.unprojected().reduce(distinct, merge).items()):
         low, high = values[0], values[-1]
         has_centre = len(values) == 3 and abs(values[1] - (low + high) / 2) <= _NEGLIGIBLE * (high - low)
-        # I(A^2) beside A has two values if there are centre points, but it measures curvature and is no factor.
         reads = design.env.columns_in(design.formula.variables[variable])
-        is_curvature = reads in seen
-        if has_centre and not design.is_factor[variable]:
-            seen.append(reads)
-        elif len(values) != 2:
+        if reads in with_centre_points:
+            # I(A^2) beside A has two values if there are centre points, but it measures curvature and is no factor.
             continue
-        if not is_curvature:
+        if has_centre and not design.is_factor[variable]:
+            with_centre_points.append(reads)
+            ends[variable] = low, high
+        elif len(values) == 2:
             ends[variable] = low, high
     return ends
 
 
-def _contrast_coordinates(
-    fit: Fit, terms: list[Term], ends: Mapping[int, tuple[float, float]]
-) -> tuple[Floats, Floats]:
-    """Qᵀ times each term's weighted contrast, as a column, and the length of each weighted contrast."""
+class _Contrasts(NamedTuple):
+    """The terms' weighted contrasts, as the fit's factorisation sees them."""
+
+    coordinates: Floats
+    """Qᵀ times each, as a column. That is as long as the contrast only if the model's columns span it."""
+    lengths: Floats
+
+
+def _contrasts(fit: Fit, terms: list[Term], ends: Mapping[int, tuple[float, float]]) -> _Contrasts:
     design, least_squares = fit.design, fit.least_squares
 
     def sums(batch: Batch) -> Floats:
@@ -153,11 +158,18 @@ def _contrast_coordinates(
         return total
 
     total = fit.sample.reduce(sums, add)
-    return total[:-1], np.sqrt(total[-1])
+    return _Contrasts(total[:-1], np.sqrt(total[-1]))
 
 
-def _in_order(columns: Floats, sizes: Floats) -> tuple[Floats, list[int]]:
-    """Gram and Schmidt's orthonormal basis, and the columns that are no combination of earlier ones."""
+class _Basis(NamedTuple):
+    """An orthonormal basis of some columns."""
+
+    vectors: Floats
+    kept: list[int]
+    """The columns that are no combination of earlier ones."""
+
+
+def _gram_schmidt(columns: Floats, sizes: Floats) -> _Basis:
     basis = np.zeros((len(columns), len(columns)), order="F")
     kept: list[int] = []
     for place, column in enumerate(columns.T):
@@ -168,4 +180,4 @@ def _in_order(columns: Floats, sizes: Floats) -> tuple[Floats, list[int]]:
         if length > _NEGLIGIBLE * sizes[place]:
             basis[:, len(kept)] = column / length
             kept.append(place)
-    return basis[:, : len(kept)], kept
+    return _Basis(basis[:, : len(kept)], kept)

@@ -1,7 +1,10 @@
-"""The sentences around a summary's table: which rows were used, and what a reader should beware of."""
+"""The sentences around a summary or a comparison: which rows were used, and what a reader should beware of."""
+
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from linmod.display import numbers
 from linmod.errors import counted
 from linmod.fit.aliasing import Aliasing, reference_columns
 from linmod.fit.result import Fit
@@ -107,3 +110,39 @@ def _collinearity_notes(fit: Fit) -> list[str]:
             "If the difference is only rounding in the data, drop the column; otherwise centring may help."
         )
     return notes
+
+
+def comparison_notes(
+    models: list[Inference], names: Sequence[str], marks: Mapping[float, str], shows_r_squared: bool
+) -> list[str]:
+    """What goes beneath models side by side. `names` head their columns, and `marks` are the stars."""
+    errors = _by_model(names, [model.covariance.description for model in models])
+    notes = [f"Standard errors in parentheses: {errors}."]
+    if weights := _by_model(names, [_weights(model) for model in models]):
+        notes.append(f"Weights: {weights}.")
+    if legend := numbers.star_legend(marks):
+        notes.append(legend)
+    notes += [f"{name}: {model.two_way_note}" for name, model in zip(names, models) if model.two_way_note]
+    if shows_r_squared:
+        if uncentred := [name for name, model in zip(names, models) if not model.fit.spans_constant]:
+            notes.append(f"R² is uncentred in {', '.join(uncentred)}.")
+    return notes
+
+
+def _weights(model: Inference) -> str:
+    row_filter = model.fit.sample.row_filter
+    if row_filter.weights is None:
+        return ""
+    given = "an array" if is_array_option(row_filter.weights) else row_filter.weights.text
+    return f"{given} ({row_filter.weight_type})"
+
+
+def _by_model(names: Sequence[str], descriptions: Sequence[str]) -> str:
+    """The description that all the models share, or else each one with the names of the models that it is true of."""
+    if len(set(descriptions)) == 1:
+        return descriptions[0]
+    sharing: dict[str, list[str]] = {}
+    for name, description in zip(names, descriptions):
+        if description:
+            sharing.setdefault(description, []).append(name)
+    return "; ".join(f"{description} in {', '.join(own)}" for description, own in sharing.items())

@@ -64,8 +64,11 @@ def summarise(inference: Inference, level: float, style: str, keep: Names = None
         below.append("A reference is fixed at zero, and the rest of its term is measured from it.")
     if left_out:
         below.insert(0, f"{counted(left_out, 'coefficient')} not shown")
-    full = Document(page.title, [*page.above, *([grid] if shown else []), *below])
-    abridged = Document(page.title, [*page.above, *([_abridge(fit, grid, shown)] if shown else []), *below])
+    if not shown:
+        without_table = Document(page.title, [*page.above, *below])
+        return Summary(without_table, without_table)
+    full = Document(page.title, [*page.above, grid, *below])
+    abridged = Document(page.title, [*page.above, _abridge(fit, grid, shown), *below])
     return Summary(full, abridged)
 
 
