@@ -172,13 +172,15 @@ def within_part(number: int, function: Callable[[Block], T], block: Block) -> T:
     return function(replace(block, key=(number, *block.key), is_whole=False))
 
 
-def fold(blocks: Iterable[Block], function: Callable[[Block], T], merge: Merge[T], rows: int = 0) -> T:
-    """Map over the blocks, on several threads if they have many `rows` in all. This is where every source maps.
+def fold(blocks: Iterable[Block], function: Callable[[Block], T], merge: Merge[T], work: int = 0) -> T:
+    """Map over the blocks, and merge the results. Every source does its passes through this.
+
+    work: about how many values the blocks hold in all. If they are many, several threads share the blocks.
 
     The results merge in order, as a balanced tree: one that grows with the rows is then copied only log n times.
     """
-    stack: list[tuple[int, T]] = []
-    with closing(as_they_come(function, blocks, rows)) as results:
+    stack: list[tuple[int, T]] = []  # merged results, each after the number of blocks that it covers
+    with closing(as_they_come(function, blocks, work)) as results:
         for result in results:
             size = 1
             while stack and stack[-1][0] == size:

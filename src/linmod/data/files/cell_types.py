@@ -1,30 +1,21 @@
-"""Settling the type of a column of text cells: each batch gives evidence, and the whole column decides."""
+"""Settling the type of a column of text cells, from the evidence of all its batches."""
 
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from linmod.data.files.date_cells import Offset, looks_like_a_date, read_dates, zone_with
-from linmod.data.files.file import NumberStyle
+from linmod.data.files.date_cells import looks_like_a_date, zone_with
+from linmod.data.files.evidence import Evidence, TextColumn, as_dictionary, examine, no_evidence
 from linmod.data.files.readings import (
     COMMA,
     DAY_FIRST,
     MONTH_FIRST,
     POINT,
-    SAMPLE,
     TEXT,
     Reading,
-    number_pattern,
-    plain_numbers,
-    possible_readings,
     read,
-    tidied,
-    without_marks,
 )
 from linmod.data.files.scan import Scan
 from linmod.errors import listing
@@ -34,42 +25,8 @@ _DATE_NAME = re.compile(r"(?i)(^|[\W_])(?<!per[\W_])(dates?|datum|fechas?|day|da
 _SERIAL_DATES = 25_569, 65_000
 """A spreadsheet's numbers for the years 1970 to 2077."""
 _DIGIT_DATES = 1900_01_01, 2100_12_31
-_WORD = re.compile(r"(?is)(?![+-]?(true|false|inf|infinity)$)\D*|[a-z]{1,2}[\d_].*")
+"""Dates from 1900 to 2100, written as a run of digits."""
 _CLOCK = re.compile(r"\d+:\d\d:\d\d(\.\d+)?")
-
-
-@dataclass(frozen=True)
-class TextColumn:
-    """What is known of a column before its cells are seen."""
-
-    name: str
-    scan: Scan
-    stated: str | None
-    """The type that the user gives it, or that it had in the fit."""
-    as_labels: bool = False
-    """Whether its values will tell groups apart, so that two spellings of one number matter."""
-    number_style: NumberStyle = NumberStyle()
-    is_stored_as_text: bool | None = None
-
-
-@dataclass(frozen=True)
-class Evidence:
-    """What the cells seen so far say about a column's type."""
-
-    fitting: tuple[Reading, ...]
-    """The readings that fit every cell so far."""
-    sample: tuple[str, ...] = ()
-    misfits: Mapping[Reading, str] = field(default_factory=dict)
-    two_ways: str | None = None
-    """A cell that two of the fitting readings give different values."""
-    has_bare_hundreds: bool = False
-    """Whether a cell such as 640 occurs, beside which 1.220 looks like a thousand and more."""
-    lowest: float = float("inf")
-    highest: float = float("-inf")
-    offsets: frozenset[Offset] = frozenset()
-    lacks_some_offsets: bool = False
-    spellings: pa.Array | None = None
-    """The distinct cells, if they are numbers and it matters whether any number is spelled in two ways."""
 
 
 class CellType(NamedTuple):
@@ -80,103 +37,6 @@ class CellType(NamedTuple):
     """Why the column's values cannot be used. It can still be used as labels."""
     clash: str | None = None
     """Why the column cannot be used as labels."""
-
-
-def no_evidence(column: TextColumn) -> Evidence:
-    return Evidence(tuple(possible_readings(column.scan, column.stated)))
-
-
-def as_dictionary(cells: pa.ChunkedArray, scan: Scan) -> pa.DictionaryArray:
-    """Tidying and reading are slow, so each distinct cell gets them once."""
-    encoded = cells.combine_chunks().dictionary_encode()
-    return pa.DictionaryArray.from_arrays(encoded.indices, tidied(encoded.dictionary, scan))
-
-
-def examine(cells: pa.ChunkedArray, column: TextColumn, evidence: Evidence) -> tuple[pa.Array, Evidence]:
-    """Add a batch to the evidence. It is kept as numbers if it plainly is those, and otherwise as a dictionary."""
-    scan = column.scan
-    if evidence.fitting[:1] in ((POINT,), (COMMA,)):
-        present, allow_points = cells.combine_chunks(), POINT in evidence.fitting
-        # Marks such as NA make the cast fail, so the cells need searching for them only then.
-        numbers = None if scan.has_numeric_marks else plain_numbers(present, allow_points)
-        if numbers is None or (pa.types.is_floating(numbers.type) and np.isnan(pc.sum(numbers, min_count=0).as_py())):
-            could_be_numbers = plain_numbers(without_marks(present[:SAMPLE], scan), allow_points) is not None
-            present = without_marks(present, scan) if could_be_numbers else present
-            numbers = plain_numbers(present, allow_points) if could_be_numbers else None
-        if numbers is not None and numbers.null_count < len(numbers):
-            return numbers, _with_plain_numbers(evidence, present, numbers, column)
-    dictionary = as_dictionary(cells, scan)
-    distinct = dictionary.dictionary.drop_null()
-    return dictionary, _with_text(evidence, distinct, column) if len(distinct) else evidence
-
-
-def _with_plain_numbers(evidence: Evidence, cells: pa.Array, numbers: pa.Array, column: TextColumn) -> Evidence:
-    fitting = [reading for reading in evidence.fitting if reading.kind == "number"]
-    if COMMA in fitting and pa.types.is_floating(numbers.type):
-        pattern = number_pattern(",", column.scan.thousands)
-        first_fit = all(re.match(pattern, cell) for cell in _first_few(cells[:8]))
-        if not first_fit or not pc.all(pc.match_substring_regex(cells, pattern), min_count=0).as_py():
-            fitting.remove(COMMA)
-    evidence = replace(evidence, fitting=tuple(fitting), sample=evidence.sample or _first_few(cells))
-    return _with_numbers(evidence, cells, numbers, column, may_have_marks=pa.types.is_floating(numbers.type))
-
-
-def _with_text(evidence: Evidence, cells: pa.Array, column: TextColumn) -> Evidence:
-    first = cells[0].as_py()
-    if _WORD.fullmatch(first) and column.scan.date_format is None:  # the usual case, in which no reading need be tried
-        misfits = dict.fromkeys(evidence.fitting, first)
-        return replace(
-            evidence, fitting=(), sample=evidence.sample or _first_few(cells), misfits={**evidence.misfits, **misfits}
-        )
-    values, misfits = {}, dict(evidence.misfits)
-    for reading in evidence.fitting:
-        for tried in (cells[:SAMPLE], cells) if len(cells) > SAMPLE else (cells,):
-            values[reading] = read(tried, reading, column.scan, column.stated is not None)
-            if values[reading].null_count:
-                misfits[reading] = tried.filter(values.pop(reading).is_null())[0].as_py()
-                break
-    evidence = replace(evidence, fitting=tuple(values), sample=evidence.sample or _first_few(cells), misfits=misfits)
-    if numbers := [own for reading, own in values.items() if reading.kind == "number"]:
-        evidence = _with_numbers(evidence, cells, numbers[0], column, may_have_marks=True)
-    if dates := [reading for reading in values if reading.kind == "date"]:
-        if len(dates) == 2 and evidence.two_ways is None:
-            evidence = replace(evidence, two_ways=_first(cells, pc.not_equal(values[DAY_FIRST], values[MONTH_FIRST])))
-        found = read_dates(cells, dates[0].day_first, column.scan.date_format)
-        lacks_some = evidence.lacks_some_offsets or bool((found.offsets != found.offsets).any())
-        evidence = replace(evidence, offsets=evidence.offsets | found.seen_offsets(), lacks_some_offsets=lacks_some)
-    return evidence
-
-
-def _with_numbers(
-    evidence: Evidence, cells: pa.Array, numbers: pa.Array, column: TextColumn, may_have_marks: bool
-) -> Evidence:
-    ends = pc.min_max(numbers).as_py()
-    lowest, highest = min(evidence.lowest, float(ends["min"])), max(evidence.highest, float(ends["max"]))
-    two_ways, has_bare_hundreds, spellings = evidence.two_ways, evidence.has_bare_hundreds, evidence.spellings
-    if POINT in evidence.fitting and COMMA in evidence.fitting:
-        if may_have_marks and two_ways is None:
-            two_ways = _first(cells, pc.match_substring_regex(cells, "[.,]"))
-        if not has_bare_hundreds and highest >= 100:
-            has_bare_hundreds = _first(cells, pc.equal(pc.binary_length(pc.ascii_trim(cells, "-")), 3)) is not None
-    if column.as_labels or column.is_stored_as_text:
-        spellings = pc.unique(cells if spellings is None else pa.chunked_array([spellings, cells]))
-    return replace(
-        evidence,
-        lowest=lowest,
-        highest=highest,
-        two_ways=two_ways,
-        has_bare_hundreds=has_bare_hundreds,
-        spellings=spellings,
-    )
-
-
-def _first_few(cells: pa.Array) -> tuple[str, ...]:
-    return tuple((cells.drop_null() if cells.null_count else cells)[:SAMPLE].to_pylist())
-
-
-def _first(cells: pa.Array, is_chosen: pa.Array) -> str | None:
-    place = pc.index(is_chosen, True).as_py()
-    return None if place < 0 else cells[place].as_py()
 
 
 def decide(evidence: Evidence, column: TextColumn) -> CellType:
@@ -300,11 +160,18 @@ def under_reading(cells: pa.DictionaryArray, reading: Reading, column: TextColum
     return read(cells.dictionary, reading, column.scan, column.stated is not None).take(cells.indices)
 
 
-def settle_whole(cells: pa.ChunkedArray, column: TextColumn) -> tuple[pa.Array, CellType]:
+class Settled(NamedTuple):
+    """A column's values, and the verdict by which they were read."""
+
+    values: pa.Array
+    cell_type: CellType
+
+
+def settle_whole(cells: pa.ChunkedArray, column: TextColumn) -> Settled:
     """For a column that is all in memory."""
     stored, evidence = examine(cells, column, no_evidence(column))
     cell_type = decide(evidence, column)
     if stays_as_examined(stored.type, cell_type.reading):
-        return stored, cell_type
+        return Settled(stored, cell_type)
     dictionary = stored if pa.types.is_dictionary(stored.type) else as_dictionary(cells, column.scan)
-    return under_reading(dictionary, cell_type.reading, column), cell_type
+    return Settled(under_reading(dictionary, cell_type.reading, column), cell_type)

@@ -70,15 +70,11 @@ def read_dates(cells: pa.Array, day_first: bool, date_format: str | None) -> Rea
     stated = pd.to_datetime(cells.to_pandas(), format=date_format, utc=True, errors="coerce")
     values = stated.dt.tz_convert(None).dt.as_unit("us").to_numpy()
     if date_format.replace("%", "").isalpha():  # in a run of digits, each part must have its full width
-        values = np.where(
-            stated.dt.strftime(date_format).str.lower() == cells.to_pandas().str.lower(),
-            values,
-            np.datetime64("NaT", "us"),
-        )
+        is_in_full = stated.dt.strftime(date_format).str.lower() == cells.to_pandas().str.lower()
+        values = np.where(is_in_full, values, np.datetime64("NaT", "us"))
     others = _by_own_form(cells, None)
-    offsets = np.where(
-        np.isnat(values), others.offsets, np.timedelta64(0, "us") if "%z" in date_format else _NOT_A_TIME
-    )
+    stated_offset = np.timedelta64(0, "us") if "%z" in date_format else _NOT_A_TIME
+    offsets = np.where(np.isnat(values), others.offsets, stated_offset)
     return ReadDates(np.where(np.isnat(values), others.values, values), offsets)
 
 
@@ -113,33 +109,43 @@ def _day(text: str, day_first: bool | None) -> datetime.date | None:
         year, month, day = numbers
     elif day_first is None:
         return None
+    elif day_first:
+        day, month, year = numbers
     else:
-        (day, month), year = numbers[:2] if day_first else numbers[1::-1], numbers[2]
+        month, day, year = numbers
     try:
         return datetime.date(int(year), int(month), int(day)) if len(year) == 4 else None
     except ValueError:
         return None
 
 
-def _clock(text: str) -> tuple[datetime.timedelta | None, datetime.timedelta | None]:
-    """The time since midnight, and the offset from UTC."""
+class _Clock(NamedTuple):
+    """What follows the day in a cell."""
+
+    since_midnight: datetime.timedelta | None
+    """None if the text is no time of day."""
+    offset: datetime.timedelta | None = None
+    """From UTC; None if the text gives none."""
+
+
+def _clock(text: str) -> _Clock:
     if not text:
-        return datetime.timedelta(), None
+        return _Clock(datetime.timedelta())
     match = _CLOCK.fullmatch(text)
     if match is None:
-        return None, None
+        return _Clock(None)
     hours, minutes, seconds, half, zone = int(match[1]), int(match[2]), float(match[3] or 0), match[4], match[5]
     if hours > (12 if half else 24) or minutes > 59 or seconds >= 61:
-        return None, None
+        return _Clock(None)
     if half:
         hours = hours % 12 + (12 if half.lower() == "pm" else 0)
     elapsed = datetime.timedelta(hours=hours, minutes=minutes, seconds=seconds)
     if zone is None:
-        return elapsed, None
+        return _Clock(elapsed)
     if zone.isalpha():
-        return elapsed, datetime.timedelta()
+        return _Clock(elapsed, datetime.timedelta())
     offset = datetime.timedelta(hours=int(zone[1:3]), minutes=int(zone[3:].lstrip(":") or 0))
-    return elapsed, -offset if zone[0] == "-" else offset
+    return _Clock(elapsed, -offset if zone[0] == "-" else offset)
 
 
 def zone_with(offsets: Set[Offset]) -> datetime.tzinfo | None:

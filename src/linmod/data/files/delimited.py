@@ -2,7 +2,6 @@
 
 import itertools
 import re
-from collections import deque
 from collections.abc import Iterator, Sequence, Set
 from dataclasses import dataclass
 
@@ -57,12 +56,14 @@ class DelimitedFile(TextFile):
         if lines is None:
             yield from self._checked_tables()
             return
+        rows = 0
         for table in self._parsed(width, dialect.separator, dialect.quote, chosen):
-            lines -= len(table)
+            rows += len(table)
             yield table
-        if lines != dialect.header_lines and self.scan.quote is None:
+        if lines != dialect.header_lines + rows and self.scan.quote is None:
             # Some lines are blank, or some cell has several. Only the other columns can show whether that is a fault.
-            deque(self._checked_tables(), maxlen=0)
+            for _ in self._checked_tables():
+                pass
 
     def _checked_tables(self) -> Iterator[pa.Table]:
         for table in self._parsed(len(self.names), self.dialect.separator, self.dialect.quote):

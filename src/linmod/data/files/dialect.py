@@ -21,6 +21,7 @@ _HEAD_LINES = 2 * HEADER_WITHIN
 _NOTHING = "(?!)"
 """A pattern that never matches."""
 _DECIMAL_POINT = re.compile(r"[+-]?(0?\.\d+|\d+\.(\d\d?|\d{4,})|\d{4,}\.\d+)")
+"""A number whose point cannot be a mark between thousands, as that of 1.220 could."""
 _DECIMAL_COMMA = re.compile(r"[+-]?[\d.]*,\d+")
 
 
@@ -71,7 +72,8 @@ def read_dialect(found: FoundFile, scan: Scan, wanted: Sequence[str]) -> Dialect
     check_nothing_is_skipped([record.cells for record in records], header, wanted, found.path)
     top = records[header.place]
     body = [record for record in records[header.place + 1 :] if any(cell.strip() for cell in record.cells)]
-    body = body if len(lines) < _HEAD_LINES else body[:-1]  # the last may be cut short inside quotes
+    if len(lines) == _HEAD_LINES:
+        body = body[:-1]  # the last may be cut short inside quotes
     dialect = Dialect(
         separator,
         quote,
@@ -118,19 +120,27 @@ def _escapes_quotes(text: str, separator: str, quote: str) -> bool:
     return re.search(rf"\\{quote}[^{harmless}\r\n]", text) is not None
 
 
-def _best_separator(text: str, separators: str, quote: str, wanted: Sequence[str]) -> tuple[str, list[_Record], Header]:
-    found: list[tuple[str, list[_Record], Header]] = []
+class _Split(NamedTuple):
+    """A file's first lines as one separator divides them."""
+
+    separator: str
+    records: list[_Record]
+    header: Header
+
+
+def _best_separator(text: str, separators: str, quote: str, wanted: Sequence[str]) -> _Split:
+    found: list[_Split] = []
     for separator in separators:
         if found and separator not in text:
             continue
         # Any sentence splits at its spaces, so those count only where no other separator shows the header.
-        if separator == " " and any(header.names_found and header.width > 1 for _, _, header in found):
+        if separator == " " and any(own.header.names_found and own.header.width > 1 for own in found):
             continue
         records = split_records(text, separator, quote)
         header = find_header([record.cells for record in records], wanted)
-        if separator != " " or not found or header.names_found > max(own.names_found for _, _, own in found):
-            found.append((separator, records, header))
-    return max(found, key=lambda candidate: candidate[2].merit)
+        if separator != " " or not found or header.names_found > max(own.header.names_found for own in found):
+            found.append(_Split(separator, records, header))
+    return max(found, key=lambda candidate: candidate.header.merit)
 
 
 def split_records(text: str, separator: str, quote: str) -> list[_Record]:

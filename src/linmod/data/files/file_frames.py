@@ -6,8 +6,9 @@ import pyarrow as pa
 
 from linmod.data.columns.columns import Column
 from linmod.data.columns.labels import TEXT, CodedText, Labels
-from linmod.data.files.cell_types import CellType, TextColumn, settle_whole
+from linmod.data.files.cell_types import CellType, Settled, settle_whole
 from linmod.data.files.delimited import check_encoding
+from linmod.data.files.evidence import TextColumn
 from linmod.data.files.finding import naming
 from linmod.data.files.schema import Schema
 from linmod.data.frames.frames import ColumnFrame, Frame
@@ -89,7 +90,7 @@ class WholeFileFrame(Frame):
         self._doubts[name] = cell_type.doubt
         return from_cells(typed)
 
-    def _settled(self, position: int, as_labels: bool) -> tuple[pa.Array, CellType]:
+    def _settled(self, position: int, as_labels: bool) -> Settled:
         assert not isinstance(self._contents, Frame)
         cells = self._contents.column(self._places[position])
         with naming(self._schema.files[0].found.path):
@@ -105,5 +106,5 @@ class WholeFileFrame(Frame):
     def _check_labels(self, name: str) -> None:
         column = self.stored(name)
         if not isinstance(self._contents, Frame) and not isinstance(column, Labels):
-            if clash := self._settled(self.names.index(name), as_labels=True)[1].clash:
+            if clash := self._settled(self.names.index(name), as_labels=True).cell_type.clash:
                 raise complaint(name, self._schema, clash)

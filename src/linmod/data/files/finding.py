@@ -41,9 +41,12 @@ class FoundFile(NamedTuple):
     """The columns that the names of its folders give, as `year=2024/` does."""
 
     def check_unchanged(self, will_be_read: bool) -> None:
-        now = Stamp.of(self.path) if self.path.exists() else None
-        if now is None or now[:2] != self.stamp[:2] or (will_be_read and now != self.stamp):
-            raise DataError(f"{self.path} has changed or gone since it was first read. Fit the model again.")
+        if self.path.exists():
+            now, then = Stamp.of(self.path), self.stamp
+            # Values that are held already stay good when only the file's permissions have changed.
+            if now == then or (not will_be_read and now.size == then.size and now.modified == then.modified):
+                return
+        raise DataError(f"{self.path} has changed or gone since it was first read. Fit the model again.")
 
 
 def find_files(given: object) -> list[FoundFile]:
@@ -60,10 +63,12 @@ def find_files(given: object) -> list[FoundFile]:
         elif os.path.exists(path):
             root, found = path.parent, [_regular_file(path)]
         else:
-            root, found = _matches(path, str(pattern))
+            root = next(folder for folder in path.parents if folder.is_dir())
+            found = _matches(path, root, str(pattern))
         roots.append(root)
         for file in found:
-            status = file.stat()  # some file systems number no files
+            # A file is known by its number, so that two links to it count once. Some file systems number no files.
+            status = file.stat()
             paths.setdefault((status.st_dev, status.st_ino) if status.st_ino else file.resolve(), file)
     if not paths:
         raise DataError("No file was given. Pass a path, a pattern or a list of them.")
@@ -107,9 +112,8 @@ def _refuse_table_with_log(folder: Path) -> None:
             )
 
 
-def _matches(pattern: Path, as_typed: str) -> tuple[Path, list[Path]]:
-    """The folder where the wildcards start, and the files that match."""
-    root = next(folder for folder in pattern.parents if folder.is_dir())
+def _matches(pattern: Path, root: Path, as_typed: str) -> list[Path]:
+    """The files that match a pattern. `root` is the folder where its wildcards start."""
     _refuse_table_with_log(root)
     names = glob.glob(str(pattern.relative_to(root)), root_dir=root, recursive=True)
     found = [root / name for name in names if (root / name).is_file() and not _is_litter(Path(name), pattern)]
@@ -118,7 +122,7 @@ def _matches(pattern: Path, as_typed: str) -> tuple[Path, list[Path]]:
         raise DataError(
             f"No file matches {as_typed!r}. {'Check the path.' if near is None else f'Did you mean {near!r}?'}"
         )
-    return root, sorted(found, key=_numbered)
+    return sorted(found, key=_numbered)
 
 
 def _is_litter(match: Path, pattern: Path) -> bool:

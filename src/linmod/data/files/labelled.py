@@ -32,7 +32,7 @@ from linmod.errors import require
 
 _READERS = {".dta": "read_dta", ".sav": "read_sav", ".zsav": "read_sav", ".por": "read_por",
             ".sas7bdat": "read_sas7bdat", ".xpt": "read_xport"}  # fmt: skip
-_DAY = 86_400
+_SECONDS_IN_A_DAY = 86_400
 
 
 class _TimeFormat(NamedTuple):
@@ -45,7 +45,10 @@ class _TimeFormat(NamedTuple):
     """None for a duration."""
 
 
-_STATA_TIMES = [_TimeFormat(r"%-?t?d.*", _DAY, "1960-01-01"), _TimeFormat(r"%-?t[cC].*", 0.001, "1960-01-01")]
+_STATA_TIMES = [
+    _TimeFormat(r"%-?t?d.*", _SECONDS_IN_A_DAY, "1960-01-01"),
+    _TimeFormat(r"%-?t[cC].*", 0.001, "1960-01-01"),
+]
 _SPSS_TIMES = [
     _TimeFormat(r"([AEJS]?DATE|DATETIME|QYR|MOYR|WKYR|YMDHMS)[\d.]*", 1, "1582-10-14"),
     _TimeFormat(r"[DM]?TIME[\d.]*", 1, None),
@@ -55,7 +58,7 @@ _SAS_TIMES = [
     _TimeFormat(
         r"(DATE|(DDMMYY|MMDDYY|YYMMDD|YYMM|MMYY|YYQ)[BCDNPS]?|MONYY|YYMON|JULIAN|(WEEK|WORD)DAT[EX]|NLDATE\w*"
         r"|[BE]8601DA|IS8601DA)[\d.]*",
-        _DAY,
+        _SECONDS_IN_A_DAY,
         "1960-01-01",
     ),
     _TimeFormat(r"(TIME|TIMEAMPM|TOD|HHMM|MMSS|[BE]8601TM|IS8601TM)[\d.]*", 1, None),

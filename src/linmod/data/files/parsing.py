@@ -8,17 +8,9 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from linmod.data.columns.labels import Labels
-from linmod.data.files.cell_types import (
-    CellType,
-    TextColumn,
-    as_dictionary,
-    decide,
-    examine,
-    no_evidence,
-    stays_as_examined,
-    under_reading,
-)
+from linmod.data.files.cell_types import CellType, decide, stays_as_examined, under_reading
 from linmod.data.files.delimited import check_encoding
+from linmod.data.files.evidence import TextColumn, as_dictionary, examine, no_evidence
 from linmod.data.files.file import TextFile
 from linmod.data.files.file_frames import from_cells
 from linmod.data.files.finding import naming
@@ -72,17 +64,19 @@ def parse(schema: Schema, columns: Sequence[TextColumn], spool: Spool) -> Parsed
     """Each batch is kept as it is examined, and is given its type once the whole column has been seen."""
     evidence = {column.name: no_evidence(column) for column in columns}
     chunks: dict[str, dict[int, list[Chunk]]] = {column.name: {} for column in columns}
-    edges: dict[int, list[TextBatch]] = {}
+    # Of each batch only its length and its labels are kept here, by which rows of totals are found.
+    without_cells: dict[int, list[TextBatch]] = {}
     with closing(_batches(schema, [column.name for column in columns])) as batches:
         for file, cells, batch in batches:
-            edges.setdefault(file, []).append(batch._replace(table=batch.table.select([])))
-            for column in (column for column in columns if column.name in cells):
-                stored, evidence[column.name] = examine(cells[column.name], column, evidence[column.name])
-                chunks[column.name].setdefault(file, []).append(spool.put(stored))
+            without_cells.setdefault(file, []).append(batch._replace(table=batch.table.select([])))
+            for column in columns:
+                if column.name in cells:
+                    stored, evidence[column.name] = examine(cells[column.name], column, evidence[column.name])
+                    chunks[column.name].setdefault(file, []).append(spool.put(stored))
     types = {column.name: decide(evidence[column.name], column) for column in columns}
     _give_types(schema, columns, types, chunks, spool)
     parsed = {own.name: ParsedColumn(types[own.name], own.as_labels, spool, chunks[own.name]) for own in columns}
-    return Parsed(parsed, {file: _rows(schema, file, own, parsed) for file, own in edges.items()})
+    return Parsed(parsed, {file: _rows(schema, file, own, parsed) for file, own in without_cells.items()})
 
 
 def _give_types(
@@ -112,11 +106,11 @@ def _give_types(
         return
     with closing(_batches(schema, [column.name for column in to_read_again])) as batches:
         for file, cells, _ in batches:
-            for column in (column for column in to_read_again if column.name in cells):
-                typed = under_reading(
-                    as_dictionary(cells[column.name], schema.scan), types[column.name].reading, column
-                )
-                chunks[column.name].setdefault(file, []).append(spool.put(typed))
+            for column in to_read_again:
+                if column.name in cells:
+                    dictionary = as_dictionary(cells[column.name], schema.scan)
+                    typed = under_reading(dictionary, types[column.name].reading, column)
+                    chunks[column.name].setdefault(file, []).append(spool.put(typed))
 
 
 def _batches(schema: Schema, names: Sequence[str]) -> Generator[_NamedBatch, None, None]:

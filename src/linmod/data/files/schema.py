@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from linmod.data.columns.column_types import ColumnType
-from linmod.data.files.cell_types import TextColumn
+from linmod.data.files.evidence import TextColumn
 from linmod.data.files.file import File, NumberStyle, TextFile, TypedFile
 from linmod.data.files.header import respelled
 from linmod.data.files.scan import Scan
@@ -78,7 +78,10 @@ class Schema:
             if isinstance(file, TextFile) and name in names[: len(file.names)]:
                 styles.append(file.number_style)
                 marked.append(file.is_stored_as_text(names.index(name)))
-        style = NumberStyle(*map(any, zip(*styles)))
+        style = NumberStyle(
+            shows_decimal_points=any(own.shows_decimal_points for own in styles),
+            suggests_decimal_commas=any(own.suggests_decimal_commas for own in styles),
+        )
         is_stored_as_text = None if None in marked or not marked else all(marked)
         return TextColumn(name, self.scan, self.stated_type(name), as_labels, style, is_stored_as_text)
 

@@ -11,7 +11,8 @@ import pyarrow as pa
 
 from linmod.data.columns.column_types import conform
 from linmod.data.columns.columns import Column, is_blank
-from linmod.data.files.cell_types import CellType, TextColumn, settle_whole
+from linmod.data.files.cell_types import Settled, settle_whole
+from linmod.data.files.evidence import TextColumn
 from linmod.data.files.file import TypedFile
 from linmod.data.files.file_frames import BatchFrame, as_stated, from_cells
 from linmod.data.files.finding import naming
@@ -110,10 +111,11 @@ class FileSource(Source):
 
     def _parts(self, plan: ReadPlan, parsed: Parsed, length: int) -> Generator[_Part, None, None]:
         position = 0
-        from_folders = {name: self._folder_column(name, name in plan.labelled) for name in plan.columns}
         types = {name: own.cell_type for name, own in parsed.columns.items()}
-        types |= {name: found[1] for name, found in from_folders.items() if found is not None}
-        constants = {name: found[0] for name, found in from_folders.items() if found is not None}
+        constants = {}
+        for name in plan.columns:
+            if (from_folders := self._folder_column(name, name in plan.labelled)) is not None:
+                constants[name], types[name] = from_cells(from_folders.values), from_folders.cell_type
         batches = read_ahead(self._batches(plan.columns, parsed, constants))
         with progress_bar(length, "row", "files") as bar, closing(batches):
             for columns, count, totals in batches:
@@ -125,7 +127,7 @@ class FileSource(Source):
         if not position:
             raise DataError(f"{self.paths[0]} has a header but no rows of data. Check the export.")
 
-    def _folder_column(self, name: str, as_labels: bool) -> tuple[Column, CellType] | None:
+    def _folder_column(self, name: str, as_labels: bool) -> Settled | None:
         """For a column that folders give, as `year=2024/` does, one value for each file."""
         cells = []
         for number, file in enumerate(self.schema.files):
@@ -134,26 +136,26 @@ class FileSource(Source):
         if not any(cells) and name in self.schema.spellings[0][: len(self.schema.files[0].names)]:
             return None
         column = TextColumn(name, self.schema.scan, self.schema.stated_type(name), as_labels)
-        typed, cell_type = settle_whole(pa.chunked_array([cells], pa.string()), column)
-        if cell_type.reading == TEXT and "NA" in cells:
+        settled = settle_whole(pa.chunked_array([cells], pa.string()), column)
+        if settled.cell_type.reading == TEXT and "NA" in cells:
             # Programs give missing values a folder name of their own, so among labels NA is Namibia or North America.
             marks = [mark for mark in column.scan.missing_values if mark != "NA"]
             column = replace(column, scan=replace(column.scan, missing_values=marks))
-            typed, cell_type = settle_whole(pa.chunked_array([cells], pa.string()), column)
-        return from_cells(typed), cell_type
+            settled = settle_whole(pa.chunked_array([cells], pa.string()), column)
+        return settled
 
     def _batches(
         self, names: Sequence[str], parsed: Parsed, constants: Mapping[str, Column]
     ) -> Generator[_Batch, None, None]:
         for number, file in enumerate(self.schema.files):
             own = [name for name in names if self.schema.position(number, name) < len(file.names)]
-            read = (
-                self._typed_batches(number, file, own)
-                if isinstance(file, TypedFile)
-                else _text_batches(number, own, parsed)
-            )
+            if isinstance(file, TypedFile):
+                read = self._typed_batches(number, file, own)
+            else:
+                read = _text_batches(number, own, parsed)
+            from_folders = [name for name in names if name not in own]
             for batch in read:
-                for name in (name for name in names if name not in own):
+                for name in from_folders:
                     batch.columns[name] = constants[name][np.full(batch.length, number)]
                 yield batch
 
@@ -177,7 +179,8 @@ class FileSource(Source):
 def _text_batches(file: int, names: Sequence[str], parsed: Parsed) -> Iterator[_Batch]:
     if file not in parsed.rows:
         return
-    start, (lengths, totals) = 0, parsed.rows[file]
+    lengths, totals = parsed.rows[file]
+    start = 0
     for number, length in enumerate(lengths):
         columns = {name: from_cells(parsed.columns[name].batch(file, number)) for name in names}
         yield _Batch(columns, length, {row - start: why for row, why in totals.items() if 0 <= row - start < length})

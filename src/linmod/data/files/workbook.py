@@ -21,8 +21,14 @@ from linmod.data.files.header import HEADER_WITHIN, check_nothing_is_skipped, fi
 from linmod.data.files.scan import Scan
 from linmod.errors import DataError, listing, require, suggestion
 
-_Merge = tuple[tuple[int, int], tuple[int, int]]
-"""The row and column of a merged range's first cell, and of its last."""
+
+class _Merge(NamedTuple):
+    """The first and last row and column of a merged range."""
+
+    top: int
+    left: int
+    bottom: int
+    right: int
 
 
 class _Sheet(NamedTuple):
@@ -61,10 +67,11 @@ class Workbook(TextFile):
             raise DataError(f"In {found.path}, the sheets {listing(rivals)} all hold the formula's columns. {remedy}")
         check_nothing_is_skipped(head, header, wanted, found.path)
         # In a header of two rows, a name that needs only one is often merged over both.
-        place = max([header.place, *(last[0] for first, last in sheet.merges if first[0] == header.place)])
+        place = max([header.place, *(merge.bottom for merge in sheet.merges if merge.top == header.place)])
         names = [clean_text(_as_text(cell, scan)) for cell in sheet.rows[place]] if sheet.rows else []
         typed_in = [[cell for cell in row if isinstance(cell, str)] for row in sheet.rows[place + 1 : len(head)]]
         book = cls(found, scan, names, number_style(typed_in), sheet.name, place)
+        # The sheet has been read already, so the cached property is filled in, and reads it only after unpickling.
         vars(book)["_contents"] = book._contents_of(sheet)
         return book
 
@@ -76,7 +83,7 @@ class Workbook(TextFile):
         return {name: value for name, value in vars(self).items() if name != "_contents"}
 
     def _contents_of(self, sheet: _Sheet) -> _Contents:
-        for (top, left), (bottom, right) in sheet.merges:
+        for top, left, bottom, right in sheet.merges:
             if top <= self.header_row:
                 continue
             for row in sheet.rows[top : bottom + 1]:
@@ -108,13 +115,13 @@ def _read_sheets(found: FoundFile, chosen: str | None) -> list[_Sheet]:
             sheet = book.get_sheet_by_name(name, load_merged_cells=has_merges)
             rows, (top, left) = sheet.to_python(), sheet.start or (0, 0)
             merges = [
-                ((first[0] - top, first[1] - left), (min(last[0] - top, len(rows) - 1), last[1] - left))
+                _Merge(first[0] - top, first[1] - left, min(last[0] - top, len(rows) - 1), last[1] - left)
                 for first, last in (sheet.merged_cell_ranges if has_merges else ())
                 if 0 <= first[0] - top < len(rows) and 0 <= first[1] - left < len(rows[0])
             ]
-            for (first_row, column), (last_row, _) in merges:
-                for row in rows[first_row : last_row + 1]:
-                    row[column] = rows[first_row][column]
+            for merge in merges:
+                for row in rows[merge.top : merge.bottom + 1]:
+                    row[merge.left] = rows[merge.top][merge.left]
             sheets.append(_Sheet(name, rows, merges))
     return sheets
 

@@ -65,9 +65,8 @@ class GuardedFrame(Frame):
         shared = [name for name in names if name in self._checksums]
         if not shared:
             return
-        for name, checksum in zip(
-            shared, in_parallel(_checksum, list(map(self.column, shared)), self.length * len(shared))
-        ):
+        checksums = in_parallel(_checksum, [self.column(name) for name in shared], self.length * len(shared))
+        for name, checksum in zip(shared, checksums):
             if checksum != self._checksums[name]:
                 raise DataError(
                     f"The array behind column {name!r} was overwritten after the fit. "
