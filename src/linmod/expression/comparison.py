@@ -78,7 +78,8 @@ def _holds(operator: str, first: Column, second: Column, right: Value) -> Bools:
         # "2018-06" stands for the whole month, so that <= takes in its last day and == any of them.
         days = first.local().astype("datetime64[D]")
         first_day, last_day = (np.datetime64(period.asfreq("D", end).ordinal, "D") for end in ("start", "end"))
-        return COMPARISONS[operator]((days > last_day).astype(np.int8) - (days < first_day), 0)
+        side = (days > last_day).astype(np.int8) - (days < first_day)  # −1 before the period, 0 within it, 1 after it
+        return COMPARISONS[operator](side, 0)
     if isinstance(first, Dates | Durations) and isinstance(right, float):
         # Infinity is the same in any unit, and so is a duration of zero.
         if np.isinf(right) or (right == 0 and isinstance(first, Durations)):

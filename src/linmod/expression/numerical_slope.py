@@ -1,6 +1,7 @@
 """The slope of a user's function, which can only be found numerically."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -61,10 +62,16 @@ def user_slope(function: UserFunction, call: Call, values: list[Value], position
     return slopes if isinstance(fitted, np.ndarray) else slopes[:, 0]
 
 
-def _extrapolated(function: Callable[[Floats], Floats], x: Floats, steps: Floats) -> tuple[Floats, Floats]:
+class _Slopes(NamedTuple):
+    """Slopes, and their relative errors, which are judged by how far two extrapolations in a row differ."""
+
+    values: Floats
+    errors: Floats
+
+
+def _extrapolated(function: Callable[[Floats], Floats], x: Floats, steps: Floats) -> _Slopes:
     """Central differences over shrinking steps, with Richardson's extrapolation. Each row keeps its best.
 
-    Returns the slopes and their relative errors, which are judged by how far two extrapolations in a row differ.
     A row whose step is zero is left alone.
     """
     height = np.abs(function(x))
@@ -87,4 +94,4 @@ def _extrapolated(function: Callable[[Floats], Floats], x: Floats, steps: Floats
         if is_settled.all():
             break
         previous, previous_estimate, steps = difference, estimate, steps / _SHRINKAGE
-    return best, best_error
+    return _Slopes(best, best_error)

@@ -28,12 +28,15 @@ def operands(operator: str, left: Value, right: Value) -> tuple[Value, Value]:
     columns = as_column(left), as_column(right)
     labels = [column for column in columns if isinstance(column, Labels) and column.has_text]
     if operator not in COMPARISONS or len(labels) < 2:
-        return (_as_number(left) if isinstance(left, Constant) else left,
-                _as_number(right) if isinstance(right, Constant) else right)  # fmt: skip
-    texts = [[clean_text(text) for text in own.texts] for own in labels]
-    ranks = {text: rank for rank, text in enumerate(sorted({*texts[0], *texts[1]}))}
-    first, second = (Numbers(own.mapped([ranks[t] for t in its], np.nan)) for own, its in zip(labels, texts))
+        return _as_number_if_constant(left), _as_number_if_constant(right)
+    alphabetical = sorted({clean_text(text) for own in labels for text in own.texts})
+    ranks = {text: rank for rank, text in enumerate(alphabetical)}
+    first, second = (Numbers(own.mapped([ranks[clean_text(text)] for text in own.texts], np.nan)) for own in labels)
     return like_operands(first, left), like_operands(second, right)
+
+
+def _as_number_if_constant(value: Value) -> Value:
+    return _as_number(value) if isinstance(value, Constant) else value
 
 
 def _as_number(constant: Constant) -> Constant:

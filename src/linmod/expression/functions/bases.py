@@ -184,7 +184,8 @@ class NaturalSplines(BSplines):
 def _learn_bs(df: Value | None = None, knots: Value | None = None, degree: Value = 3, intercept: Value = False,
               boundary_knots: Value | None = None) -> Learning:  # fmt: skip
     order, has_intercept = whole_number(degree, "degree", 1, _MAX_SPLINE_DEGREE), flag(intercept, "intercept")
-    return BSplines((yield from _learn_knots(df, knots, boundary_knots, order + has_intercept)), order, has_intercept)
+    found = yield from _learn_knots(df, knots, boundary_knots, order + has_intercept)
+    return BSplines(found, order, has_intercept)
 
 
 def _learn_ns(df: Value | None = None, knots: Value | None = None, intercept: Value = False,

@@ -36,8 +36,8 @@ def _choose(test: Ints, yes: Value, no: Value) -> Column:
         missing = (test < 0) | np.where(test > 0, first.is_missing(), second.is_missing())
         exact = (np.nan_to_num(column.values).astype(object) for column in (first, second))
         return Integers(np.array(list(map(int, np.where(test > 0, *exact))), object), missing)
-    numbers = np.where(test < 0, np.nan, np.where(test > 0, first.as_floats(), second.as_floats()))
-    return Numbers(numbers, is_single_precision(yes, no))
+    numbers = np.where(test > 0, first.as_floats(), second.as_floats())
+    return Numbers(np.where(test < 0, np.nan, numbers), is_single_precision(yes, no))
 
 
 def _zero_beside(value: Value, other: Value) -> Value:

@@ -70,7 +70,9 @@ class Intervals(State):
             values, edges = comparable(of_one_kind(column, column_of(self.breaks)))
             codes = edges.searchsorted(values, "left" if self.closed_right else "right") - 1
         else:
-            codes = np.sum([self._is(column, ">" if self.closed_right else ">=", edge) for edge in self.breaks], 0) - 1
+            # A date or a duration is in the interval that starts at the last break that it has passed.
+            beyond = ">" if self.closed_right else ">="
+            codes = np.sum([self._is(column, beyond, edge) for edge in self.breaks], 0) - 1
         if self.closed_end:
             end, interval = (0, 0) if self.closed_right else (-1, self.count - 1)
             codes[self._is(column, "==", self.breaks[end])] = interval
@@ -107,6 +109,7 @@ def _break_texts(breaks: Sequence[Constant]) -> list[str]:
     if not all(isinstance(edge, int | float) for edge in breaks):
         return level_texts(tuple(breaks), "breaks")
     for digits in range(_FEWEST_DIGITS, _MOST_DIGITS + 1):
+        # Adding zero turns −0 into 0.
         texts = [f"{float(edge) + 0:.{digits}g}".replace("inf", "Inf") for edge in breaks]  # type: ignore[arg-type]
         if len(set(texts)) == len(texts):
             return texts
