@@ -146,11 +146,10 @@ def _run_one(model: Model, options: argparse.Namespace) -> str:
     if options.plot:
         _save_plot(model, options.plot, options.level)
     if not options.json:
-        shown = [
-            model.summary(options.level, options.style, keep=options.keep, drop=options.drop),
-            *filter(None, [test]),
-        ]
-        return "\n\n".join([*(own.to_text() for own in shown), *map(_as_text, tables.values())])
+        texts = [model.summary(options.level, options.style, keep=options.keep, drop=options.drop).to_text()]
+        if test is not None:
+            texts.append(test.to_text())
+        return "\n\n".join([*texts, *map(_as_text, tables.values())])
     inference = model._inference
     (statistics,) = _records(model.glance(), "row")
     del statistics["row"]

@@ -3,6 +3,8 @@
 import re
 from collections.abc import Collection
 
+_AFTER_A_BAR = "Put the factors after a bar: 'y ~ x | firm + year'."
+
 MEMBERS = {
     "fit": "lm() has fitted the model already, so leave out .fit(). Give a covariance to lm, as in vcov='HC1'.",
     "params": "Write .coef.",
@@ -13,8 +15,7 @@ MEMBERS = {
     "bse": "Write .stderr.",
     "se": "Write .stderr.",
     "std_errors": "Write .stderr.",
-    "tvalues": "Write .t_values.",
-    "tstat": "Write .t_values.",
+    **dict.fromkeys(("tvalues", "tstat", "tstats"), "Write .t_values."),
     "pvalues": "Write .p_values.",
     "pvalue": "Write .p_values.",
     "resid": "Write .residuals.",
@@ -51,7 +52,6 @@ MEMBERS = {
     "augment": "Write .predict(interval='confidence'), .residuals or .influence().",
     "manova": "That takes several responses: lm('cbind(a, b) ~ g', data).manova().",
     "summary2": "Write .summary().",
-    "tstats": "Write .t_values.",
     "conf": "Write .confint().",
     "deviance": "Write .ss_resid.",
     "rmse": "Write .sigma, which is Stata's root MSE, or .sigma_ml, which divides by n as fixest does.",
@@ -68,6 +68,7 @@ MEMBERS = {
     **dict.fromkeys(("etable", "esttab"), "Write linmod.compare(model, other)."),
     **{f"{kind}_se": f"Write .update(vcov='{kind}').stderr." for kind in ("HC0", "HC1", "HC2", "HC3")},
 }
+"""Advice for each attribute that a model lacks."""
 
 MEMBERS_OF_MANY = {
     **dict.fromkeys(("conf_int", "confint"), "Write .tidy(), whose lower and upper are the intervals."),
@@ -112,6 +113,7 @@ MEMBERS_OF_DISPLAYS = {
         "This is for display. The numbers are in the model's tidy() and glance(), which are DataFrames.",
     ),
 }
+"""The same for a summary or another result that only prints."""
 
 PACKAGE = {
     **dict.fromkeys(("ols", "OLS", "wls", "WLS", "regress", "aov"), "Write lm('y ~ x', data), which also fits it."),
@@ -123,6 +125,7 @@ PACKAGE = {
     "emmeans": "Write model.means('g').",
     "TukeyHSD": "Write model.pairwise('g').",
 }
+"""For the names that `linmod` itself lacks."""
 
 COVARIANCE_KEYWORDS = {"vcov", "cluster", "cov_type", "robust", "vce", "se"}
 KEYWORDS = {
@@ -168,9 +171,7 @@ OPTIONS = {
     "groups": "Write cluster= to cluster the errors, or by= to fit each group apart.",
     "split": "Write by=.",
     "maxlags": "Write lags=, with vcov='HAC'.",
-    "absorb": "Put the factors after a bar: 'y ~ x | firm + year'.",
-    "fixef": "Put the factors after a bar: 'y ~ x | firm + year'.",
-    "fe": "Put the factors after a bar: 'y ~ x | firm + year'.",
+    **dict.fromkeys(("absorb", "fixef", "fe"), _AFTER_A_BAR),
     "panel_id": "Write panel='firm', time='year'.",
     "na_action": "Write missing='drop' or missing='raise'.",
     "offset": "Put it in the formula: 'y ~ x + offset(z)'.",
@@ -180,6 +181,7 @@ OPTIONS = {
     "freq_weights": "Write weights=, with weight_type='frequency'.",
     "family": "linmod fits only linear models, by least squares.",
 }
+"""For the keywords that `lm` does not take."""
 
 COVARIANCES = {
     **dict.fromkeys(("robust", "hetero", "stata"), "Write vcov='HC1', which is Stata's robust and fixest's hetero."),
@@ -192,6 +194,7 @@ COVARIANCES = {
     "bootstrap": "Write cluster='firm', and then test(..., bootstrap=9999) or confint(bootstrap=9999).",
     "twoway": "Write cluster='firm + year', and leave vcov out.",
 }
+"""For the values that `vcov` does not take."""
 
 _RENAMED = {
     "ln": "log",
@@ -217,23 +220,21 @@ FUNCTIONS = {
     "f": "For fixest's lead, write lead(x), and name the time with time=.",
     "i": "Write C(year), or C(year, ref=2003); for fixest's i(year, x, ref=2003), x:C(year, ref=2003).",
     "ordered": "Write C(g, poly, levels=c('low', 'middle', 'high')).",
-    "pow": "Write I(x^2).",
+    **dict.fromkeys(("pow", "power", "square"), "Write I(x^2)."),
     "mod": "Write I(x %% 2).",
     "inrange": "Write x >= 1 & x <= 5.",
     "inlist": "Write x %in% c(1, 2).",
     "sunab": "linmod has no estimator for staggered adoption. C(rel, ref=-1) is the plain two-way event study.",
     "cluster": "Give lm cluster='firm'.",
-    **dict.fromkeys(("fe", "absorb"), "Put the factors after a bar: 'y ~ x | firm + year'."),
+    **dict.fromkeys(("fe", "absorb"), _AFTER_A_BAR),
     **dict.fromkeys(("sw", "csw", "sw0", "csw0"), "Make each model with update('. ~ . + z'), and compare() them."),
     **dict.fromkeys(("s", "te", "lo"), "linmod has no smoothers. For a spline of fixed size, write ns(x, df=4)."),
     **dict.fromkeys(("starts_with", "all_of", "matches"), "For a run of responses, write cbind(first:last)."),
     "relevel": "Write C(g, ref='b').",
     "cr": "Write ns() for a natural cubic spline. Its knots differ, so check df= or knots=.",
-    "wday": "Write weekday(); the manual says how it numbers the days.",
-    "dayofweek": "Write weekday(); the manual says how it numbers the days.",
-    "power": "Write I(x^2).",
-    "square": "Write I(x^2).",
+    **dict.fromkeys(("wday", "dayofweek"), "Write weekday(); the manual says how it numbers the days."),
 }
+"""For the functions that a formula cannot call."""
 
 OTHER_FUNCTIONS = {"sign", "sinh", "cosh", "tan", "tanh", "asin", "acos", "acosh", "atan", "atanh", "expm1", "logb",
                    "logit", "rank", "var", "sum", "mad", "mode", "week", "day", "rcs"}  # fmt: skip
@@ -241,7 +242,7 @@ OTHER_FUNCTIONS = {"sign", "sinh", "cosh", "tan", "tanh", "asin", "acos", "acosh
 
 NAMES = {
     **dict.fromkeys(("Intercept", "const", "_cons"), "Leave it out: there is an intercept unless you write 0 +."),
-    **dict.fromkeys(("EntityEffects", "TimeEffects"), "Put the factors after a bar: 'y ~ x | firm + year'."),
+    **dict.fromkeys(("EntityEffects", "TimeEffects"), _AFTER_A_BAR),
 }
 """Words that other packages' formulas have in place of a column."""
 

@@ -25,7 +25,7 @@ _LEAST_WORK = 200_000
 """Handing work to a thread takes a good part of one pass over this many values, so less is not shared."""
 _MOST_THREADS = 64
 _WAITING_PER_THREAD = 3
-
+"""`as_they_come` lets the threads run only this many pieces each ahead of the caller, which bounds the memory."""
 
 _END: Any = object()
 """Follows the last piece. Its outcome is cancelled, which the caller meets in its turn."""
@@ -86,18 +86,25 @@ def without_blas_threads(work: int) -> AbstractContextManager[object]:
 
 
 class _Queue(Generic[_Piece, _Result]):
-    """Pieces that any thread may take in turn, and their outcomes until the caller has had them."""
+    """Pieces that any thread may take in turn, and their outcomes until the caller has had them.
+
+    The caller runs `results`, and each other thread runs `help`. Outcomes are numbered in the order of their pieces.
+    """
 
     def __init__(self, function: Callable[[_Piece], _Result], pieces: Iterable[_Piece], most_waiting: float) -> None:
         self._function, self._pieces, self._most_waiting = function, iter(pieces), most_waiting
+        # NumPy keeps these settings for each thread, and every piece must be run under the caller's.
         self._floating_point_errors = np.geterr()
         self._taking, self._changed = threading.Lock(), threading.Condition()
         self._outcomes: dict[int, Future[_Result]] = {}
         self._taken = self._delivered = 0
         self._is_closed = False
 
+    def _has_room(self) -> bool:
+        return self._taken - self._delivered < self._most_waiting
+
     def _work_on_one(self) -> bool:
-        """False if there are no more."""
+        """Take the next piece and record its outcome. False if the queue is closed."""
         outcome: Future[_Result] = Future()
         _this_thread.is_sharing = True
         try:
@@ -125,14 +132,13 @@ class _Queue(Generic[_Piece, _Result]):
     def help(self) -> None:
         while self._work_on_one():
             with self._changed:
-                self._changed.wait_for(lambda: self._is_closed or self._taken - self._delivered < self._most_waiting)
+                self._changed.wait_for(lambda: self._is_closed or self._has_room())
 
     def results(self) -> Iterator[_Result]:
         """The caller works too, whenever the next result is not ready."""
         while True:
             outcome = self._outcomes.get(self._delivered)
-            has_room = self._taken - self._delivered < self._most_waiting
-            if (outcome is None or (has_room and not outcome.done())) and self._work_on_one():
+            if (outcome is None or (self._has_room() and not outcome.done())) and self._work_on_one():
                 continue
             outcome = self._outcomes.pop(self._delivered)
             try:
