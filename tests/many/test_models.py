@@ -104,3 +104,10 @@ def test_manova_says_why_a_line_is_blank(frame):
 def test_manova_of_a_matrix_is_that_of_its_columns(frame):
     matrix = pd.DataFrame({"g": frame.y, "other": frame.z})
     assert_close(lm("Y ~ g", frame, by="h", env={"Y": matrix}).manova(), lm("cbind(y, z) ~ g", frame, by="h").manova())
+
+
+@pytest.mark.parametrize("vcov", ["classical", "HAC"], ids=["stacked", "separate"])
+def test_intervals_for_the_rows_used_pass_over_a_level_outside_the_subset(frame, vcov):
+    options = {"subset": "g != 'west'", "vcov": vcov}
+    intervals = lm("cbind(y, z) ~ x + g", frame, **options).predict(interval="prediction")
+    assert_close(intervals["z"], lm("z ~ x + g", frame, **options).predict(interval="prediction"))

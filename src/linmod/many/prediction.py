@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -22,7 +22,7 @@ from linmod.errors import LinmodError, check_choice, counted, warn
 from linmod.inference.distributions import check_level
 from linmod.inference.effects.absorbed_rows import project_new
 from linmod.inference.effects.new_data import tabulate_new
-from linmod.inference.effects.prediction import INTERVAL_COLUMNS, predict
+from linmod.inference.effects.prediction import INTERVAL_COLUMNS, predict, prepare_prediction
 from linmod.inference.inference import Inference
 from linmod.linalg.rows import Rows
 from linmod.linalg.stacked.segments import SortedGroups
@@ -33,6 +33,7 @@ from linmod.many.responses import Matrix, Responses
 from linmod.many.stack.panels import BlockRows, one_group
 from linmod.many.stack.prediction import write_predictions, write_residuals
 from linmod.many.stack.stack import Stack, in_coefficients
+from linmod.sample.batch import Batch
 from linmod.sample.binding import is_array_option
 from linmod.sample.time.matching import match_rows
 
@@ -93,13 +94,23 @@ def predict_many(fits: Fits, newdata: object, interval: str | None, level: float
     check_choice("interval", interval, (None, "confidence", "prediction"))
     check_level(level)
     request = fits.request
-    if newdata is None and interval is None:
-        return own_rows(fits, "fit")
     if interval is not None and (request.formula.absorbed or (interval == "prediction" and request.options.weights)):
         cause = "absorbed effects" if request.formula.absorbed else "weights"
         raise LinmodError(f"With {cause}, these intervals take one model at a time: models[name].predict(…).")
+    if newdata is None:
+        result = own_rows(fits, "fit", interval, level)
+    else:
+        result = _predict_new(fits, newdata, interval, level)
+    if interval is None or not isinstance(result, pd.DataFrame) or request.has_response_level:
+        return result
+    subject = "the mean" if interval == "confidence" else "a new observation"
+    return titled(result, f"Predictions, with {percent(level)} intervals for {subject}", covariance_note(request))
+
+
+def _predict_new(fits: Fits, newdata: object, interval: str | None, level: float) -> Any:
+    request = fits.request
     design, groups = fits.designs[0], request.groups
-    if newdata is not None and groups is not None and any(map(is_array_option, groups.term.variables)):
+    if groups is not None and any(map(is_array_option, groups.term.variables)):
         raise LinmodError(
             "by= was a label for each of the old rows, so new rows have no group. Make it a column of the data, or "
             "take one model at a time: models[name].predict(…)."
@@ -110,7 +121,7 @@ def predict_many(fits: Fits, newdata: object, interval: str | None, level: float
         *(groups.plan.columns if groups else ()),
     ]
     types = {**(groups.finder.expressions.env.column_types if groups else {}), **design.env.column_types}
-    source = open_source(request.source if newdata is None else newdata, lambda: needed, types, keeps_empty_rows=True)
+    source = open_source(newdata, lambda: needed, types, keeps_empty_rows=True)
     _check_lags_in_memory(fits, source)
     plan = ReadPlan(tuple(dict.fromkeys(needed)), whole=True, labelled=request.plan.labelled)
     plan.check_columns(source)
@@ -118,13 +129,9 @@ def predict_many(fits: Fits, newdata: object, interval: str | None, level: float
     if groups is not None:
         models = replace(models, groups=groups.without_rows())
     names = ["fit"] if interval is None else INTERVAL_COLUMNS
-    result = source.tabulate(
+    return source.tabulate(
         partial(_predict_block, models, interval, level, names), plan, lambda: models.labelled(None, None, names)
     )
-    if interval is None or not isinstance(result, pd.DataFrame) or request.has_response_level:
-        return result
-    subject = "the mean" if interval == "confidence" else "a new observation"
-    return titled(result, f"Predictions, with {percent(level)} intervals for {subject}", covariance_note(request))
 
 
 def _predict_block(models: _Models, interval: str | None, level: float, names: list[str], block: Block) -> Any:
@@ -189,51 +196,87 @@ def _predict_stacks(
     with np.errstate(all="ignore"):
         for stack in stacks:
             write_predictions(stack, BlockRows(reader.layout, rows, groups, None), interval, level, out)
-    for quantity, name in enumerate(INTERVAL_COLUMNS[: out.shape[2]]):
-        if name != "stderr":
-            out[:, :, quantity] += added
+    _add_to_predictions(out, added)
     return out.swapaxes(0, 1).reshape(len(rows), -1)
 
 
-def own_rows(fits: Fits, name: str) -> Any:
-    """The "residuals", or else the fitted values under this name, of the rows that any model used."""
-    request, models = fits.request, _Models.of(fits)
+def _add_to_predictions(out: Floats, added: Floats | float) -> None:
+    """An offset or an absorbed effect moves a prediction and its limits, and leaves its standard error as it is."""
+    for quantity, name in enumerate(INTERVAL_COLUMNS[: out.shape[2]]):
+        if name != "stderr":
+            out[:, :, quantity] += added
+
+
+class _Wanted(NamedTuple):
+    """What is asked of the rows that the models used: "residuals", or the fitted values under another name."""
+
+    name: str
+    interval: str | None = None
+    level: float = 0.95
+
+    @property
+    def columns(self) -> list[str]:
+        return [self.name] if self.interval is None else INTERVAL_COLUMNS
+
+
+def own_rows(fits: Fits, name: str, interval: str | None = None, level: float = 0.95) -> Any:
+    """The "residuals", or else the fitted values under this name or with an interval, of the rows that any model used.
+
+    A model has NaN in the rows that it did not use.
+    """
+    request, models, wanted = fits.request, _Models.of(fits), _Wanted(name, interval, level)
     if fits.separate:
         _check_lags_in_memory(fits, request.source)
     source = fits.stacks[0].sample.source if fits.stacks else request.source
     plan = request.plan._replace(whole=True)
-    return source.tabulate(partial(_own_block, models, name), plan, lambda: models.labelled(None, None, [name]))
+    template = partial(models.labelled, None, None, wanted.columns)
+    return source.tabulate(partial(_own_block, models, wanted), plan, template)
 
 
-def _own_block(models: _Models, name: str, block: Block) -> Any:
-    out = np.full((len(models.responses.labels), len(block), 1), np.nan)
+def _own_block(models: _Models, wanted: _Wanted, block: Block) -> Any:
+    out = np.full((len(models.responses.labels), len(block), len(wanted.columns)), np.nan)
     for stacks in models.by_sample:
         sample, reader = stacks[0].sample, stacks[0].reader
         batch = sample.reader.read(replace(block, attached={**block.attached, **sample.source.attached}))
-        if not len(batch.rows):
-            continue
-        rows = reader.read(batch)
-        assert rows.values is not None
-        values = np.full((*rows.values.shape, 1), np.nan)
-        for stack in stacks:
-            write_residuals(stack, rows, values)
-        if name != "residuals":
-            offset = 0 if batch.observed.offset is None else batch.observed.offset
-            values = (reader.values(batch) + offset)[:, :, None] - values
-        chosen = slice(None) if reader.chosen is None else reader.chosen
-        out[chosen] = batch.observed.among_all_rows(values.swapaxes(0, 1)).swapaxes(0, 1)
+        if len(batch.rows):
+            values = _own_stacked(stacks, wanted, batch)
+            chosen = slice(None) if reader.chosen is None else reader.chosen
+            out[chosen] = batch.observed.among_all_rows(values.swapaxes(0, 1)).swapaxes(0, 1)
     groups = one_group(len(block))
     if models.groups is not None:
         groups = SortedGroups.of(models.groups.finder.codes(block), len(models.groups))
     for response, inference, positions in models.separate_rows(groups):
-        out[response, positions, 0] = _own_separate(models, name, block, response, inference, positions)
+        out[response, positions] = _own_separate(models, wanted, block, response, inference, positions)
     is_used = ~np.isnan(out[:, :, 0]).all(axis=0)
     if is_used.all():
-        return models.labelled(out, block.index, [name])
-    return models.labelled(out[:, is_used], block.index[is_used], [name])
+        return models.labelled(out, block.index, wanted.columns)
+    return models.labelled(out[:, is_used], block.index[is_used], wanted.columns)
 
 
-def _own_separate(models: _Models, name: str, block: Block, response: int, inference: Inference, rows: Ints) -> Floats:
+def _own_stacked(stacks: list[Stack], wanted: _Wanted, batch: Batch) -> Floats:
+    """The result runs over the responses that these stacks read, the batch's rows and the wanted columns."""
+    reader = stacks[0].reader
+    rows = reader.read(batch)
+    assert rows.values is not None
+    residuals = np.full((*rows.values.shape, 1), np.nan)
+    for stack in stacks:
+        write_residuals(stack, rows, residuals)
+    if wanted.name == "residuals":
+        return residuals
+    offset = 0 if batch.observed.offset is None else batch.observed.offset
+    if wanted.interval is None:
+        return (reader.values(batch) + offset)[:, :, None] - residuals
+    values = np.full((*rows.values.shape, len(INTERVAL_COLUMNS)), np.nan)
+    with np.errstate(all="ignore"):
+        for stack in stacks:
+            write_predictions(stack, replace(rows, values=None), wanted.interval, wanted.level, values)
+    _add_to_predictions(values, offset)
+    return np.where(np.isnan(residuals), np.nan, values)
+
+
+def _own_separate(
+    models: _Models, wanted: _Wanted, block: Block, response: int, inference: Inference, rows: Ints
+) -> Floats:
     sample = inference.fit.sample
     in_memory = select_rows(block, rows)
     if isinstance(models.responses, Matrix):
@@ -246,8 +289,10 @@ def _own_separate(models: _Models, name: str, block: Block, response: int, infer
         source = match_rows(source, sample.timing, sample.recipe.reach, sample.plan).source
     batch = source.reduce(sample.reader.read, lambda first, _: first, sample.plan._replace(whole=True))
     if not len(batch.rows):
-        return np.full(len(rows), np.nan)
+        return np.full((len(rows), len(wanted.columns)), np.nan)
+    if wanted.interval is not None:
+        predictor = prepare_prediction(inference, wanted.interval, wanted.level, None).predictor
+        return batch.observed.among_all_rows(predictor(batch.rows, batch.observed))
     residuals = inference.fit.least_squares.residuals(batch.rows)
-    return batch.observed.among_all_rows(
-        residuals if name == "residuals" else np.asarray(batch.observed.response) - residuals
-    )
+    own = residuals if wanted.name == "residuals" else np.asarray(batch.observed.response) - residuals
+    return batch.observed.among_all_rows(own[:, None])
