@@ -95,3 +95,9 @@ def test_a_loaded_model_has_no_rows_to_deal(frame, tmp_path):
     for call in (lambda: loaded.press, loaded.cross_validate, lambda: loaded.cross_validate("g")):
         with pytest.raises(LinmodError, match="rows"):
             call()
+
+
+def test_a_constant_response_has_no_r_squared_even_through_the_origin(frame):
+    table = lm("y ~ 0 + x", frame.assign(y=0.3)).cross_validate()
+    assert np.isnan(table.r_squared[0])
+    assert "the response is constant" in table.to_text()

@@ -17,7 +17,7 @@ from linmod.display.table import Table, titled
 from linmod.errors import DataError, LinmodError, counted, warn
 from linmod.estimation.driver import estimate
 from linmod.estimation.options import Estimate, Options
-from linmod.fit.result import Fit
+from linmod.fit.result import CONSTANT_RESPONSE, Fit
 from linmod.inference.effects.new_data import tabulate_new
 from linmod.inference.effects.prediction import Predictor
 from linmod.linalg.absorbing.variances import DenseInverse
@@ -118,12 +118,27 @@ def cross_validate(model: Estimate, folds: Any, seed: int) -> Table:
     if fit.sample.time_description and is_random:
         notes.append("Random folds take no account of time, so this is not the error of a forecast.")
     rmse = errors.norm / math.sqrt(errors.weight)
-    deviation = math.hypot(fit.model_norm, fit.solution.residual_norm) / math.sqrt(fit.total_weight)
-    r_squared = math.nan if fit.is_constant else 1 - (rmse / deviation) ** 2
-    if fit.is_constant:
+    if deviation := _response_deviation(fit):
+        r_squared = 1 - (rmse / deviation) ** 2
+    else:
+        r_squared = math.nan
         notes.append("r_squared is blank, since the response is constant.")
     columns = {"rmse": [rmse], "mae": [errors.absolute_total / errors.weight], "r_squared": [r_squared]}
     return titled(columns, f"Cross-validation of {fit.design.formula.response.text}", f"{dealt.description}.", *notes)
+
+
+def _response_deviation(fit: Fit) -> float:
+    """The root mean square of the response about its mean; zero if that is no more than rounding error.
+
+    It is centred even for a model through the origin, whose own R² is not, so that all models meet one benchmark.
+    """
+    if fit.is_constant:
+        return 0.0
+    if fit.spans_constant:
+        return math.hypot(fit.model_norm, fit.solution.residual_norm) / math.sqrt(fit.total_weight)
+    moments, response = fit.column_moments(), fit.solution.column
+    deviation = float(moments.deviations[response]) * math.sqrt((fit.nobs - 1) / fit.nobs)
+    return deviation if deviation > CONSTANT_RESPONSE * abs(moments.means[response]) else 0.0
 
 
 def _errors(fit: Fit, folds: Folds) -> _Errors:
