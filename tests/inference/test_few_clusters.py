@@ -141,3 +141,25 @@ def test_the_draws_can_be_plotted(frame):
     result = lm("y ~ x", frame, cluster="k").test("x = 1", bootstrap=999)
     assert (result.statistic > result.critical_value(0.5)) == (result.p_value < 0.5)
     assert result.plot().axes[0].lines
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_draw_that_leaves_nothing_of_matched_pairs_is_not_extreme(seed):
+    """Flipping one unit of every pair makes the errors constant within pairs, where the effects absorb them."""
+    rng = np.random.default_rng(seed)
+    pairs = {"pair": np.arange(8) // 2, "unit": np.arange(8), "x": rng.normal(size=8), "y": rng.normal(size=8)}
+    model = lm("y ~ x | pair", pairs, cluster="unit")
+    x, y = (np.diff(pairs[name])[::2] for name in "xy")
+
+    def p_value(value):
+        # A pair's difference is kept or negated if its two signs agree, and otherwise vanishes.
+        draws = np.array(list(itertools.product([1, 0, 0, -1], repeat=4))) * (y - value * x)
+        draws = draws[draws.any(axis=1)]
+        slopes = draws @ x / (x @ x)
+        t = abs(slopes) / np.linalg.norm((draws - np.outer(slopes, x)) * x, axis=1)
+        return np.sum(t >= t[0] * (1 - 1e-9)) / 2**8
+
+    for value in [-2, 0, 0.3, 5]:
+        assert model.test(f"x = {value}", bootstrap=9999).p_value == p_value(value)
+    lower, upper = model.confint(0.8, bootstrap=9999).loc["x"]
+    assert max(p_value(lower - 1e-6), p_value(upper + 1e-6)) <= 0.2 < min(p_value(lower + 1e-6), p_value(upper - 1e-6))

@@ -35,6 +35,8 @@ _FEW_CLUSTERS = 1000
 """Up to here, the map from signs to scores is formed as a matrix."""
 _NO_VARIANCE = 1e-14
 """A clustered variance below this share of the classical one is rounding error."""
+_CANCELLED = 1e-11
+"""A sum of scores that is below this share of the sum of their sizes is zero but for rounding."""
 _WIDEST = 1e6
 """An interval that reaches so many standard errors has no end."""
 _FIRST_STEP = 0.25
@@ -90,7 +92,14 @@ class _Flipping(NamedTuple):
     matrix: Floats | None
 
     def estimates(self, signs: Floats) -> Floats:
-        return np.einsum("g,gb->b", self.own, signs)
+        """Each draw's estimate less the hypothesised value, with exact zeros where the clusters' scores cancel.
+
+        Where absorbed effects pair the clusters, some draws leave neither an estimate nor a residual. Their statistic
+        must be zero, and not a ratio of two rounding errors.
+        """
+        estimates = np.einsum("g,gb->b", self.own, signs)
+        estimates[np.abs(estimates) <= _CANCELLED * np.abs(self.own).sum()] = 0
+        return estimates
 
     def scores(self, signs: Floats) -> Floats:
         """The scores of what is left after fitting again."""
@@ -241,7 +250,8 @@ class _PValueCurve(NamedTuple):
     def __call__(self, t: float) -> float:
         estimates = self.estimates[0] + t * self.estimates[1]
         variances = self.variances[0] + t * (self.variances[1] + t * self.variances[2])
-        return float(np.mean(np.square(estimates) >= t * t * variances * (1 - _TIE)))
+        is_as_extreme = np.square(estimates) >= t * t * variances * (1 - _TIE)
+        return float(np.mean(is_as_extreme & (estimates != 0)))
 
 
 def _p_value_curve(clusters: _Clusters, column: Floats, stderr: float) -> _PValueCurve:
