@@ -266,3 +266,13 @@ def test_sphericity_needs_conditions_within_subjects():
     for formula in ("yield ~ variety", "yield ~ variety + Error(block)", "yield ~ variety + Error(block*nitrogen)"):
         with pytest.raises(LinmodError, match=r"Error\(subject/time\)"):
             lm(formula, OATS).anova(sphericity=True)
+
+
+def test_type_3_says_why_a_term_that_spans_strata_has_no_line():
+    spruce = datasets.load("spruce")
+    text = " ".join(lm("log_size ~ treatment*day + Error(tree)", spruce).anova(3).to_text().split())
+    assert "no one stratum can test them: treatment" in text
+    assert "(day) is tested where that number is zero" in text
+    assert "Not estimable" not in text
+    centred = lm("log_size ~ treatment*scale(day) + Error(tree)", spruce)
+    assert_close(centred.anova(3).statistic["tree", "treatment"], centred.anova(1).statistic["tree", "treatment"])

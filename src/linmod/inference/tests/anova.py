@@ -17,6 +17,7 @@ from linmod.inference.tests.blanks import blank_notes
 from linmod.inference.tests.strata_anova import strata_anova
 from linmod.inference.tests.submodels import Submodels
 from linmod.inference.tests.sum_to_zero import sum_to_zero
+from linmod.inference.tests.term_hypotheses import tested_at_zero
 from linmod.linalg.solution import solve
 from linmod.linalg.subspace import Submodel, lost_without, outside, submodel
 
@@ -176,7 +177,6 @@ def _complement(basis: Floats, vectors: Floats) -> Floats:
 def _sum_to_zero(inference: Inference) -> _TermTests:
     """Type 3. The factors are coded again to sum to zero, so that the tests do not depend on the model's contrasts."""
     design, qr = inference.fit.design, inference.fit.qr
-    formula = design.formula
     nesting = Nesting(factor_terms(design), inference.fit.occupied)
     if design.factors:
         weights, term_columns = sum_to_zero(design, nesting)
@@ -185,11 +185,7 @@ def _sum_to_zero(inference: Inference) -> _TermTests:
     else:
         tests = [inference.wald(lost_without(qr, columns)) for columns in design.coding.term_columns]
 
-    notes = [nesting.describe([node.text for node in design.factor_nodes])]
-    interacting = {variable for term in formula.terms if len(term) > 1 for variable in term}
-    numbers = [formula.variables[variable].text for variable in sorted(interacting) if not design.is_factor[variable]]
-    if numbers:
-        notes.append(f"A term that interacts with a number ({', '.join(numbers)}) is tested where that number is zero.")
+    notes = [nesting.describe([node.text for node in design.factor_nodes]), tested_at_zero(design)]
     if qr.aliased.size or not all(test.df for test in tests):
         notes.append("Some columns are aliased, so each row tests the part of its hypothesis that the data can.")
     return _TermTests(tests, tuple(notes))

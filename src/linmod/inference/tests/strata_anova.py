@@ -12,7 +12,7 @@ from linmod.display.table import F_HEADING, Table, titled
 from linmod.errors import LinmodError
 from linmod.fit.result import Fit
 from linmod.fit.strata.estimates import Residual, Stratum, regress
-from linmod.inference.tests.term_hypotheses import TermHypothesis, term_hypotheses
+from linmod.inference.tests.term_hypotheses import TermHypothesis, term_hypotheses, tested_at_zero
 
 _RESIDUALS = "Residuals"
 
@@ -50,7 +50,10 @@ def strata_anova(fit: Fit, kind: int | str, title: str, eta_squared: bool, spher
     if sphericity:
         names += ["epsilon", "p_value_gg"]
         notes.append("epsilon and p_value_gg are Greenhouse and Geisser's. They apply only to strata within subjects.")
-    notes += _notes(labels, lines, [own.label for own, residual in zip(strata, residuals) if not residual.df])
+    if kind == 3:
+        notes.append(tested_at_zero(fit.design))
+    without_residual = [own.label for own, residual in zip(strata, residuals) if not residual.df]
+    notes += _notes(hypotheses, lines, without_residual)
     index = pd.MultiIndex.from_arrays([[line[part] for line in lines] for part in (0, 1)], names=["stratum", "term"])
     columns = {name: np.array([getattr(line, name) for line in lines]) for name in names}
     return titled(columns, title, *notes, index=index, headings=F_HEADING)
@@ -75,15 +78,21 @@ def _lines(fit: Fit, stratum: Stratum, residual: Residual, hypotheses: dict[str,
         yield _Line(stratum.label, _RESIDUALS, residual.df, residual.df * mean_square, mean_square)
 
 
-def _notes(labels: tuple[str, ...], lines: list[_Line], without_residual: list[str]) -> list[str]:
-    strata_of = {label: [line.stratum for line in lines if line.term == label] for label in labels}
+def _notes(hypotheses: dict[str, TermHypothesis], lines: list[_Line], without_residual: list[str]) -> list[str]:
+    strata_of = {label: [line.stratum for line in lines if line.term == label] for label in hypotheses}
     notes = []
     if split := [label for label, strata in strata_of.items() if len(strata) > 1]:
         notes.append(
             f"Partly confounded with the units, and so in several strata: {', '.join(split)}. "
             "Coefficients and means take what they can from the finest."
         )
-    if absent := [label for label, strata in strata_of.items() if not strata]:
+    unlisted = [label for label, strata in strata_of.items() if not strata]
+    if across := [label for label in unlisted if hypotheses[label].df]:
+        notes.append(
+            f"Left out, since no one stratum can test them: {', '.join(across)}. Their hypotheses draw on several. "
+            "Centre any number that they interact with, use type 2, or compare their levels with pairwise()."
+        )
+    if absent := [label for label in unlisted if not hypotheses[label].df]:
         notes.append(
             f"Not estimable, so left out: {', '.join(absent)}. Other terms explain them, or under type 3 an empty cell "
             "leaves their hypotheses undefined, and type 2 may serve."

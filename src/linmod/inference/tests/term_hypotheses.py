@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from linmod.arrays import Floats
+from linmod.design.design import Design
 from linmod.fit.nesting import Nesting, factor_terms
 from linmod.fit.result import Fit
 from linmod.inference.tests.submodels import Submodels
@@ -18,6 +19,20 @@ class TermHypothesis(NamedTuple):
 
     with_term: Floats
     without_term: Floats
+
+    @property
+    def df(self) -> int:
+        return self.with_term.shape[1] - self.without_term.shape[1]
+
+
+def tested_at_zero(design: Design) -> str:
+    """The note for a type 3 table in which a number is in an interaction; empty if none is."""
+    formula = design.formula
+    interacting = {variable for term in formula.terms if len(term) > 1 for variable in term}
+    numbers = [formula.variables[variable].text for variable in sorted(interacting) if not design.is_factor[variable]]
+    if not numbers:
+        return ""
+    return f"A term that interacts with a number ({', '.join(numbers)}) is tested where that number is zero."
 
 
 def term_hypotheses(fit: Fit, kind: int) -> Iterator[TermHypothesis]:
