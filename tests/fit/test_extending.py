@@ -1,11 +1,13 @@
 """Extending a fit by data that comes in several blocks equals fitting all the rows."""
 
+import ast
+
 import dask.dataframe as dd
 import numpy as np
 import pytest
 from support import assert_close, assert_same_fit, sample_frame
 
-from linmod import diagnostics, lm, scan
+from linmod import LinmodError, diagnostics, lm, scan
 
 
 @pytest.fixture
@@ -43,3 +45,16 @@ def test_later_passes_run_along_the_rows_across_every_join(holed, tmp_path, cont
     assert_close(extended.update(vcov="HAC", lags=5).stderr, whole.update(vcov="HAC", lags=5).stderr)
     assert_close(diagnostics.breusch_godfrey(extended, 3).statistic, diagnostics.breusch_godfrey(whole, 3).statistic)
     assert_close(diagnostics.durbin_watson(extended).statistic, diagnostics.durbin_watson(whole).statistic)
+
+
+@pytest.mark.parametrize(
+    "options", [{"vcov": "HAC", "lags": 1}, {"cluster": "firm + k"}, {"vcov": "CR2", "cluster": "g:h"}], ids=str
+)
+def test_the_remedy_for_a_robust_model_keeps_its_covariance(frame, options):
+    model = lm("y ~ x", frame[:70], **options)
+    with pytest.raises(LinmodError, match=r"extend\(rows\)\.update") as refusal:
+        model.extend(frame[70:])
+    call = ast.parse(str(refusal.value).partition("Write ")[2].rstrip("."), mode="eval").body
+    advised = {keyword.arg: ast.literal_eval(keyword.value) for keyword in call.keywords}
+    extended = model.update(vcov="classical").extend(frame[70:]).update(**advised)
+    assert_same_fit(extended, lm("y ~ x", frame, **options))

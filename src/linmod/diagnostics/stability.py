@@ -11,6 +11,7 @@ from scipy import special
 from linmod.arguments import Data
 from linmod.arrays import Bools, Floats, Ints
 from linmod.data.opening import open_source
+from linmod.data.source import AbsentSource
 from linmod.diagnostics.auxiliary import (
     NotApplicableError,
     augmented,
@@ -89,6 +90,8 @@ def chow(model: FittedModel, split: str | int) -> TestResult:
     """
     inference = testable(model)
     fit = inference.fit
+    if isinstance(fit.sample.source, AbsentSource):
+        fit.sample.source.refuse()
     if isinstance(split, str):
         sample, is_second = _split_by_condition(fit, split, model._options.for_rows())
     else:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from linmod.data.opening import open_source
+from linmod.data.source import AbsentSource
 from linmod.design.design import Design
 from linmod.errors import LinmodError, warn
 from linmod.estimation.options import Estimate, Options
@@ -51,6 +52,9 @@ def estimate(
     """
     # 1. Open the data. A file needs the formula's names to find its header.
     source = open_source(data, lambda: column_candidates(filter(None, parse_sides(text)), options.env))
+    if isinstance(source, AbsentSource):
+        # A loaded model knows only the columns that it read, so binding would blame any other name in its place.
+        source.refuse()
 
     # 2. Parse the text, and expand it into terms.
     formula = parse_formula(text, source.dot_names if dot is None else dot)

@@ -6,6 +6,7 @@ from typing import Any
 
 from linmod.data.memory import MemorySource
 from linmod.data.opening import open_source
+from linmod.data.source import AbsentSource
 from linmod.errors import LinmodError
 from linmod.estimation.driver import estimate
 from linmod.estimation.options import Estimate, Options, refuse_unknown
@@ -15,6 +16,7 @@ from linmod.formula.groups import GroupTerm
 from linmod.formula.syntax import Node
 from linmod.formula.terms import update_formula
 from linmod.inference.covariances.choice import CLUSTERED, ONE_WAY_ONLY, WITH_LAGS, estimate_covariance
+from linmod.inference.covariances.covariance import Choice
 from linmod.inference.inference import Inference
 from linmod.sample.batch import Batch
 from linmod.sample.binding import bind_recipe, is_array_option
@@ -90,6 +92,8 @@ def _recluster(fit: Fit, options: Options) -> Fit | None:
     sample = fit.sample
     if not sample.side_columns.clusters and options.cluster is None:
         return fit
+    if options.cluster is not None and isinstance(sample.source, AbsentSource):
+        sample.source.refuse()
     if any(cluster_title(term) in fit.dropped.by_variable for term in sample.side_columns.clusters):
         return None
     recipe, source = bind_recipe(fit.design.formula, sample.source.unmatched, options.for_rows())
@@ -104,7 +108,7 @@ def _recluster(fit: Fit, options: Options) -> Fit | None:
         return any(batch.observed.used(evaluator.identifiers(node).is_missing()).any() for node in expressions.roots)
 
     rebound = replace(sample, source=sample.source.matched_like(source), plan=recipe.plan)
-    if expressions.roots:
+    if recipe.side_columns.clusters:
         is_lacking: bool = rebound.reading(sample.plan.columns).reduce(lacks_cluster, max)
         if is_lacking:
             return None
@@ -126,14 +130,14 @@ def extend(old: Estimate, data: object, weights: object, subset: object) -> Esti
     row_filter, plan = fit.sample.row_filter, fit.sample.plan
     if fit.sample.absorbed is not None:
         raise LinmodError(NO_EXTENDING)
-    if choice.kind != "classical":
-        raise LinmodError(
-            "A robust covariance needs the old rows' new residuals, and extend does not read those rows. "
-            f"Write model.update(vcov='classical').extend(rows), then update that to vcov={options.vcov!r}."
-        )
     timing = fit.sample.timing
     if timing is not None and timing.has_lags:
         raise LinmodError("Lags need the old rows, which extend does not read. Fit the joined data instead.")
+    if choice.kind != "classical":
+        raise LinmodError(
+            "A robust covariance needs the old rows' new residuals, and extend does not read those rows. "
+            + _robust_extension(fit, choice)
+        )
     for part in fit.sample.recipe.parts.values():
         part.check_applies_to_other_values(*part.roots)
     source = open_source(data, lambda: plan.columns, fit.design.env.column_types)
@@ -145,3 +149,17 @@ def extend(old: Estimate, data: object, weights: object, subset: object) -> Esti
         source = source if values is None else source.attach(f"({name})", values)
     extended = extend_fit(fit, source, options.missing)
     return Estimate(Inference(extended, estimate_covariance(extended, choice)), options)
+
+
+def _robust_extension(fit: Fit, choice: Choice) -> str:
+    """How to come to the same covariance on the old and new rows. It names each option, since update drops them."""
+    clusters = fit.sample.side_columns.clusters
+    has_array = any(is_array_option(node) for term in clusters for node in term.variables)
+    if has_array or isinstance(fit.sample.source, AbsentSource):
+        return "Fit the joined data."
+    options = [f"vcov={choice.kind!r}"]
+    if clusters:
+        options.append(f"cluster={' + '.join(term.text for term in clusters)!r}")
+    if choice.lags is not None:
+        options.append(f"lags={choice.lags}")
+    return f"Write model.update(vcov='classical').extend(rows).update({', '.join(options)})."

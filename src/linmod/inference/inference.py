@@ -231,8 +231,12 @@ class FittedModel(Protocol):
         """The options as the user gave them. Their type belongs to a later layer, so it cannot be named here."""
 
 
+class NotOneModelError(LinmodError, TypeError):
+    """A function that takes one model was given many, or something else."""
+
+
 def inference_of(model: FittedModel) -> Inference:
     if not hasattr(model, "_inference"):
         remedy = " Take one of them, as in models[name]." if isinstance(model, Mapping) else ""
-        raise TypeError(f"Expected one model made by linmod.lm, but got a {type(model).__name__}.{remedy}")
+        raise NotOneModelError(f"Expected one model made by linmod.lm, but got a {type(model).__name__}.{remedy}")
     return model._inference

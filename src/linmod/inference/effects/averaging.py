@@ -12,6 +12,7 @@ from scipy import sparse
 
 from linmod.arrays import Floats, Ints
 from linmod.data.columns.labels import Labels
+from linmod.data.source import AbsentSource
 from linmod.design.levels import Factor
 from linmod.design.variables import Observed
 from linmod.inference.blanks import blank_notes
@@ -115,6 +116,8 @@ class Averaging:
     def __init__(self, inference: Inference, by: Names, settings: Settings, long_run: LongRun | None) -> None:
         self._inference, self._settings, self._long_run = inference, settings, long_run
         fit = inference.fit
+        if isinstance(fit.sample.source, AbsentSource):
+            fit.sample.source.refuse()
         self.by_names = variable_names(fit.design, by, fit.sample.source.names)
         names = [name for name in self.by_names if name not in settings]
         profiles = profile(fit, names, names) if names else {}
