@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from linmod import LinmodError, LinmodWarning, lm
+from linmod import LinmodError, LinmodWarning, datasets, lm
 
 
 def test_infinite_prediction_limits(wages):
@@ -29,3 +29,12 @@ def test_a_trend_along_words_says_their_order():
 def test_a_slope_in_a_logarithm_is_not_sent_to_the_slope_in_the_column(wages):
     with pytest.raises(LinmodError, match=r"another quantity.*tidy\(keep='log\(exper\)'\)"):
         lm("wage ~ log(exper)*sex", wages).pairwise("sex", slope="log(exper)")
+
+
+def test_blank_coefficients_and_functions_say_why():
+    wages = datasets.load("wages")
+    assert "too few clusters" in " ".join(str(lm("wage ~ 0 + region", wages, cluster="region").tidy()).split())
+    doubled = lm("wage ~ educ + I(2*educ)", wages)
+    assert "so not estimated): I(2*educ)" in " ".join(str(doubled.tidy()).split())
+    assert "Aliased" not in str(doubled.tidy(keep="Intercept"))
+    assert "aliased coefficient" in str(doubled.estimate("I(2*educ)"))

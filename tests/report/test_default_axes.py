@@ -93,3 +93,10 @@ def test_an_indicator_is_labelled_without_its_level(wages):
 def test_a_summary_says_why_it_has_no_overall_test(wages):
     text = " ".join(lm("wage ~ educ + exper + tenure", wages, cluster="sex").summary().to_text().split())
     assert "is undefined: this covariance cannot test them all at once" in text
+
+
+def test_a_group_whose_line_cannot_be_estimated_gets_no_smooth():
+    teeth = datasets.load("teeth").query("not (supplement == 'VC' and dose == 2)")
+    model = lm("length ~ x + supplement*C(dose)", teeth.assign(x=np.cos(np.arange(len(teeth)))))
+    lines = model.plot("x", by="supplement", partial=True).axes[0].lines
+    assert any(np.isfinite(line.get_ydata()).all() for line in lines)

@@ -280,7 +280,7 @@ class AbsentSource(Source):
     def refuse() -> NoReturn:
         raise RowsAbsentError(
             "This needs the rows that the model was fitted to, and a saved model holds none. "
-            "Fit it again with lm, on the same data and with the same options."
+            "Fit it again with model.update(data=data)."
         )
 
 

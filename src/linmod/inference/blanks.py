@@ -30,7 +30,7 @@ def blank_notes(
         functions = functions_at(blank[:: 1 + len(blank) // _MOST_EXAMINED])
         notes.append(f"A blank row is not estimable: {why_not_estimable(inference.fit, functions, original)}.")
     if (np.isnan(estimates.stderr) & ~is_unknown).any():
-        notes.append(_why_no_stderr(inference))
+        notes.append(why_no_stderr(inference))
     if ((estimates.stderr == 0) & (estimates.estimate == 0)).any():
         notes.append("A zero with no test is fixed by the form of the model, which has no term that lets it vary.")
     return notes
@@ -72,7 +72,7 @@ def _why_aliased(fit: Fit, term: int) -> str:
     return f"{labels[term]} does not vary enough to have an effect of its own"
 
 
-def _why_no_stderr(inference: Inference) -> str:
+def why_no_stderr(inference: Inference) -> str:
     if not inference.fit.is_testable:
         return inference.fit.untestable_reason
     if inference.fit.strata is not None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 import pandas as pd
 
 from linmod.arrays import Floats
@@ -11,6 +12,7 @@ from linmod.display.numbers import percent
 from linmod.display.table import Table, titled
 from linmod.fit.aliasing import reference_columns
 from linmod.fit.result import Fit
+from linmod.inference.blanks import why_no_stderr
 from linmod.inference.effects.settings import Names
 from linmod.inference.inference import Inference
 from linmod.inference.tests.bootstrap import Draws, bootstrap_intervals
@@ -74,6 +76,12 @@ def tidy(inference: Inference, level: float, keep: Names = None, drop: Names = N
     notes = [inference.interval_note(level)]
     if references := sorted(reference_columns(fit.design, fit.qr).intersection(shown)):
         notes.append(f"The reference, fixed at zero and so not estimated: {first_few(names[references].tolist())}")
+    if aliased := sorted(set(fit.qr.aliased.tolist()).intersection(shown).difference(references)):
+        notes.append(
+            f"Aliased (a combination of other columns, so not estimated): {first_few(names[aliased].tolist())}"
+        )
+    if (np.isnan(columns["stderr"]) & ~np.isnan(columns["estimate"]))[shown].any():
+        notes.append(why_no_stderr(inference))
     if keep is not None or drop is not None:
         columns, names = {name: values[shown] for name, values in columns.items()}, names[shown]
     axes = EstimateAxes(0, f"Estimate, with {percent(level)} interval", are_differences=True)

@@ -79,7 +79,7 @@ def draw_smooths(scene: Scene, cloud: Cloud, ax: "Axes") -> None:
     label = "Smooth"
     for group in range(len(scene.means)):
         own = cloud.in_group(group)
-        if len(own.response) < _FEWEST_TO_SMOOTH:
+        if np.isfinite(own.response).sum() < _FEWEST_TO_SMOOTH:
             continue
         x = own.across[:, 0]
         grid, smooth = local_line(np.log(x) if scene.is_logarithmic else x, own.response, own.counts)

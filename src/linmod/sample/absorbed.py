@@ -74,7 +74,7 @@ class Absorbed:
         if self.crossings is None:
             raise RowsAbsentError(
                 f"This needs to know which absorbed levels meet, and a saved model holds at most {MOST_SAVED_PAIRS:,} "
-                "such pairs. Fit it again with lm(model.formula, data)."
+                "such pairs. Fit it again with model.update(data=data)."
             )
         return Equations(self.crossings)
 

@@ -91,8 +91,7 @@ def _covariance(inference: Inference, column: Sequence[Floats] | None, length: f
     if covariance.choice.kind in NEED_LEVERAGE:
         raise LinmodError(
             f"This includes the average absorbed effect, which has no {covariance.choice.kind} standard error. "
-            "Use pairwise() or effect() for differences, plot with interval=None, or update the model to "
-            "vcov='HC1', 'CR1' or 'classical'."
+            "Use pairwise() or effect() for differences, or update the model to vcov='HC1', 'CR1' or 'classical'."
         )
     return estimate_covariance(_with_column(fit, column, length), covariance.choice)
 

@@ -13,6 +13,7 @@ from linmod.display.table import Table, titled
 from linmod.errors import FormulaError, LinmodError, check_choice
 from linmod.fit.result import Fit
 from linmod.formula.syntax import Chain, Node
+from linmod.inference.blanks import why_no_stderr
 from linmod.inference.distributions import t_distribution
 from linmod.inference.inference import Inference
 from linmod.inference.result import TestResult
@@ -54,7 +55,12 @@ def estimate_functions(inference: Inference, texts: Sequence[str], level: float)
         stderr = np.where(np.isnan(values), np.nan, inference.stderr(directions))
     columns = tidy_columns(Estimates(values, stderr, inference.df(directions)), level)
     title = "Functions of the coefficients (delta method)"
-    return titled(columns, title, inference.interval_note(level), index=list(texts))
+    notes = [inference.interval_note(level)]
+    if np.isnan(values).any():
+        notes.append("A blank row depends on an aliased coefficient, or is undefined at the estimates.")
+    if (np.isnan(stderr) & ~np.isnan(values)).any():
+        notes.append(why_no_stderr(inference))
+    return titled(columns, title, *notes, index=list(texts))
 
 
 def restriction_test(
