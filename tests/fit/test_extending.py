@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from support import assert_close, assert_same_fit, sample_frame
 
-from linmod import LinmodError, diagnostics, lm, scan
+from linmod import DataError, LinmodError, diagnostics, lm, scan
 
 
 @pytest.fixture
@@ -58,3 +58,9 @@ def test_the_remedy_for_a_robust_model_keeps_its_covariance(frame, options):
     advised = {keyword.arg: ast.literal_eval(keyword.value) for keyword in call.keywords}
     extended = model.update(vcov="classical").extend(frame[70:]).update(**advised)
     assert_same_fit(extended, lm("y ~ x", frame, **options))
+
+
+@pytest.mark.parametrize("column", ["x", "y"])
+def test_new_rows_that_overflow_are_refused_as_in_a_fit(frame, column):
+    with pytest.raises(DataError, match="too large for float64"):
+        lm("y ~ x + g", frame).extend(frame.assign(**{column: 1e308}))

@@ -16,16 +16,20 @@ from linmod.design.column_levels import NOT_INVOLVED, column_levels, factors_in
 from linmod.design.design import Design
 from linmod.linalg.factorisation import Factorisation, aliased_in_order, factorise
 from linmod.linalg.subspace import dependence, is_spanned_without
-from linmod.linalg.triangle import Triangle, norms
+from linmod.linalg.triangle import Triangle, norms, too_large
 
 _NO_TERM = -1
 """The term of a column that belongs to none, which is the intercept."""
 _CANCELLED = 1e-7
 """A sum of columns this short beside its parts is zero. Absorbed effects may be solved for no more closely."""
+_LARGEST_ENTRY = 1e300
+"""Above this, sums of the triangle's entries could overflow."""
 
 
 def factorise_design(design: Design, triangle: Triangle, rounding: Floats | None = None) -> Factorisation:
     """The factorisation of a design's triangle, with aliased columns that do not depend on how levels are named."""
+    if not np.abs(triangle.unshifted()).max() < _LARGEST_ENTRY:
+        raise too_large()
     roles = design.roles
     count = roles.design_width
     in_formula_order = factorise(triangle, roles, rounding=rounding)

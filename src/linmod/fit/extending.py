@@ -50,6 +50,8 @@ class _NewRows(NamedTuple):
         )
 
 
+# Values that overflow are refused when the triangle is factorised, so NumPy need not warn of them on the way.
+@np.errstate(over="ignore", invalid="ignore")
 def extend_fit(fit: Fit, source: Source, missing: str) -> Fit:
     """The fit to the old rows and the source's, from the old triangle alone."""
     if fit.sample.absorbed is not None:

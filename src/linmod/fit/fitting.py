@@ -12,12 +12,9 @@ from linmod.fit.nesting import occupied_in_design
 from linmod.fit.result import Fit
 from linmod.linalg.refine import digits_at_risk, refine
 from linmod.linalg.solution import Solution, solve
-from linmod.linalg.triangle import Triangle, householder, too_large
+from linmod.linalg.triangle import Triangle, householder
 from linmod.sample.sample import Sample
 from linmod.sample.survey import Survey
-
-_LARGEST_ENTRY = 1e300
-"""Above this, sums of the triangle's entries could overflow."""
 
 
 def fit_sample(sample: Sample, triangle: Triangle, survey: Survey) -> Fit:
@@ -44,8 +41,6 @@ def _fit(sample: Sample, solution: Solution, survey: Survey) -> Fit:
 
 
 def _solve(sample: Sample, triangle: Triangle, rounding: Floats | None = None) -> Solution:
-    if not np.abs(triangle.unshifted()).max() < _LARGEST_ENTRY:
-        raise too_large()
     qr = factorise_design(sample.design, triangle, rounding)
     if float32_columns(sample.design) and rounding_may_matter(qr, sample.absorbed):
         stored = rounding_triangle(sample.unprojected())
