@@ -121,6 +121,17 @@ def test_a_damaged_file(frame, path, damage):
         load(path)
 
 
+def forge(path, place, value):
+    """Change one value in a saved model, and give the file the checksum to match."""
+    saved = json.loads(path.read_text())
+    part = saved["model"]
+    for key in place[:-1]:
+        part = part[key]
+    part[place[-1]] = value
+    canonical = json.dumps(saved["model"], sort_keys=True, separators=(",", ":"))
+    path.write_text(json.dumps(saved | {"sha256": hashlib.sha256(canonical.encode()).hexdigest()}))
+
+
 @pytest.mark.parametrize(
     ("place", "value"),
     [
@@ -141,16 +152,37 @@ def test_a_damaged_file(frame, path, damage):
 )
 def test_unsound_contents_under_a_good_checksum(frame, path, place, value):
     lm("y ~ scale(x) + ns(z, 3) + poly(w, 2) + cut(k, 2)", frame).save(path)
-    saved = json.loads(path.read_text())
-    part = saved["model"]
-    for key in place[:-1]:
-        part = part[key]
-    part[place[-1]] = value
-    canonical = json.dumps(saved["model"], sort_keys=True, separators=(",", ":"))
-    path.write_text(json.dumps(saved | {"sha256": hashlib.sha256(canonical.encode()).hexdigest()}))
+    forge(path, place, value)
     with pytest.raises(DataError, match="is damaged") as caught:
         load(path)
     assert "checksum" not in str(caught.value).rpartition("is damaged")[2]
+
+
+@pytest.mark.parametrize(
+    ("formula", "vcov", "place", "value"),
+    [
+        ("y ~ g + Error(block)", None, ("strata", "each", 0, "label"), "\ud800"),
+        ("y ~ g + Error(block)", None, ("strata", "mean_weights", 0), 1e308),
+        ("y ~ x | g", None, ("absorbed", "terms", 0, "labels", 0, 0), "\ud800"),
+        ("y ~ x | g", None, ("absorbed", "spread", "means", 0), 1e308),
+        ("y ~ x", "HC1", ("covariance", "meat", 0, 1), 1e308),
+        ("y ~ x", "HC1", ("covariance", "description"), "\ud800"),
+    ],
+)
+def test_text_and_sizes_that_no_fit_gives(frame, path, formula, vcov, place, value):
+    lm(formula, frame[:60].assign(block=np.arange(60) // 5), vcov=vcov).save(path)
+    forge(path, place, value)
+    with pytest.raises(DataError, match="is damaged.*(surrogates|a ratio|overflows)"):
+        load(path)
+
+
+def test_a_stray_entry_gives_an_aliased_column_no_rank(frame, path):
+    model = lm("y ~ x + h + g | g", frame)
+    model.save(path)
+    constant_row = len(model.coef)
+    entries = json.loads(path.read_text())["model"]["solution"]["triangle"][constant_row]
+    forge(path, ("solution", "triangle", constant_row), [5.0, *entries])
+    pd.testing.assert_frame_equal(load(path).anova(3), model.anova(3))
 
 
 def test_a_newer_version_or_no_file(path):

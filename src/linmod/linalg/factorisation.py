@@ -217,7 +217,7 @@ def _rank_without(factor: Floats, roles: ColumnRoles, aliased: Ints, scales: Flo
     restored[np.ix_(order, order)] = moved.factor
     # What the kept columns leave of an aliased one is rounding error.
     restored[aliased] = 0
-    restored[roles.first_response :, aliased] = 0
+    restored[roles.design_width :, aliased] = 0
     is_kept = np.zeros(roles.first_response, bool)
     is_kept[tested] = moved.kept
     inverse = np.zeros((roles.first_response, roles.first_response), order="F")

@@ -64,6 +64,9 @@ def restore_absorbed(saved: dict[str, Any], design: Design, aliased_count: int) 
         fields.array(saved["spread"]["means"], width),
         np.abs(fields.array(saved["spread"]["centred_lengths"], width)),
     )
+    with np.errstate(over="ignore"):
+        if not np.isfinite(spread.lengths).all():
+            raise ValueError("a column's length overflows")
     rank = Rank(fields.one(saved["rank"], int), fields.one(saved["rank_is_exact"], bool))
     explained_by = tuple(tuple(fields.list_of(own, int)) for own in saved["explained_by"])
     is_sound = max(sizes) <= rank.value <= sum(sizes) and len(saved["open"]) in (0, len(sizes))

@@ -67,13 +67,7 @@ def _texts(saved: object, count: int) -> tuple[str, ...] | None:
     texts = tuple(fields.list_of(saved, str))
     if len(texts) != count:
         raise ValueError("a contrast matrix does not fit its labels")
-    _check_encodable(texts)
     return texts
-
-
-def _check_encodable(texts: tuple[str, ...]) -> None:
-    """JSON can spell half of a surrogate pair, which pandas cannot hold. Encoding raises an error for one."""
-    "".join(texts).encode()
 
 
 def _contrast(saved: _Section) -> Contrast:
@@ -94,7 +88,6 @@ def _contrast(saved: _Section) -> Contrast:
 def _factor(saved: _Section) -> Factor:
     levels = tuple(map(fields.level, fields.one(saved["levels"], list)))
     labels = tuple(map(label_text, levels))
-    _check_encodable(labels)
     if len(levels) < 2 or len(set(labels)) < len(levels):
         raise ValueError(_VARIABLES_DO_NOT_FIT)
     contrast = contrast_for(_contrast(saved), labels)

@@ -172,8 +172,11 @@ def _solution(saved: _Section, design: Design) -> Solution:
     kept = np.array(fields.list_of(saved["kept"], int), np.intp)
     if kept.tolist() != sorted(set(kept.tolist()) & set(range(count))):
         raise ValueError("its kept columns do not fit its design")
+    factor = fields.square(saved["triangle"], width)
+    # The design's columns have at most rounding error in the later rows. More would give an aliased one a rank.
+    factor[count:, :count] = 0
     qr = Factorisation(
-        Triangle(fields.square(saved["triangle"], width), fields.array(saved["shift"], width)),
+        Triangle(factor, fields.array(saved["shift"], width)),
         design.roles,
         kept,
         fields.one(saved["spans_constant"], bool),
@@ -232,10 +235,10 @@ def _covariance(saved: _Section, fit: Fit) -> Covariance:
         choose_covariance(saved["kind"], cluster_count, saved["lags"]),
         fields.one(saved["description"], str),
         fields.one(saved["df"], int),
-        None if saved["meat"] is None else fields.array(saved["meat"], rank, rank),
-        None if leverage_one is None else fields.array(leverage_one, len(leverage_one), rank),
+        None if saved["meat"] is None else fields.ratios(saved["meat"], rank, rank),
+        None if leverage_one is None else fields.ratios(leverage_one, len(leverage_one), rank),
         None if coef_df is None else _CoefficientDf(fit.qr.coef_directions, np.array(coef_df, float).reshape(rank)),
-        tuple(fields.array(meat, rank, rank) for meat in saved["one_way_meats"]),
+        tuple(fields.ratios(meat, rank, rank) for meat in saved["one_way_meats"]),
         tuple(fields.list_of(saved["cluster_counts"], int)),
     )
 

@@ -32,7 +32,7 @@ def restore_strata(saved: dict[str, Any], fit: Fit) -> Strata:
         )
         for own in saved["each"]
     )
-    strata = Strata(each, fields.array(saved["mean"], width), fields.array(saved["mean_weights"], len(each)))
+    strata = Strata(each, fields.array(saved["mean"], width), fields.ratios(saved["mean_weights"], len(each)))
     lengths = norms(np.vstack([strata.mean, *(own.triangle for own in each)]))
     is_sound = all(own.size > 0 and (math.isnan(own.epsilon) or 0 < own.epsilon <= 1) for own in each)
     adds_up = np.allclose(lengths, fit.qr.column_norms, _SAME_LENGTH, _SAME_LENGTH * fit.qr.column_norms.max())
