@@ -87,3 +87,9 @@ def test_a_variables_name_tests_every_term_that_reads_it(frame):
     assert_close(model.test("g").statistic, anova(model.update(". ~ x + log(w) + I(w^2)"), model).statistic.iloc[1])
     assert_close(model.test("w").statistic, anova(model.update(". ~ x*C(g)"), model).statistic.iloc[1])
     assert_close(model.test("x").statistic, model.t_values["x"] ** 2)
+
+
+@pytest.mark.parametrize(("unit", "multiple"), [(1e30, "1e-300"), (1e-4, "1e308")])
+def test_any_multiple_of_a_restriction_has_the_same_test(unit, multiple):
+    model = lm("y ~ x", {"x": np.array([-1, 0, 1, 2]) * unit, "y": np.array([1, 3, 2, 5]) * unit / 100})
+    assert_close(model.test(f"{multiple}*x = 0").p_value, model.p_values["x"])

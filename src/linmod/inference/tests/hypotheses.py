@@ -101,7 +101,7 @@ def read_restrictions(inference: Inference, given: Sequence[str | Sequence[str]]
         equation = reader.parse(text)
         zeros = _zero_columns(equation, reader, fit)
         if zeros is None:
-            function = reader.difference(equation)
+            function = _with_weights_near_one(reader.difference(equation))
             _check_restriction(function, equation.left, reader.names, fit)
             functions.append(function)
             nulls.append(f"{equation.left.text} = {'0' if equation.right is None else equation.right.text}")
@@ -160,6 +160,14 @@ def _one_sided_test(inference: Inference, direction: Floats, gap: Floats, null: 
         tail, p_value = "lower", special.stdtr(df, statistic)
     method = f"Alternative: the left side is {alternative}. {inference.note}".rstrip()
     return TestResult("One-sided t test", null, statistic, float(p_value), t_distribution(df), tail, method)
+
+
+def _with_weights_near_one(function: Linearised) -> Linearised:
+    """Any multiple of a restriction says the same. This one is exact, and its products cannot overflow or vanish."""
+    exponent = np.frexp(np.abs(function.gradient).max(initial=0))[1]
+    with np.errstate(over="ignore"):
+        value = float(np.ldexp(function.value, -exponent))
+    return function._replace(value=value, gradient=np.ldexp(function.gradient, -exponent))
 
 
 def _check_restriction(function: Linearised, node: Node, names: Sequence[str], fit: Fit) -> None:
