@@ -144,3 +144,16 @@ def test_the_callers_variables_are_not_seen(frame):
 def test_odd_arguments(frame, term, message):
     with pytest.raises(LinmodError, match=message):
         lm(f"y ~ {term}", frame, time="row()", env={"ragged": [[1], [1, 2]]})
+
+
+@pytest.mark.parametrize("argument", ["center", "scale"])
+@pytest.mark.parametrize("values", [[], [1, 2]])
+def test_scale_takes_one_centre_and_one_scale(frame, argument, values):
+    with pytest.raises(FormulaError, match=f"{argument} must be TRUE, FALSE or one number"):
+        lm(f"y ~ scale(x, {argument}=values)", frame, env={"values": values})
+
+
+@pytest.mark.parametrize("term", ["pmin(bs(z))", "pmax(poly(z, 2))"])
+def test_an_extreme_of_a_basis_is_refused(frame, term):
+    with pytest.raises(FormulaError, match="several columns"):
+        lm(f"y ~ {term}", frame)

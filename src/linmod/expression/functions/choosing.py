@@ -8,6 +8,7 @@ import pandas as pd
 from linmod.arrays import Bools, Ints
 from linmod.data.columns.columns import LARGEST_EXACT, Column, Dates, Durations, Integers, Numbers, is_blank
 from linmod.data.columns.labels import Labels, join_labels
+from linmod.errors import FormulaError
 from linmod.expression.comparison import compare, of_one_kind
 from linmod.expression.functions.record import Arguments, Function, Rate, Rates
 from linmod.expression.values import Value, as_column, as_quantity, floats, is_single_precision, like_operands, truth
@@ -81,7 +82,10 @@ def _extreme(operator: str) -> Function:
         return _ifelse(compare(operator, other, best), other, best)
 
     def compute(x: Value, *others: Value) -> Value:
-        return reduce(better, others, x)
+        result = reduce(better, others, x)
+        if isinstance(result, np.ndarray):
+            raise FormulaError("This has several columns, where one is needed. Name each, as in pmin(a, b).")
+        return result
 
     def derivative(arguments: Arguments, rates: Rates) -> Rate:
         """At a tie the function has a corner, and the slopes on its sides are averaged."""

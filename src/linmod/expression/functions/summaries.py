@@ -110,15 +110,22 @@ class Scaling(State):
         return cls(centre, divisor)
 
 
+def _one_number(value: Value, name: str) -> float:
+    numbers = number_list(value, name)
+    if len(numbers) != 1:
+        raise FormulaError(f"{name} must be TRUE, FALSE or one number, as in scale(x, {name}=10).")
+    return numbers[0]
+
+
 def _learn_scale(center: Value = True, scale: Value = True) -> Learning:
     """As in R, the scale is the root mean square about the chosen centre, with n − 1 for the count."""
     moments = yield MOMENTS
     if isinstance(center, bool):
         centre = moments.mean if center else 0.0
     else:
-        centre = number_list(center, "center")[0]
+        centre = _one_number(center, "center")
     if not isinstance(scale, bool):
-        divisor = number_list(scale, "scale")[0]
+        divisor = _one_number(scale, "scale")
     elif not scale:
         divisor = 1.0
     elif moments.sd == 0 and centre == moments.mean:
