@@ -119,3 +119,16 @@ def test_a_fit_leaves_the_data_as_it_was(frame):
 def test_unusable_data(data, message):
     with pytest.raises(DataError, match=message):
         lm("y ~ x", data)
+
+
+@pytest.mark.parametrize("formula", ["y ~ x + g", "y ~ x | g"])
+def test_labels_with_undecodable_bytes_stay_apart(frame, formula):
+    names = {"north": "caf\udce9", "south": "caf\udce8", "west": "cafe"}
+    undecodable = frame.assign(g=pd.Series([names[label] for label in frame.g], frame.index, object))
+    assert_close(lm(formula, undecodable).predict(undecodable), lm(formula, frame).fitted)
+
+
+@pytest.mark.parametrize(("x", "k"), [([1, 2, 10**400], 1), ([1, 2, 4], 10**400)], ids=["column", "constant"])
+def test_a_whole_number_beyond_float64_is_refused(x, k):
+    with pytest.raises(DataError, match="too large for float64"):
+        lm("y ~ I(x*k)", {"y": [1, 2, 3], "x": x}, env={"k": k})

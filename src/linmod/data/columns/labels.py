@@ -143,6 +143,8 @@ def clean_text(text: str) -> str:
     """The text in one Unicode form, without outer spaces or invisible marks."""
     if text.isascii():
         return text.strip()
+    # Half of a surrogate pair, as Python makes of an undecodable byte, is spelled out, since pandas cannot hold it.
+    text = text.encode(errors="backslashreplace").decode()
     return unicodedata.normalize("NFC", text.translate(_CLEANED)).strip()
 
 

@@ -25,6 +25,7 @@ from linmod.data.columns.columns import (
     is_blank,
 )
 from linmod.data.columns.labels import TEXT, Labels, Level, LevelRules, clean_text, join_labels, logical, make_labels
+from linmod.errors import DataError
 
 _NUMBER_KINDS = {"integer", "floating", "mixed-integer-float", "decimal", "empty"}
 
@@ -107,7 +108,10 @@ def _from_present_objects(values: NDArray[np.object_]) -> Column | None:
     if kind in _NUMBER_KINDS or (kind.startswith("mixed") and all(isinstance(v, Real | Decimal) for v in values)):
         if len(values) and all(isinstance(value, np.float32) for value in values):
             return from_array(values.astype(np.float32))
-        numbers = values.astype(np.float64)
+        try:
+            numbers = values.astype(np.float64)
+        except OverflowError:
+            raise DataError("A whole number is too large for float64. Rescale it, or make it text.") from None
         if kind == "floating" or not has_long_numbers(numbers) or not np.isfinite(numbers).all():
             return Numbers(numbers)
         return _from_long_numbers(values) or Numbers(numbers)
