@@ -165,6 +165,8 @@ def test_unsound_contents_under_a_good_checksum(frame, path, place, value):
         ("y ~ g + Error(block)", None, ("strata", "mean_weights", 0), 1e308),
         ("y ~ x | g", None, ("absorbed", "terms", 0, "labels", 0, 0), "\ud800"),
         ("y ~ x | g", None, ("absorbed", "spread", "means", 0), 1e308),
+        ("y ~ x | g", None, ("solution", "shift", 0), 1.0),
+        ("y ~ 0 + x + z", None, ("solution", "shift", 1), 1.0),
         ("y ~ x", "HC1", ("covariance", "meat", 0, 1), 1e308),
         ("y ~ x", "HC1", ("covariance", "description"), "\ud800"),
     ],
@@ -172,7 +174,7 @@ def test_unsound_contents_under_a_good_checksum(frame, path, place, value):
 def test_text_and_sizes_that_no_fit_gives(frame, path, formula, vcov, place, value):
     lm(formula, frame[:60].assign(block=np.arange(60) // 5), vcov=vcov).save(path)
     forge(path, place, value)
-    with pytest.raises(DataError, match="is damaged.*(surrogates|a ratio|overflows)"):
+    with pytest.raises(DataError, match="is damaged.*(surrogates|a ratio|overflows|shifted)"):
         load(path)
 
 

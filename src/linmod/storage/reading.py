@@ -175,8 +175,11 @@ def _solution(saved: _Section, design: Design) -> Solution:
     factor = fields.square(saved["triangle"], width)
     # The design's columns have at most rounding error in the later rows. More would give an aliased one a rank.
     factor[count:, :count] = 0
+    shift = fields.array(saved["shift"], width)
+    if shift[0] or (shift.any() and not design.roles.has_intercept):
+        raise ValueError("its columns are shifted with no intercept to make up for it")
     qr = Factorisation(
-        Triangle(factor, fields.array(saved["shift"], width)),
+        Triangle(factor, shift),
         design.roles,
         kept,
         fields.one(saved["spans_constant"], bool),
