@@ -8,6 +8,7 @@ The fitted values are the same either way.
 
 from collections.abc import Collection
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
@@ -181,13 +182,17 @@ class Aliasing:
 
     def _variables(self, term: int) -> set[object]:
         """A term's variables, among which C(year) and C(year, ref=2003) are the same one."""
+        return {self._identities[variable] for variable in self._terms[term]}
+
+    @cached_property
+    def _identities(self) -> list[object]:
+        """What tells each variable from the others. It is found once, since every pair of terms may be compared."""
         design = self._design
         factors = dict(zip(design.factor_nodes, design.factors))
-        nodes = [design.formula.variables[variable] for variable in self._terms[term]]
-        return {
+        return [
             (*design.env.columns_in(node), frozenset(factors[node].labels)) if node in factors else node
-            for node in nodes
-        }
+            for node in design.formula.variables
+        ]
 
     def _is_wholly_explained(self, term: int) -> bool:
         """Whether the terms that do not contain this one can fit all its columns."""
