@@ -108,9 +108,9 @@ absorbed_answers <- function(formula, data, settings) {
   answer("counts", c(nobs(model), degrees_freedom(model, "resid", vcov = "iid")))
   answer("counts / the exact rank of the effects", c(nobs(dummies), df.residual(dummies)))
   answer("R2", r2(model, c("r2", "wr2")))
-  if (sum(!is.na(coef(dummies)[shown])) < length(coef(model))) {
+  if (sum(!is.na(coef(dummies)[shown])) != length(coef(model))) {
     left <- deviance(dummies) / deviance(model) * (1 - r2(model, c("r2", "wr2")))
-    answer("R2 / fixest keeps a collinear column, which lm aliases", 1 - left)
+    answer("R2 / fixest misjudges which columns are collinear: lm agrees", 1 - left)
   }
   answer("coefficients", coef(model)[shown])
   answer("fitted", fitted(model))
@@ -207,7 +207,9 @@ marginal_means <- function(formula, data, settings, cause = "", slope_step = NUL
 }
 
 emmeans_answers <- function(formula, data, settings) {
+  emm_options(estble.tol = 1e-8)  # The default, which passes what misses being estimable by one part in 10,000.
   marginal_means(formula, data, settings)
+  emm_options(estble.tol = 1e-16)
   cause <- " / emmeans' rounding, tolerance or forward difference: it agrees on standard scores, by central ones"
   if (identical(settings$slope, "x")) {
     marginal_means(formula, standardised(data), settings, cause, 1, sd(data$x, na.rm = TRUE))

@@ -14,6 +14,8 @@ LEVERAGE_ONE = 1e-10
 """A leverage this close to 1 counts as 1."""
 LEVERAGE_ERROR = 1e-14
 """The most that rounding should put into a leverage."""
+MEAT_ERROR = 1e-15
+"""The most that rounding should put into a robust variance, as a share of the classical one."""
 TUKEY_ACCURACY = 1e-6
 """R's studentized range is good to about this many decimals."""
 
@@ -45,7 +47,11 @@ def cause_of(quantity, ours, in_r, referee):
         gaps = np.append(referee.leverage_gaps, 1 - referee.fit.leverage.astype(float))
         if np.allclose(ours, exact, LEVERAGE_ERROR / gaps[gaps > LEVERAGE_ONE].min(), 0, equal_nan=True):
             return "linmod rounds 1 - h, where a leverage h is near 1"
-    if quantity == "anova 3" and isinstance(theirs, str) and referee.model.aliased:
+    if quantity in ("CR1", "two-way", "HAC", "DK"):
+        allowed = MEAT_ERROR * referee.answer("classical") ** 2
+        if (are_close(ours, exact) | (abs(ours**2 - exact**2) < allowed)).all():
+            return "linmod rounds a robust variance that is tiny beside the classical one"
+    if quantity == "anova 3" and isinstance(theirs, str) and np.isnan(in_r["coefficients"]).any():
         return "car has no type 3 with aliased columns, so not compared"
     return UNEXPLAINED
 
@@ -66,7 +72,7 @@ def why_r_is_not_exact(quantity, ours, in_r, referee):
     if isinstance(theirs, str):
         return "R fails"
     if quantity == "anova 2":
-        if "Intercept" not in referee.model.coef and ours[0] != theirs[0]:
+        if "Intercept" not in referee.model.coef and (ours.shape != theirs.shape or ours[0] != theirs[0]):
             return "type 2 without an intercept codes each smaller model anew"
         return f"car has {digits(ours, theirs)}" if theirs.shape == ours.shape else "car has other rows"
     if theirs.shape != ours.shape:
