@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection
 
 _AFTER_A_BAR = "Put the factors after a bar: 'y ~ x | firm + year'."
+_PLOT_MANY = "Write .tidy(keep='x').plot(), or .tidy(keep='x').plot.volcano()."
 
 MEMBERS = {
     "fit": "lm() has fitted the model already, so leave out .fit(). Give a covariance to lm, as in vcov='HC1'.",
@@ -74,9 +75,9 @@ MEMBERS_OF_MANY = {
     **dict.fromkeys(("conf_int", "confint"), "Write .tidy(), whose lower and upper are the intervals."),
     **dict.fromkeys(("qvalues", "p_adjust", "padj"), "Write .tidy(adjust='fdr')."),
     **dict.fromkeys(("topTable", "top_table"), "Write .tidy(keep='x', adjust='fdr').nsmallest(10, 'p_value')."),
+    "plot": f"{_PLOT_MANY} For one model, write models[name].plot().",
     **dict.fromkeys(
-        ("plot", "plot_coefficients", "coefplot"),
-        "Write .tidy(keep='x').plot(), or .tidy(keep='x').plot.volcano(). For one model, write models[name].plot().",
+        ("plot_coefficients", "coefplot"), f"{_PLOT_MANY} For one model, write models[name].plot_coefficients()."
     ),
 }
 """These come before `MEMBERS`, whose advice is for one model."""
