@@ -13,7 +13,7 @@ from linmod.linalg.absorbing.equations import Effects, Equations
 from linmod.linalg.absorbing.iterative import NotConvergedError
 from linmod.linalg.absorbing.rank import Rank, rank_of
 from linmod.linalg.absorbing.sums import LevelSums, merge_each, sum_by_level
-from linmod.linalg.factorisation import ColumnRoles, Factorisation, factorise
+from linmod.linalg.factorisation import ColumnRoles, factorise
 from linmod.linalg.layout import Layout
 from linmod.linalg.rank import TOLERANCE
 from linmod.linalg.rows import Rows, ones
@@ -36,15 +36,12 @@ _SMALL_SAMPLE = 100_000
 _MAGNIFICATION = 20
 """Collinearity or a close fit may magnify that error so many times before the effects are solved for again."""
 _SUM_ROUNDING = 1e-15
+"""Even an exact solve starts from sums that are in error by this share of a column's length."""
 _EXTREME_WEIGHTS = 1e6
 """With weights further apart than this, rounding can spoil the equations themselves. So the solution is checked."""
 _SETTLED = 1e-9
 """The check is passed once solving again moves no column by more than this share of its length."""
 _MOST_ROUNDS = 6
-_ALIAS_NOISE = 200
-"""The effects of a column that is aliased without their help are within this many times its rounding of zero."""
-_ONE_TERM_EXPLAINS = 1e-9
-"""The share of a sum of squares that may be left, as rounding, by a term that wholly explains it."""
 
 
 class Projected(NamedTuple):
@@ -232,29 +229,3 @@ def _centred_lengths(columns: list[Floats], means: Floats, rows: Rows) -> Floats
 
     parts = list(Rows(columns, (), rows.weights).blocks(len(columns)))
     return np.hypot.reduce(in_parallel(lengths, parts, len(rows)))
-
-
-def with_explanations(absorbed: Absorbed, qr: Factorisation) -> Absorbed:
-    """Say of each aliased column which absorbed terms explain what the kept columns leave of it."""
-    crossings = absorbed.crossings
-    if not len(qr.aliased) or crossings is None:
-        return absorbed
-    spread = absorbed.spread
-    lengths = np.where(spread.lengths > 0, spread.lengths, 1)[qr.aliased, None]
-    effects = [(own[qr.aliased] - qr.alias_weights.T @ own[qr.kept]) / lengths for own in absorbed.effects]
-    # Any term explains a constant, so that is taken out first.
-    effects = [own - (own @ weights / weights.sum())[:, None] for own, weights in zip(effects, crossings.level_weights)]
-    sums = crossings.times(effects)
-    total = np.sum([np.einsum("ij,ij->i", own, summed) for own, summed in zip(effects, sums)], axis=0)
-    between = [np.square(summed) @ (1 / weights) for summed, weights in zip(sums, crossings.level_weights)]
-    noise = np.square(_ALIAS_NOISE * qr.alias_rounding / lengths[:, 0])
-    coarsest_first = sorted(range(len(sums)), key=crossings.sizes.__getitem__)
-    explanations: list[tuple[int, ...]] = []
-    for column in range(len(qr.aliased)):
-        allowed = _ONE_TERM_EXPLAINS * total[column] + noise[column]
-        alone = [term for term in coarsest_first if total[column] - between[term][column] <= allowed]
-        if total[column] <= noise[column]:
-            explanations.append(())
-        else:
-            explanations.append(tuple(alone[:1]) or tuple(range(len(sums))))
-    return replace(absorbed, explained_by=tuple(explanations))

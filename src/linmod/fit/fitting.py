@@ -5,8 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from linmod.arrays import Floats
-from linmod.fit.absorbing import Projected, with_explanations
+from linmod.fit.absorbing import Projected
 from linmod.fit.aliasing import factorise_design, with_finer_factor_in_full
+from linmod.fit.explanations import with_explanations
 from linmod.fit.float32 import float32_columns, rounding_may_matter, rounding_triangle
 from linmod.fit.nesting import occupied_in_design
 from linmod.fit.result import Fit

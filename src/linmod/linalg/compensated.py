@@ -3,6 +3,8 @@
 The error-free transformations are Knuth's, Dekker's and Rump's; `longdouble` is plain double on some platforms.
 """
 
+import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -76,3 +78,9 @@ def accurate_product(left: Pair, right: Floats) -> Floats:
     right_high = _leading_part(right, np.abs(right).max(axis=0), bits)
     small = multiply(left_high, right - right_high) + multiply((left.high - left_high) + left.low, right)
     return multiply(left_high, right_high) + small
+
+
+def exact_total(parts: Sequence[float]) -> tuple[float, float]:
+    """The sum of some numbers, rounded once, and what that rounding lost."""
+    high = math.fsum(parts)
+    return high, math.fsum([*parts, -high])

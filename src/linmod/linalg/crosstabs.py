@@ -32,6 +32,7 @@ _SMALLEST_PIVOT = 1e-3
 _LIGHTEST_ROW = 10
 """A single row can be all that connects two levels, so its share of the weight must be this far above rounding."""
 _WHOLE_WITHIN = 1e-9
+"""A weight in a combination of indicators that is this close to a whole number is that number."""
 _WELL_EXPLAINED = 1e-2
 """If the effects leave less than this share of a column, their own error could show in it, and is taken out too."""
 

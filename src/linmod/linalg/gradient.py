@@ -4,12 +4,12 @@ Each factor of a product is split into a leading part on a coarse grid, and the 
 parts, and their sums, have so few bits that float64 holds them exactly. Only the small rests are rounded.
 """
 
-import math
+from typing import NamedTuple
 
 import numpy as np
 
-from linmod.arrays import Floats
-from linmod.linalg.compensated import Pair, add, two_product, two_sum
+from linmod.arrays import Floats, Ints
+from linmod.linalg.compensated import Pair, add, exact_total, two_product, two_sum
 from linmod.linalg.layout import Layout
 from linmod.linalg.matrices import multiply
 from linmod.linalg.rows import Rows
@@ -19,7 +19,9 @@ _BITS = 19
 """Two leading parts have 38 bits together, which leaves room to add 2¹⁴ such products."""
 _TALLEST = 2**14
 _VALUES_AT_ONCE = 2**18
+"""A piece of this many values stays in the cache."""
 _SHORTEST = 512
+"""With fewer rows in a piece, the calls would cost more than the arithmetic."""
 
 
 def _anchor(bound: Floats) -> Floats:
@@ -51,6 +53,15 @@ def split_gradient(layout: Layout, multipliers: Pair, rows: Rows) -> Pair:
     return splitter.uncentred(total)
 
 
+class _Entries(NamedTuple):
+    """Some rows of S, split on the grids. Each matrix has a row for each of a row's entries."""
+
+    leading: Floats
+    rest: Floats
+    targets: list[Ints]
+    """For each indicator block, the column of S that each row's entry is in."""
+
+
 class _Splitter:
     """The grids of one block. A row's entries are its plain columns, and then one for each indicator block."""
 
@@ -68,24 +79,31 @@ class _Splitter:
         high, low = multipliers.high.copy(), multipliers.low.copy()
         if layout.shiftable:
             own = self.centres[: len(self.plain_columns)]
-            parts = [
-                high[0],
-                low[0],
-                *np.concatenate([*two_product(own, high[self.plain_columns]), own * low[self.plain_columns]]),
-            ]
-            high[0] = math.fsum(parts)
-            low[0] = math.fsum([*parts, -high[0]])
+            taken_up = np.concatenate([*two_product(own, high[self.plain_columns]), own * low[self.plain_columns]])
+            high[0], low[0] = exact_total([high[0], low[0], *taken_up])
         sizes = np.ones(len(high))
         powers = np.ldexp(1.0, np.frexp(bounds)[1])
         sizes[self.plain_columns] = powers[plain_inputs]
         for block in layout.indicator_blocks:
             sizes[block.targets] = powers[block.input_column]
         leading = _leading(high * sizes, np.abs(high * sizes).max()) / sizes
+        # The three columns are the multipliers' leading parts, their rests, and the multipliers whole.
         self.multipliers = np.array([leading, (high - leading) + low, high]).T
         self.of_plain = np.asfortranarray(self.multipliers[self.plain_columns])
 
     def sums(self, rows: Rows) -> Pair:
         """As for `split_gradient`, but of the centred columns."""
+        entries = self._split(rows)
+        residual = weighted = self._residuals(entries)
+        if rows.weights is not None:
+            product, error = two_product(rows.weights, residual.high)
+            weighted = Pair(product, error + rows.weights * residual.low)
+        sums = self._products(entries, weighted)
+        # Squares cannot cancel, so their sum needs no extra precision.
+        sums.low[-1] = (residual.high * weighted.high).sum()
+        return sums
+
+    def _split(self, rows: Rows) -> _Entries:
         leading, rest = np.empty((2, len(self.inputs), len(rows)))
         for entry, input_column in enumerate(self.inputs):
             values, anchor = rows.columns[input_column], self.anchors[entry]
@@ -96,25 +114,29 @@ class _Splitter:
             rounded = np.add(values, anchor - self.centres[entry], out=leading[entry])
             np.subtract(values, np.subtract(rounded, anchor - self.centres[entry], out=rest[entry]), out=rest[entry])
             rounded -= anchor
+        return _Entries(leading, rest, [self.layout.targets(block, rows.codes) for block in self.blocks])
 
+    def _residuals(self, entries: _Entries) -> Pair:
+        """S·multipliers. The products of leading parts are summed apart from the others, and so exactly."""
+        leading, rest, targets = entries
         plain = len(self.plain_columns)
         exact, small = multiply(leading[:plain].T, self.of_plain[:, :2]).T
         small += multiply(rest[:plain].T, self.of_plain[:, 2:])[:, 0]
-        targets = [self.layout.targets(block, rows.codes) for block in self.blocks]
+        first, second, whole = self.multipliers.T
         for entry, columns in enumerate(targets, plain):
-            first, second, whole = self.multipliers.T
             if self.inputs[entry] == 0:  # the constant
                 exact += first.take(columns)
                 small += second.take(columns)
             else:
                 exact += leading[entry] * first.take(columns)
                 small += leading[entry] * second.take(columns) + rest[entry] * whole.take(columns)
-        residual = weighted = two_sum(exact, small)
-        if rows.weights is not None:
-            product, error = two_product(rows.weights, residual.high)
-            weighted = Pair(product, error + rows.weights * residual.low)
+        return two_sum(exact, small)
 
-        parts = np.empty((3, len(rows)))
+    def _products(self, entries: _Entries, weighted: Pair) -> Pair:
+        """Sᵀ times the weighted residuals, which are split into the same three parts as the multipliers."""
+        leading, rest, targets = entries
+        plain = len(self.plain_columns)
+        parts = np.empty((3, len(weighted.high)))
         parts[0] = _leading(weighted.high, np.abs(weighted.high).max())
         parts[1] = (weighted.high - parts[0]) + weighted.low
         parts[2] = weighted.high
@@ -128,8 +150,6 @@ class _Splitter:
                 products = leading[entry] * parts[0], leading[entry] * parts[1] + rest[entry] * parts[2]
             for total, values in zip((high, low), products):
                 total[:count] += np.bincount(columns, values, count)
-        # Squares cannot cancel, so their sum needs no extra precision.
-        low[-1] = (residual.high * weighted.high).sum()
         return Pair(high, low)
 
     def uncentred(self, sums: Pair) -> Pair:

@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from linmod.arrays import Floats, Ints, Keys
 from linmod.linalg.triangle import householder
@@ -42,10 +41,3 @@ def condense_by_key(keys: Keys, values: Floats) -> KeyedRows:
             group[: len(used), used] = householder(group[:, used])
             keep[start + len(used) : start + size] = False
     return KeyedRows(keys[keep], values[keep])
-
-
-def merge_by_key(*parts: KeyedRows) -> KeyedRows:
-    """Bring each group's rows together from all the parts, and condense them."""
-    keys = np.concatenate([part.keys for part in parts])
-    order = pd.factorize(keys)[0].argsort(kind="stable")
-    return condense_by_key(keys[order], np.vstack([part.values for part in parts])[order])

@@ -33,6 +33,7 @@ _CELL_PER_COLUMN = 250
 _POOLING_PER_ENTRY = 25
 """For each entry of the cells' triangles, which are stacked and then pooled."""
 _CROSSTABS_SETUP = 500_000
+"""For taking the route by cross-tabulations at all."""
 _COUNT_PER_ROW = 1.2
 """For adding a row's value to its level's total, or taking the level's effect off it."""
 

@@ -15,7 +15,16 @@ import numpy as np
 from scipy.linalg import cholesky, solve_triangular
 
 from linmod.arrays import Floats
-from linmod.linalg.compensated import Pair, accurate_product, add, grouped_sum, halves, two_product, two_sum
+from linmod.linalg.compensated import (
+    Pair,
+    accurate_product,
+    add,
+    exact_total,
+    grouped_sum,
+    halves,
+    two_product,
+    two_sum,
+)
 from linmod.linalg.factorisation import Factorisation, shift_product
 from linmod.linalg.gradient import split_gradient
 from linmod.linalg.layout import Layout
@@ -137,8 +146,7 @@ def _unshifted(solution: Solution, coef: Pair) -> Pair:
     high = coef.high.copy()
     low = coef.low.copy()
     parts = [high[0], low[0], solution.response_shift, *np.concatenate([*two_product(-shift, high), -shift * low])]
-    high[0] = math.fsum(parts)
-    low[0] = math.fsum([*parts, -high[0]])
+    high[0], low[0] = exact_total(parts)
     return Pair(high, low)
 
 

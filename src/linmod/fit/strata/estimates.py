@@ -52,7 +52,6 @@ class Regression(NamedTuple):
     """A stratum's share of the response, on its share of some directions."""
 
     rank: int
-    explained_norm: float
     residual_norm: float
     coordinates: Floats
     """The shortest combination of those directions that fits."""
@@ -85,7 +84,7 @@ def regress(stratum: Stratum, qr: Factorisation, directions: Floats | None = Non
     residual_norm = math.hypot(*(response - left @ effects).tolist()) if len(values) < stratum.size else 0.0
     if residual_norm < _NO_RESIDUAL * qr.column_norms[-1]:
         residual_norm = 0.0
-    return Regression(len(values), math.hypot(*effects.tolist()), residual_norm, informed @ (effects / values))
+    return Regression(len(values), residual_norm, informed @ (effects / values))
 
 
 def fitted_space(stratum: Stratum, qr: Factorisation, directions: Floats) -> Floats:

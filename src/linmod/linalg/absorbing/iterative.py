@@ -32,6 +32,7 @@ _MULTIGRID_STEPS = 150
 _PATIENCE = 1000
 """After that, so many steps in a row that set no new low mean that the solve has stalled."""
 _PATIENCE_AT_ROUNDING = 10
+"""Once the errors may be only rounding, so few are enough."""
 _MOST_STEPS = 20_000
 _PROBE_LOST = 1e-3
 """The probe has come back once its error is shorter than this. A direction that is hidden or open loses about 1."""
@@ -110,16 +111,16 @@ class IterativeSolver:
         return sums - self._level_weights * excess[components.labels]
 
     def _converge(self, state: "_State") -> None:
+        """Try the levels' weights, multigrid and a band in turn. Later solves skip what has proved too slow."""
         if not self._is_weakly_connected:
-            state.advance(
-                Method(self._matrix, lambda residuals: residuals / self._level_weights), _SLOW, 1, _MOST_STEPS
-            )
+            by_weights = Method(self._matrix, lambda residuals: residuals / self._level_weights)
+            state.advance(by_weights, gain=_SLOW, patience=1, most_steps=_MOST_STEPS)
         if not state.has_converged and not self._needs_band:
             self._is_weakly_connected = True
-            state.advance(self._multigrid, 1.0, _MULTIGRID_STEPS, _MULTIGRID_STEPS)
+            state.advance(self._multigrid, gain=1.0, patience=_MULTIGRID_STEPS, most_steps=_MULTIGRID_STEPS)
         if not state.has_converged and not state.is_at_rounding:
             self._needs_band = self._band is not None
-            state.advance(self._band or self._multigrid, 1.0, _PATIENCE, _MOST_STEPS)
+            state.advance(self._band or self._multigrid, gain=1.0, patience=_PATIENCE, most_steps=_MOST_STEPS)
         if not state.has_converged and not state.is_at_rounding:
             raise NotConvergedError
 

@@ -15,16 +15,19 @@ from linmod.linalg.absorbing.equations import Equations
 from linmod.linalg.absorbing.iterative import Accuracy, NotConvergedError
 
 _TOLERANCE = 1e-13
+"""Probes are solved for almost to rounding, so that an error is not taken for an open combination."""
 _LOST = 1e-2
 """Each open combination shows as a singular value near 1, and an error as one far below this."""
 _SPARE_PROBES = 4
 """With this many more probes than the combinations that they show, none has been missed."""
 _BATCH = 8
+"""The probes that are solved for together."""
 _MOST_PROBES = 512
 _MOST_WORK = 3e8
 _MOST_VALUES = 2**25
 """The limits on probes: their number, that times the pairs of levels (some seconds), and that times the levels."""
 _TESTS_OF_ESTIMABILITY = 2
+"""One random combination could be near zero by chance in a sum that is open. Two all but cannot."""
 
 
 class Rank(NamedTuple):
