@@ -1,6 +1,7 @@
 """The ways of asking for many models, and what stops the call."""
 
 import pickle
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -8,7 +9,7 @@ import polars as pl
 import pytest
 from support import assert_close, assert_same_fit
 
-from linmod import DataError, LinmodError, compare, lm
+from linmod import DataError, LinmodError, LinmodWarning, compare, lm
 
 
 @pytest.mark.parametrize(
@@ -111,3 +112,25 @@ def test_intervals_for_the_rows_used_pass_over_a_level_outside_the_subset(frame,
     options = {"subset": "g != 'west'", "vcov": vcov}
     intervals = lm("cbind(y, z) ~ x + g", frame, **options).predict(interval="prediction")
     assert_close(intervals["z"], lm("z ~ x + g", frame, **options).predict(interval="prediction"))
+
+
+@pytest.mark.parametrize("vcov", ["classical", "HAC"], ids=["stacked", "separate"])
+@pytest.mark.parametrize("column", ["x", "g", "h"])
+def test_a_new_row_with_a_missing_value_is_nan_without_a_warning(frame, vcov, column):
+    new = frame[:4].copy()
+    new.loc[1, column] = None
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        predicted = lm("y ~ x + g", frame, by="h", vcov=vcov).predict(new)
+    assert predicted.isna().tolist() == [False, True, False, False]
+
+
+@pytest.mark.parametrize("vcov", ["classical", "HAC"], ids=["stacked", "separate"])
+def test_the_warning_counts_only_rows_whose_group_or_level_is_unknown(frame, vcov):
+    first, second = frame.h.unique()[:2]
+    models = lm("y ~ x + g", frame[(frame.h != first) | (frame.g != "west")], by="h", vcov=vcov)
+    new = pd.DataFrame({"x": [1, 1, np.nan, 1], "g": "west", "h": [first, "unseen", second, second]})
+    with pytest.warns(LinmodWarning, match="NaN for 2 rows") as caught:
+        predicted = models.predict(new)
+    assert len(caught) == 1
+    assert predicted.isna().tolist() == [True, True, True, False]

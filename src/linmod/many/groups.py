@@ -128,6 +128,11 @@ class Groups:
         labelled = _Labelled.of(self.finder.expressions, block)
         return labelled.among_all_rows(find_by_label(self.levels, self.finder.finder, labelled.variables))
 
+    def is_labelled(self, block: Block) -> Bools:
+        """Whether each row has a label in every variable, be its group known or not."""
+        is_labelled = _Labelled.of(self.finder.expressions, block).is_labelled
+        return np.ones(len(block), bool) if is_labelled is None else is_labelled
+
     def without_rows(self) -> "Groups":
         return replace(self, finder=self.finder._replace(held=None))
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from linmod.arrays import Floats, Ints
+from linmod.arrays import Bools, Floats, Ints
 from linmod.data.columns.columns import Numbers
 from linmod.data.memory import MemorySource
 from linmod.data.opening import open_source
@@ -148,16 +148,30 @@ def _predict_block(models: _Models, interval: str | None, level: float, names: l
         table = tabulate_new(fit, every_row, compute, columns, side=side).to_numpy()
         out[slice(None) if chosen is None else chosen] = table.reshape(len(block), count, len(names)).swapaxes(0, 1)
     groups = one_group(len(block)) if codes is None else SortedGroups.of(codes, group_count)
+    is_left_to_own_fit = np.zeros(len(block), bool)
     for response, inference, rows in models.separate_rows(groups):
-        rows = _with_known_levels(inference.fit.design, block, rows) if codes is not None else rows
+        if models.groups is not None:
+            rows = _with_known_levels(inference.fit.design, block, rows)
         own = predict(inference, select_rows(block, rows, by_position=True), interval, level, None, "model")
         out[response, rows] = own.to_numpy().reshape(len(rows), len(names))
-    if codes is not None and (unknown := int(np.count_nonzero(np.isnan(out[:, :, 0]).all(axis=0)))):
-        warn(
-            f"Predictions are NaN for {counted(unknown, 'row')}: a value is missing, the group has no model, or its "
-            "model had no such level or cannot estimate the row."
-        )
+        is_left_to_own_fit[rows] = True
+    # A separate fit has given its own warnings about the rows that it was handed.
+    _warn_of_blanks(models, block, np.isnan(out[:, :, 0]).all(axis=0) & ~is_left_to_own_fit)
     return models.labelled(out, block.index, names)
+
+
+def _warn_of_blanks(models: _Models, block: Block, is_blank: Bools) -> None:
+    """Say why rows of groups have no prediction. As for one model, a missing value needs no explanation."""
+    if models.groups is None or not is_blank.any():
+        return
+    is_unexplained = is_blank & models.groups.is_labelled(block)
+    if models.stacks:
+        is_unexplained = models.stacks[0].design.observe_new(block).used(is_unexplained)
+    if count := int(np.count_nonzero(is_unexplained)):
+        warn(
+            f"Predictions are NaN for {counted(count, 'row')}: the group has no model, or its model had no such "
+            "level or cannot estimate the row."
+        )
 
 
 def _with_known_levels(design: Design, block: Block, rows: Ints) -> Ints:
