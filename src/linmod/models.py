@@ -22,6 +22,7 @@ from linmod.many.fitting import Fits
 from linmod.many.manova import manova
 from linmod.many.notes import failed_members
 from linmod.many.overview import overview
+from linmod.many.own_rows import own_rows
 from linmod.model import Model
 
 ByRow = pd.DataFrame | pd.Series
@@ -84,12 +85,12 @@ class Models(Mapping[Any, Model]):
     @property
     def fitted(self) -> ByRow:
         """The fitted values, shaped as `predict` gives them, of the rows that any model used."""
-        return prediction.own_rows(self._fits, "fitted")
+        return own_rows(self._fits, "fitted")
 
     @property
     def residuals(self) -> ByRow:
         """The responses less their fitted values, unweighted; NaN where a model did not use the row."""
-        return prediction.own_rows(self._fits, "residuals")
+        return own_rows(self._fits, "residuals")
 
     def tidy(
         self, level: float = 0.95, *, keep: Names = None, drop: Names = None, adjust: AdjustAcross = "none"
