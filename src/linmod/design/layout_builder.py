@@ -31,9 +31,7 @@ from scipy import sparse
 
 from linmod.arrays import Ints
 from linmod.design.products import CONSTANT_INPUT, Products, Widths, products_of
-from linmod.linalg.layout import IndicatorBlock, Layout
-
-_NO_COLUMN = -1
+from linmod.linalg.layout import NO_COLUMN, IndicatorBlock, Layout
 
 
 class CodedVariable(NamedTuple):
@@ -129,7 +127,7 @@ def _by_cell(columns: Ints, part: Sequence[CodedVariable]) -> Ints:
     """A part's column numbers with the factors' axes last, and with an entry on those axes for every level."""
     for axis, coded in enumerate(part):
         if coded.omits_baseline:
-            columns = np.insert(columns, 0, _NO_COLUMN, axis=axis)
+            columns = np.insert(columns, 0, NO_COLUMN, axis=axis)
     numeric_axes = [axis for axis, coded in enumerate(part) if coded.factor is None]
     factor_axes = [axis for axis, coded in enumerate(part) if coded.factor is not None]
     return columns.transpose(numeric_axes + factor_axes)

@@ -162,3 +162,14 @@ def label_of(node: Node) -> str:
     if isinstance(node, Name) and not node.text.startswith("Q("):
         return "`Intercept`" if node.name == "Intercept" else node.name
     return node.text
+
+
+def substituted(root: Node, key: str, replacement: str) -> str:
+    """The text of `root`, with the replacement in place of every node that has this key."""
+    source, position, end = root.span
+    pieces = []
+    for node in root.walk():
+        if node.key == key:
+            pieces += [source[position : node.span.start], replacement]
+            position = node.span.end
+    return "".join(pieces) + source[position:end]

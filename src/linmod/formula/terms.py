@@ -9,7 +9,7 @@ from linmod.errors import FormulaError
 from linmod.formula.algebra import Expansion, Term
 from linmod.formula.groups import GroupTerm, absorbed_terms
 from linmod.formula.parser import parse_sides
-from linmod.formula.syntax import Call, Chain, Dot, Group, Name, Node, label_of, name_node
+from linmod.formula.syntax import Call, Chain, Dot, Group, Name, Node, label_of, name_node, substituted
 
 _MOST_STRATA = 32
 """Those of subjects with five factors within them. Every two strata are checked against each other."""
@@ -102,12 +102,13 @@ def update_formula(old: Formula, change: str) -> str:
     left, right = parse_sides(change)
     response = old.response.text
     if left is not None and not isinstance(left, Dot):
-        response = _replace_dots(left, response if isinstance(old.response, Name | Call) else f"({response})")
+        response = substituted(left, ".", response if isinstance(old.response, Name | Call) else f"({response})")
     terms, effects = _split_at_bar(right)
     absorbed = old.absorbed_text or "0"
     if effects is not None:
-        absorbed = _replace_dots(effects, f"({absorbed})")
-    text = f"{response} ~ {_replace_dots(terms, f'({old.terms_text()})')}"
+        absorbed = substituted(effects, ".", f"({absorbed})")
+    new_terms = substituted(terms, ".", f"({old.terms_text()})")
+    text = f"{response} ~ {new_terms}"
     return str(parse_formula(text if absorbed == "0" else f"{text} | {absorbed}"))
 
 
@@ -124,16 +125,6 @@ def _split_at_bar(right: Node) -> _RightSide:
         message = "A formula has one '|'. Join the absorbed terms with '+'. Instruments are not supported."
         raise FormulaError(right.children[2].span.annotate(message))
     return _RightSide(*right.children)
-
-
-def _replace_dots(side: Node, replacement: str) -> str:
-    source, position, end = side.span
-    pieces = []
-    for node in side.walk():
-        if isinstance(node, Dot):
-            pieces += [source[position : node.span.start], replacement]
-            position = node.span.end
-    return "".join(pieces) + source[position:end]
 
 
 @lru_cache(maxsize=256)

@@ -20,7 +20,7 @@ from linmod.expression.bound import Expressions
 from linmod.expression.environment import Environment
 from linmod.expression.values import floats
 from linmod.formula.parser import parse_expression, parse_sides
-from linmod.formula.syntax import Call, Chain, Name, Node, Prefix, label_of, name_node, quote_name
+from linmod.formula.syntax import Call, Chain, Name, Node, Prefix, label_of, name_node, quote_name, substituted
 
 
 def has_several_responses(text: str, env: Mapping[str, Any]) -> bool:
@@ -39,17 +39,6 @@ def _holders(left: Node, env: Mapping[str, Any]) -> list[Node]:
         if (isinstance(node, Call) and node.function == "cbind")
         or (isinstance(node, Name) and len(getattr(env.get(node.name), "shape", ())) == 2)
     ]
-
-
-def _replaced(left: Node, holder: Node, text: str) -> str:
-    """The left side's text, with this in the holder's place."""
-    source, position, end = left.span
-    pieces = []
-    for node in left.walk():
-        if node == holder:
-            pieces += [source[position : node.span.start], text]
-            position = node.span.end
-    return "".join(pieces) + source[position:end]
 
 
 class OneResponse(NamedTuple):
@@ -108,7 +97,7 @@ class Matrix:
             name = f"{self.holder.name}[{name}]"
         if name not in source.names:
             source = source.with_attached({**source.attached, name: Numbers(values)})
-        return OneResponse(_replaced(self.left, self.holder, quote_name(name)), source)
+        return OneResponse(substituted(self.left, self.holder.key, quote_name(name)), source)
 
     def bindable(self, source: Source) -> Source:
         """A source in which the matrix's name is a column, for looking up the expression's other names."""
@@ -186,7 +175,7 @@ def _listed(left: Node, holder: Node, source: Source) -> Listed:
     nodes = tuple(node for own in columns for node in own)
     if left is not holder:
         texts = (f"({node.text})" if isinstance(node, Chain | Prefix) else node.text for node in nodes)
-        nodes = tuple(parse_expression(_replaced(left, holder, text)) for text in texts)
+        nodes = tuple(parse_expression(substituted(left, holder.key, text)) for text in texts)
     labels = [keyword or label_of(node) for keyword, node in zip(keywords, nodes)]
     return Listed(pd.Index(labels, name="response"), nodes)
 

@@ -14,7 +14,7 @@ from linmod.linalg.stacked.solving import solve_each
 from linmod.linalg.stacked.triangles import lengths
 from linmod.many.stack.own_columns import LevelsPresent, may_alias_otherwise
 from linmod.many.stack.panels import Bundle, StackReader
-from linmod.many.stack.reducing import Reduced, reduce_bundle
+from linmod.many.stack.reducing import Reduced, merge_by_bundle, reduce_bundle
 from linmod.many.stack.robust import with_robust
 from linmod.many.stack.stack import Stack
 from linmod.sample.absorbed import Spread
@@ -57,7 +57,7 @@ def build_stacks(
     stacks: list[Stack] = []
     failures: dict[str, list[Ints]] = {}
     with np.errstate(all="ignore"):
-        for bundle, reduced in zip(bundles, sample.reduce(reduce_each, _merge_each)):
+        for bundle, reduced in zip(bundles, sample.reduce(reduce_each, partial(merge_by_bundle, Reduced.joined))):
             patterns, groups = np.divmod(np.arange(bundle.set_count), bundle.group_count)
             responses = bundle.responses if reader.chosen is None else reader.chosen[bundle.responses]
             members = groups[:, None] * response_count + responses[patterns]
@@ -85,11 +85,6 @@ def _reduce_each(
     rows = reader.read(batch)
     with np.errstate(all="ignore"):
         return [reduce_bundle(rows, bundle, has_frequencies) for bundle in bundles]
-
-
-def _merge_each(firsts: list[Reduced | None], seconds: list[Reduced | None]) -> list[Reduced | None]:
-    pairs = zip(firsts, seconds)
-    return [Reduced.joined([first, second]) if first and second else first or second for first, second in pairs]
 
 
 def _solved(

@@ -1,9 +1,9 @@
 """The pass that reduces every row set to its triangle, and counts its rows and its levels."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from scipy import sparse
@@ -14,6 +14,7 @@ from linmod.linalg.stacked.triangles import Triangles, factor_each
 from linmod.many.stack.panels import BlockRows, Bundle, Panel
 from linmod.sample.groups import number_values
 
+_Found = TypeVar("_Found")
 _PILE = 3
 """Merging after every block would visit every row set for a few rows each, so triangles pile up to this many a set."""
 
@@ -39,9 +40,21 @@ class SetTotals(NamedTuple):
 def add_by_code(codes: Ints, count: int, values: Floats) -> Floats:
     """For each code, the sum of the values along the first axis that have it."""
     members = sparse.csc_array((np.ones(len(codes)), codes, np.arange(len(codes) + 1)), shape=(count, len(codes)))
-    return np.asarray(members @ values.reshape(len(codes), math.prod(values.shape[1:]))).reshape(
-        count, *values.shape[1:]
-    )
+    flat = values.reshape(len(codes), math.prod(values.shape[1:]))
+    return np.asarray(members @ flat).reshape(count, *values.shape[1:])
+
+
+def merge_by_bundle(
+    join: Callable[[Sequence[_Found]], _Found], firsts: list[_Found | None], seconds: list[_Found | None]
+) -> list[_Found | None]:
+    """Join what two blocks found of each bundle. A block that has none of a bundle's rows has None for it."""
+    merged = []
+    for first, second in zip(firsts, seconds):
+        if first is None or second is None:
+            merged.append(second if first is None else first)
+        else:
+            merged.append(join([first, second]))
+    return merged
 
 
 class SetCounts(NamedTuple):

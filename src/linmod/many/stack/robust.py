@@ -13,7 +13,7 @@ from linmod.linalg.least_squares import LEVERAGE_ONE
 from linmod.linalg.stacked.segments import SortedGroups
 from linmod.linalg.stacked.triangles import VALUES_AT_ONCE
 from linmod.many.stack.panels import BlockRows, Bundle, Panel, StackReader
-from linmod.many.stack.reducing import SetTotals, add_by_code
+from linmod.many.stack.reducing import SetTotals, add_by_code, merge_by_bundle
 from linmod.many.stack.stack import Robust, Stack
 from linmod.sample.batch import Batch
 from linmod.sample.groups import Groups, crossed_keys, groups_of_keys, label_keys, number_values
@@ -64,10 +64,11 @@ def with_robust(stacks: Sequence[Stack], choice: Choice, uncounted_effects: int 
     sample, reader = stacks[0].sample, stacks[0].reader
     scorers = list(map(_Scorer.of, stacks))
     if choice.kind == "CR1":
-        sums = sample.reduce(partial(_sum_by_cluster, reader, scorers), _merge_cluster_sums)
+        sums = sample.reduce(partial(_sum_by_cluster, reader, scorers), partial(merge_by_bundle, _ClusterSums.added))
         return [_clustered(stack, own, uncounted_effects) for stack, own in zip(stacks, sums)]
     power, has_frequencies = LEVERAGE_POWERS[choice.kind], sample.row_filter.has_frequencies
-    totals = sample.reduce(partial(_sum_products, reader, scorers, power, has_frequencies), _merge_products)
+    sum_products = partial(_sum_products, reader, scorers, power, has_frequencies)
+    totals = sample.reduce(sum_products, partial(merge_by_bundle, SetTotals.added))
     found = []
     for stack, own in zip(stacks, totals):
         assert own is not None
@@ -102,11 +103,6 @@ def _products(scorer: _Scorer, power: int, has_frequencies: bool, panel: Panel) 
     # With many responses, one product with each pair of columns serves them all.
     pairs = (q_rows[:, :, None] * q_rows[:, None]).reshape(count, width * width, height)
     return SetTotals(panel.sets, (omegas @ pairs.swapaxes(1, 2)).reshape(count, -1, width, width))
-
-
-def _merge_products(firsts: list[SetTotals | None], seconds: list[SetTotals | None]) -> list[SetTotals | None]:
-    pairs = zip(firsts, seconds)
-    return [SetTotals.added([first, second]) if first and second else first or second for first, second in pairs]
 
 
 class _ClusterSums(NamedTuple):
@@ -144,13 +140,6 @@ def _cluster_sums(scorer: _Scorer, clusters: Groups, panel: Panel) -> _ClusterSu
     sets = panel.sets[distinct // len(clusters.keys)]
     keys = crossed_keys(label_keys(sets), clusters.keys[distinct % len(clusters.keys)])
     return _ClusterSums(sets, keys, add_by_code(codes, len(distinct), scores))
-
-
-def _merge_cluster_sums(
-    firsts: list[_ClusterSums | None], seconds: list[_ClusterSums | None]
-) -> list[_ClusterSums | None]:
-    pairs = zip(firsts, seconds)
-    return [_ClusterSums.added([first, second]) if first and second else first or second for first, second in pairs]
 
 
 def _clustered(stack: Stack, sums: _ClusterSums | None, uncounted_effects: int) -> Robust:
