@@ -98,9 +98,11 @@ class Expansion:
             return self._cross(left, right, node)
         if operator == "%in%":
             return self._cross(left, _all_in_one(right), node)
-        added = (
-            right | self._cross(left, right, node) if operator == "*" else self._cross(_all_in_one(left), right, node)
-        )
+        if operator == "*":
+            added = right | self._cross(left, right, node)
+        else:  # a/b is a + a:b
+            added = self._cross(_all_in_one(left), right, node)
+        # A term that arises twice keeps the order of variables in which it was first written.
         return self._bounded(left | {key: right.get(key, term) for key, term in added.items() if key not in left}, node)
 
     def _cross(self, left: Terms, right: Terms, node: Node) -> Terms:

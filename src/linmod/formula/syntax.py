@@ -99,11 +99,9 @@ class Literal(Node):
     @property
     def exact_value(self) -> float | int | str | bool:
         """A whole number that float64 may not hold keeps its digits, which its key has."""
-        return (
-            int(self.key)
-            if isinstance(self.value, float) and self.value >= 2**53 and self.key.isdigit()
-            else self.value
-        )
+        if isinstance(self.value, float) and self.value >= 2**53 and self.key.isdigit():
+            return int(self.key)
+        return self.value
 
 
 @dataclass(frozen=True, eq=False)

@@ -80,7 +80,9 @@ class Formula:
 
 def parse_formula(text: str, columns: Iterable[str] = ()) -> Formula:
     """Parse and expand a formula; `columns` are what `.` draws on."""
-    response, right, has_dot = _sides(text) if isinstance(text, str) else (*parse_sides(text), False)
+    if not isinstance(text, str):
+        parse_sides(text)  # which refuses it by name, where the cache might only fail to hash it
+    response, right, has_dot = _sides(text)
     if response is None:
         raise FormulaError(right.span.annotate("The formula has no response. Name one before the '~'."))
     if not has_dot:
@@ -127,10 +129,17 @@ def _split_at_bar(right: Node) -> _RightSide:
     return _RightSide(*right.children)
 
 
+class _Sides(NamedTuple):
+    response: Node | None
+    right: Node
+    has_dot: bool
+    """Whether the right side has a `.`, and so depends on the data's columns."""
+
+
 @lru_cache(maxsize=256)
-def _sides(text: str) -> tuple[Node | None, Node, bool]:
+def _sides(text: str) -> _Sides:
     response, right = parse_sides(text)
-    return response, right, any(isinstance(node, Dot) for node in right.walk())
+    return _Sides(response, right, any(isinstance(node, Dot) for node in right.walk()))
 
 
 @lru_cache(maxsize=256)
@@ -149,34 +158,31 @@ def _expand(text: str, dot: tuple[str, ...]) -> Formula:
         raise FormulaError(error.span.annotate(message))
     strata = () if error is None else _strata(error)
     terms = [term for term in expanded if not _is_offset(term, mentioned) and mentioned[term[0]] != error]
+
+    # The variables are numbered afresh, without those of offsets, of Error() and of terms that were removed.
     used = {position: new for new, position in enumerate(sorted({position for term in terms for position in term}))}
     variables = tuple(mentioned[position] for position in used)
-    bare = response
-    while isinstance(bare, Group):
-        bare = bare.children[0]
-    for variable in (*variables, *(node for term in (*absorbed, *strata) for node in term.variables)):
-        if variable == bare:
-            message = f"{variable.text} is the response, so it cannot also explain itself. Remove it from the right."
-            raise FormulaError(variable.span.annotate(message))
+    grouping = [node for term in (*absorbed, *strata) for node in term.variables]
+    _check_response_is_not_among(response, [*variables, *grouping])
     if not terms and not expansion.intercept and not absorbed:
         raise FormulaError(right.span.annotate("The model has nothing to estimate. Add a term or the intercept, 1."))
     renumbered = tuple(tuple(used[position] for position in term) for term in terms)
-    return Formula(
-        text,
-        dot,
-        response,
-        variables,
-        renumbered,
-        expansion.intercept and not absorbed,
-        offsets,
-        absorbed,
-        error,
-        strata,
-    )
+    intercept = expansion.intercept and not absorbed
+    return Formula(text, dot, response, variables, renumbered, intercept, offsets, absorbed, error, strata)
+
+
+def _check_response_is_not_among(response: Node, variables: Sequence[Node]) -> None:
+    while isinstance(response, Group):
+        response = response.children[0]
+    for variable in variables:
+        if variable == response:
+            message = f"{variable.text} is the response, so it cannot also explain itself. Remove it from the right."
+            raise FormulaError(variable.span.annotate(message))
 
 
 def _is_offset(term: Term, variables: Sequence[Node]) -> bool:
-    offsets = [v for v in (variables[position] for position in term) if isinstance(v, Call) and v.function == "offset"]
+    nodes = [variables[position] for position in term]
+    offsets = [node for node in nodes if isinstance(node, Call) and node.function == "offset"]
     if offsets and len(term) > 1:
         raise FormulaError(offsets[0].span.annotate("An offset cannot be in an interaction. Add it on its own."))
     return bool(offsets)
