@@ -94,7 +94,8 @@ def estimate(
             fit = fit_projected(absorb(sample, survey.absorbed, survey.whole), survey)
         else:
             rows = survey.coded_rows(design.factors)
-            fit = fit_sample(sample, sample.triangle() if rows is None else reduce_rows(sample.layout, rows), survey)
+            triangle = sample.triangle() if rows is None else reduce_rows(sample.layout, rows)
+            fit = fit_sample(sample, triangle, survey)
         if formula.strata:
             fit = fit.with_strata(split_into_strata(fit.sample, fit.qr, bool(survey.dropped.incomplete)))
 

@@ -40,17 +40,17 @@ class Options(NamedTuple):
         own_env |= {name: matrix for name, matrix in recipe.env.matrices.items() if name not in recipe.env.constants}
         stated = NO_TIME_TERMS if recipe.timing is None else recipe.timing.terms.stated
         return cls(
-            row_filter.weights,
-            row_filter.subset,
-            missing,
-            choice.kind,
-            recipe.side_columns.clusters,
-            choice.lags,
-            own_env,
-            stated.panel,
-            stated.time,
-            row_filter.weight_type,
-            row_filter.required.roots,
+            weights=row_filter.weights,
+            subset=row_filter.subset,
+            missing=missing,
+            vcov=choice.kind,
+            cluster=recipe.side_columns.clusters,
+            lags=choice.lags,
+            env=own_env,
+            panel=stated.panel,
+            time=stated.time,
+            weight_type=row_filter.weight_type,
+            required=row_filter.required.roots,
         )
 
     def for_rows(self) -> RowOptions:

@@ -3,7 +3,7 @@
 from typing import Any
 
 from linmod.errors import LinmodError
-from linmod.estimation.updating import check_changes, check_no_old_arrays, completed
+from linmod.estimation.updating import check_changes, check_no_old_arrays, with_implied_changes
 from linmod.formula.terms import update_formula
 from linmod.many.fitting import Fits, fit_many
 from linmod.many.request import Request, open_request
@@ -14,10 +14,11 @@ def update(old: Request, formula_change: str | None, changes: dict[str, Any], by
     old_groups = [] if by is not None or old.groups is None else [old.groups.term]
     check_changes(changes)
     data = changes.pop("data", None)
-    changes = completed(changes, old.options)
+    changes = with_implied_changes(changes, old.options)
     options = old.options._replace(**changes)
     if data is not None:
-        check_no_old_arrays(options, [*(() if "cluster" in changes else old.options.cluster), *old_groups])
+        old_clusters = () if "cluster" in changes else old.options.cluster
+        check_no_old_arrays(options, [*old_clusters, *old_groups])
     if isinstance(old.responses, Matrix) and old.responses.holder.name not in options.env:
         name = old.responses.holder.name
         if data is not None:
