@@ -61,22 +61,17 @@ class Coefficients:
                 "Each model has only its own levels, and measures a factor from the first of those. A coefficient is "
                 "blank where the model has no such column."
             )
-        if (
-            with_errors
-            and self.fits.request.choice.kind != "classical"
-            and (np.isnan(stderr) > np.isnan(estimate)).any()
-        ):
+        is_robust = self.fits.request.choice.kind != "classical"
+        if with_errors and is_robust and (np.isnan(stderr) & ~np.isnan(estimate)).any():
             notes.append("A robust error is blank where it rests on a single row or on too few clusters.")
         return notes
 
     def wide(self, quantity: str) -> Table:
         lines = self._lines
-        values = (
-            lines.columns[quantity] if quantity in lines.columns else _with_tests(lines, quantity).columns[quantity]
-        )
-        frame = pd.DataFrame(
-            lines.wide(values, len(self.fits.request)), self.fits.request.index.view(), list(lines.labels), copy=False
-        )
+        if quantity not in lines.columns:
+            lines = _with_tests(lines, quantity)
+        values = lines.wide(lines.columns[quantity], len(self.fits.request))
+        frame = pd.DataFrame(values, self.fits.request.index.view(), list(lines.labels), copy=False)
         return titled(frame, _TITLES[quantity], *self._notes(with_errors=quantity != "estimate"))
 
     def tidy(self, level: float, keep: Names, drop: Names, adjust: str) -> EstimateTable:

@@ -9,7 +9,7 @@ import numpy as np
 
 from linmod.arrays import Ints
 from linmod.data.memory import MemorySource
-from linmod.data.source import Block
+from linmod.data.source import Block, Source
 from linmod.design.design import Design
 from linmod.design.variables import Observed
 from linmod.errors import DataError, InvalidValuesError, LinmodError, listing
@@ -129,13 +129,16 @@ def _may_stack(request: Request) -> bool:
 def _is_quicker(request: Request, rows: int, width: int, pattern_count: int) -> bool:
     """Whether stacks of this width would beat separate fits, and fit in memory."""
     responses, sets = request.response_count, pattern_count * request.group_count
-    if (sets if request.choice.kind == "classical" else len(request)) * width**2 > _MOST_STACKED_VALUES:
+    square_matrices = sets if request.choice.kind == "classical" else len(request)
+    if square_matrices * width**2 > _MOST_STACKED_VALUES:
         return False
-    per_row = (pattern_count * width + responses) * (_STACK_PER_VALUE + _STACK_PER_PAIR * width)
+    stack_per_row = (pattern_count * width + responses) * (_STACK_PER_VALUE + _STACK_PER_PAIR * width)
+    stack_cost = rows * stack_per_row + sets * _STACK_PER_CUBE * width**3
     separate_per_row = responses * (len(request.formula.terms) + 2) * _SEPARATE_PER_VALUE
     if not isinstance(request.source, MemorySource):
         separate_per_row *= _STREAM_PENALTY
-    return rows * per_row + sets * _STACK_PER_CUBE * width**3 < len(request) * _SEPARATE_FIT + rows * separate_per_row
+    separate_cost = len(request) * _SEPARATE_FIT + rows * separate_per_row
+    return stack_cost < separate_cost
 
 
 class _Found(NamedTuple):
@@ -162,36 +165,53 @@ def _merge_found(recipe: Recipe, first: _Found, second: _Found) -> _Found:
     return _Found(survey, merge_patterns(first.patterns, second.patterns), None)
 
 
+class _Shared(NamedTuple):
+    """What all the members have in common, once the rows have been surveyed."""
+
+    source: Source
+    recipe: Recipe
+    design: Design
+    found: _Found
+
+
+def _shared_design(request: Request) -> _Shared:
+    """Steps 4 to 6 of `estimate`, on all the rows at once."""
+    recipe, source = request.recipe, request.responses.bindable(request.source)
+    plan = recipe.plan if request.groups is None else request.plan
+    recipe = recipe._replace(plan=plan._replace(whole=recipe.plan.whole or isinstance(source, MemorySource)))
+    if recipe.timing is not None and recipe.timing.has_lags:
+        source, timing = match_rows(source, recipe.timing, recipe.reach, recipe.plan)
+        recipe = recipe._replace(timing=timing)
+    recipe = learn(recipe, source)
+    survey_block = partial(_survey_block, recipe, _response_reader(request, recipe), request.options.missing)
+    with np.errstate(over="ignore", invalid="ignore"):
+        found = source.reduce(survey_block, partial(_merge_found, recipe), recipe.plan)
+    recipe = informed_recipe(recipe, source, found.survey.findings)
+    check_rows(found.survey.nobs, found.survey.dropped, request.options.missing)
+    return _Shared(source, recipe, design_from(recipe, found.survey), found)
+
+
+def _response_reader(request: Request, recipe: Recipe) -> ResponseReader | None:
+    """None if there is one response, which the recipe reads itself."""
+    return ResponseReader(request.responses, recipe.variables) if recipe.skips_response else None
+
+
 def _stacked(request: Request) -> Stacked | None:
-    """What `estimate` does for one model from learning onwards, for them all; None if they must be fitted apart."""
+    """The members as stacks; None if they must be fitted apart."""
     if not _may_stack(request):
         return None
-    recipe, source = request.recipe, request.responses.bindable(request.source)
-    if isinstance(source, MemorySource):
-        recipe = recipe._replace(plan=recipe.plan._replace(whole=True))
-    if request.groups is not None:
-        recipe = recipe._replace(plan=request.plan._replace(whole=recipe.plan.whole))
     try:
-        if recipe.timing is not None and recipe.timing.has_lags:
-            source, timing = match_rows(source, recipe.timing, recipe.reach, recipe.plan)
-            recipe = recipe._replace(timing=timing)
-        recipe = learn(recipe, source)
-        responses = ResponseReader(request.responses, recipe.variables) if recipe.skips_response else None
-        survey_block = partial(_survey_block, recipe, responses, request.options.missing)
-        with np.errstate(over="ignore", invalid="ignore"):
-            survey, patterns, observed = source.reduce(survey_block, partial(_merge_found, recipe), recipe.plan)
-        recipe = informed_recipe(recipe, source, survey.findings)
-        check_rows(survey.nobs, survey.dropped, request.options.missing)
-        design = design_from(recipe, survey)
+        source, recipe, design, found = _shared_design(request)
     except InvalidValuesError:
         raise
     except DataError:
         # What fails for all the rows together, as too many levels do, need not fail for any one model.
         return None
+    survey, patterns, observed = found
+    # A user's function that looks at other rows must see only those of its own group.
     if request.groups is not None and survey.findings.whole_column_calls:
         return None
-    if responses is not None:
-        responses = responses._replace(expressions=recipe.variables)
+    responses = _response_reader(request, recipe)
     if request.formula.absorbed:
         return None if responses is None else _stacked_by_pattern(request, responses, patterns)
 
@@ -213,9 +233,10 @@ def _stacked_by_pattern(request: Request, responses: ResponseReader, patterns: I
         chosen = by_pattern.items_of(pattern)
         # The first response may be one that cannot be tested, such as a gene that is never expressed.
         for _, example in request.fit_each(chosen[:_LEAST_SHARED].tolist()):
-            if isinstance(example, Estimate) and (
-                own := absorbing.stack_absorbed(request, responses, chosen, example.inference)
-            ):
-                stacks += own.stacks
+            if not isinstance(example, Estimate):
+                continue
+            stacked = absorbing.stack_absorbed(request, responses, chosen, example.inference)
+            if stacked is not None:
+                stacks += stacked.stacks
                 break
     return Stacked(stacks, {})

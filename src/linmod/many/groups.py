@@ -122,7 +122,7 @@ class Groups:
         return index.set_names([_array_name(str(name)) for name in index.names])
 
     def name_of(self, group: int) -> str:
-        return label_text(self.index[group])
+        return joined_name(self.index[group])
 
     def codes_of_new(self, block: Block) -> Ints:
         labelled = _Labelled.of(self.finder.expressions, block)
@@ -142,7 +142,11 @@ class Groups:
         return SortedGroups.of(self.finder.held, len(self))
 
     def rows_of(self, groups: Sequence[int], source: Source, plan: ReadPlan | None) -> Iterator[GroupRows]:
-        """plan: what will be read of a stream, if the rows may be brought into memory. That saves most passes."""
+        """The rows of each of these groups in turn.
+
+        plan: what will be read of a stream, if several groups at a time may be brought into memory. Without it, each
+            group's fit reads the whole stream.
+        """
         if isinstance(source, MemorySource):
             source.frame.check_unchanged(source.names)
             every_row = Block(source.frame, 0, source.frame.length, attached=source.attached)
@@ -174,7 +178,7 @@ class Groups:
             yield batch
 
 
-def label_text(label: object) -> str:
+def joined_name(label: object) -> str:
     return ", ".join(map(str, label)) if isinstance(label, tuple) else str(label)
 
 
@@ -183,7 +187,9 @@ def _array_name(name: str) -> str:
     if not name.startswith("(by "):
         return name
     own = name.removeprefix("(by ").removesuffix(")")
-    return {"1": "group"}.get(own, f"group {own}") if own.isdecimal() else own
+    if own == "1":
+        return "group"
+    return f"group {own}" if own.isdecimal() else own
 
 
 class _Found(NamedTuple):
@@ -211,8 +217,10 @@ def _find_in(expressions: Expressions, row_filter: RowFilter | None, block: Bloc
     codes = labelled.among_all_rows(codes)
     with np.errstate(all="ignore"):
         is_selected = None if row_filter is None else row_filter.selected(block)
-    wanted = codes if is_selected is None else codes[is_selected]
-    selected = levels if is_selected is None else levels.only(np.unique(wanted[wanted != NO_GROUP]))
+    wanted, selected = codes, levels
+    if is_selected is not None:
+        wanted = codes[is_selected]
+        selected = levels.only(np.unique(wanted[wanted != NO_GROUP]))
     columns = {name: block.stored(name) for name in expressions.env.columns_in(*expressions.roots)}
     findings = Findings({name: type_of(column) for name, column in columns.items() if not is_blank(column)})
     unlabelled = 0 if labelled.is_labelled is None else int(np.count_nonzero(wanted == NO_GROUP))
@@ -222,7 +230,10 @@ def _find_in(expressions: Expressions, row_filter: RowFilter | None, block: Bloc
 def find_groups(
     term: GroupTerm, source: Source, env: Mapping[str, Any], row_filter: RowFilter | None, missing: str
 ) -> Groups:
-    """row_filter: its subset decides which groups there are, if that can be evaluated apart from any one model."""
+    """Find the groups in one pass.
+
+    row_filter: its subset decides which groups there are. None if that cannot be evaluated apart from any one model.
+    """
     _, columns, bound, _ = bind(term.variables, source, env)
     for call in bound.lag_calls(*term.variables):
         raise FormulaError(call.span.annotate("by= cannot lag a variable. Compute the column first."))
@@ -243,6 +254,7 @@ def find_groups(
     finder = LevelFinder(levels.keys)
     held = None
     if isinstance(source, MemorySource) and found.codes is not None:
+        # The code NO_GROUP is -1, and so takes the entry that is appended.
         held = np.append(finder.places(found.levels.keys), NO_GROUP).take(found.codes)
     typed = expressions._replace(env=replace(bound, column_types=found.findings.column_types))
     return Groups(term, levels, GroupFinder(typed, finder, held), plan, found.unlabelled)

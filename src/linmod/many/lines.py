@@ -57,11 +57,16 @@ class Lines(NamedTuple):
         place = {label: position for position, label in enumerate(labels)}
         places = {own: np.array([place[label] for label in own], np.intp) for own in distinct}
         codes = np.concatenate([places[tuple(part.labels)].take(part.codes) for part in parts])
+
+        # A label goes if no part shows a line for it.
         is_used = np.bincount(codes, minlength=len(labels)) > 0
         if not is_used.all():
-            labels, codes = [label for label, used in zip(labels, is_used) if used], (is_used.cumsum() - 1).take(codes)
+            labels = [label for label, used in zip(labels, is_used) if used]
+            codes = (is_used.cumsum() - 1).take(codes)
+
         members = np.concatenate([*(part.members for part in parts), blank_members.repeat(len(labels))])
         codes = np.append(codes, np.tile(np.arange(len(labels)), len(blank_members)))
+        # Even an empty array of NaN would turn a column of counts into floats.
         blanks = [np.full(len(blank_members) * len(labels), np.nan)] if len(blank_members) else []
         columns = {
             name: np.concatenate([*(part.columns[name] for part in parts), *blanks]) for name in parts[0].columns
@@ -104,13 +109,15 @@ def adjustment_note(adjust: str, family: str) -> str:
 
 def _in_common_order(lists: Sequence[Sequence[Hashable]]) -> list[Hashable]:
     """All the labels. One that earlier lists lack goes just before the label that follows it in its own."""
+    # `before` is a linked list that runs backwards from `end`, so that no insertion has to search or shift.
     end = object()
     before: dict[Hashable, Hashable] = {end: end}
     for labels in lists:
         following: Hashable = end
         for label in reversed(labels):
             if label not in before:
-                before[label], before[following] = before[following], label
+                before[label] = before[following]
+                before[following] = label
             following = label
     backwards, label = [], before[end]
     while label is not end:

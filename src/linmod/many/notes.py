@@ -12,6 +12,7 @@ _MOST_REASONS = 5
 
 
 def names_of(request: Request, members: Ints) -> str:
+    """The first few, and a count of the rest. Semicolons part them, since one name can be "north, sales"."""
     shown = "; ".join(request.name_of(member) for member in members[:_MOST_NAMED].tolist())
     return shown if len(members) <= _MOST_NAMED else f"{shown} and {len(members) - _MOST_NAMED:,} more"
 

@@ -20,12 +20,8 @@ def overview(fits: Fits, coef: pd.DataFrame) -> Document:
     kinds = [counted(request.response_count, "response")] if request.has_response_level else []
     if request.groups is not None:
         kinds.append(f"{counted(request.group_count, 'group')} of {', '.join(map(str, request.groups.index.names))}")
-    nobs = np.concatenate(
-        [
-            *(stack.nobs[stack.is_valid.any(axis=1)] for stack in fits.stacks),
-            [own.fit.nobs for own in fits.separate.values()],
-        ]
-    )
+    stacked_nobs = [stack.nobs[stack.is_valid.any(axis=1)] for stack in fits.stacks]
+    nobs = np.concatenate([*stacked_nobs, [own.fit.nobs for own in fits.separate.values()]])
     fewest, most = int(nobs.min()), int(nobs.max())
     sizes = counted(most, "observation") if fewest == most else f"{fewest:,} to {counted(most, 'observation')}"
     parts: list[str | Grid] = [f"{' in '.join(kinds) or 'One model'}; each has {sizes}, on its own complete rows"]

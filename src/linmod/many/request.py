@@ -17,13 +17,14 @@ from linmod.estimation.driver import estimate
 from linmod.estimation.options import Estimate, Options
 from linmod.expression.names import bind, column_candidates
 from linmod.formula.parser import parse_sides
-from linmod.formula.syntax import Name
+from linmod.formula.syntax import Name, Node
 from linmod.formula.terms import Formula, parse_formula
 from linmod.inference.covariances.covariance import Choice
-from linmod.many.groups import GroupRows, Groups, find_groups, grouping_term, label_text
+from linmod.many.groups import GroupRows, Groups, find_groups, grouping_term, joined_name
 from linmod.many.responses import Matrix, Responses, find_responses, has_several_responses
 from linmod.sample.binding import bind_recipe, cluster_terms
 from linmod.sample.recipe import Recipe
+from linmod.sample.row_filter import RowFilter
 from linmod.sample.time.periods import TimeError
 
 _MISTAKES = (FormulaError, InvalidValuesError, MissingExtraError, TimeError)
@@ -104,8 +105,10 @@ class Request:
 
         may_gather: whether a stream's rows may be brought into memory, which leaves a model only the columns it reads.
         """
+        if not members:
+            return
         by_group = {group: list(own) for group, own in itertools.groupby(members, lambda m: m // self.response_count)}
-        for rows in self.rows_of(list(by_group), may_gather) if by_group else ():
+        for rows in self.rows_of(list(by_group), may_gather):
             for member in by_group[rows.group]:
                 left, source = self.responses.one(member % self.response_count, rows.source, rows.positions)
                 try:
@@ -117,7 +120,7 @@ class Request:
                 yield Outcome(member, result)
 
     def name_of(self, member: int) -> str:
-        return label_text(self.index[member])
+        return joined_name(self.index[member])
 
     def with_used_columns(self) -> "Request":
         source = self.source.only([name for name in self.plan.columns if self._is_column(name)])
@@ -151,14 +154,7 @@ def open_request(text: str, data: object, options: Options, by: Any) -> Request:
     choice = options.choice(len(clusters))
     source = bind(by_variables, source, options.env).source
     responses = find_responses(parse_formula(text, source.dot_names).response, options.env, source)
-
-    roots = (*by_variables, *responses.nodes)
-    explained = {node.name for root in roots for node in root.walk() if isinstance(node, Name)}
-    if isinstance(responses, Matrix):
-        explained.update(responses.labels.tolist())
-    formula = parse_formula(text, [name for name in source.dot_names if name not in explained])
-    for node in set(responses.nodes).intersection(formula.variables):
-        raise FormulaError(node.span.annotate(f"{node.text} is a response, so it cannot also explain one. Remove it."))
+    formula = _formula_for(text, source, responses, by_variables)
 
     has_several = has_several_responses(text, options.env)
     row_options = options.for_rows()._replace(cluster=clusters, responses=responses.nodes if has_several else None)
@@ -168,9 +164,26 @@ def open_request(text: str, data: object, options: Options, by: Any) -> Request:
     env = {name: value for name, value in options.env.items() if name not in bound.attached}
     groups = None
     if term is not None:
-        subset = recipe.row_filter.subset_expression
-        is_per_model = subset.learners() or recipe.env.lag_calls(*subset.roots) or recipe.env.user_calls(*subset.roots)
-        groups = find_groups(term, source, options.env, None if is_per_model else recipe.row_filter, options.missing)
-    return Request(
-        text, source, Options.of(recipe, choice, options.missing, env), recipe, responses, groups, has_several
-    )
+        groups = find_groups(term, source, options.env, _common_filter(recipe), options.missing)
+    own_options = Options.of(recipe, choice, options.missing, env)
+    return Request(text, source, own_options, recipe, responses, groups, has_several)
+
+
+def _formula_for(text: str, source: Source, responses: Responses, by_variables: Sequence[Node]) -> Formula:
+    """The formula, in which `.` stands for neither a response nor a column that makes the groups."""
+    roots = (*by_variables, *responses.nodes)
+    taken = {node.name for root in roots for node in root.walk() if isinstance(node, Name)}
+    if isinstance(responses, Matrix):
+        taken.update(responses.labels.tolist())
+    formula = parse_formula(text, [name for name in source.dot_names if name not in taken])
+    for node in set(responses.nodes).intersection(formula.variables):
+        raise FormulaError(node.span.annotate(f"{node.text} is a response, so it cannot also explain one. Remove it."))
+    return formula
+
+
+def _common_filter(recipe: Recipe) -> RowFilter | None:
+    """None if the subset may look at other rows, as `x > mean(x)` does, and so must be evaluated within each group."""
+    subset = recipe.row_filter.subset_expression
+    if subset.learners() or recipe.env.lag_calls(*subset.roots) or recipe.env.user_calls(*subset.roots):
+        return None
+    return recipe.row_filter

@@ -50,12 +50,12 @@ class OneResponse(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Listed:
-    """Responses that each have an expression of their own."""
+    """Responses that each have an expression of their own. `Matrix` has the same methods, and explains them."""
 
     labels: pd.Index
     nodes: tuple[Node, ...]
 
-    def one(self, response: int, source: Source, rows: Ints | None = None) -> OneResponse:
+    def one(self, response: int, source: Source, rows: Ints | None) -> OneResponse:
         return OneResponse(self.nodes[response].text, source)
 
     def bindable(self, source: Source) -> Source:
@@ -88,10 +88,11 @@ class Matrix:
     def nodes(self) -> tuple[Node, ...]:
         return (self.left,)
 
-    def one(self, response: int, source: Source, rows: Ints | None = None) -> OneResponse:
+    def one(self, response: int, source: Source, rows: Ints | None) -> OneResponse:
         """`rows` are the positions of the source's rows in the data, if it has only some."""
         assert isinstance(source, MemorySource)
-        label, values = self.labels[response], self.values[response if rows is None else (response, rows)]
+        label = self.labels[response]
+        values = self.values[response] if rows is None else self.values[response, rows]
         name = column_names([label])[0]
         if not isinstance(label, str) or not _may_use_name(name, values, source):
             name = f"{self.holder.name}[{name}]"
@@ -105,6 +106,7 @@ class Matrix:
         return source.with_attached({**source.attached, self.holder.name: Numbers(self.values[0])})
 
     def unbound(self, source: Source) -> Source:
+        """The source without the column that `bindable` gave it."""
         assert isinstance(source, MemorySource)
         return source.with_attached({name: own for name, own in source.attached.items() if name != self.holder.name})
 
@@ -116,9 +118,11 @@ class Matrix:
         return self.left
 
     def block_for(self, response: int, block: Block) -> Block:
+        """The block on which `node` gives this response."""
         return block.overridden({self.holder.name: Numbers(self.values[response, block.first : block.stop])})
 
     def at_once(self, block: Block) -> Floats | None:
+        """All the responses on the block's rows; None if each must be evaluated, as for `log(Y)`."""
         return self.values[:, block.first : block.stop] if self.left is self.holder else None
 
 
@@ -142,9 +146,11 @@ def find_responses(left: Node, env: Mapping[str, Any], source: Source) -> Respon
         message = "The responses come from one cbind() or one matrix. Join them into one of those."
         raise FormulaError(holders[1].span.annotate(message))
     (holder,) = holders
-    responses = (
-        _matrix(left, holder, env[holder.name], source) if isinstance(holder, Name) else _listed(left, holder, source)
-    )
+    responses: Responses
+    if isinstance(holder, Name):
+        responses = _matrix(left, holder, env[holder.name], source)
+    else:
+        responses = _listed(left, holder, source)
     if not len(responses.labels):
         raise FormulaError(holder.span.annotate(f"{holder.text} holds no responses. Give at least one."))
     if not responses.labels.is_unique:
@@ -251,6 +257,7 @@ class ResponseReader(NamedTuple):
         values = values if chosen is None else values[chosen]
         values = values if observed.positions is None else values.take(observed.positions, axis=1)
         if (is_infinite := np.isinf(values)).any():
+            # Evaluating the first such response on its own raises the error that names its rows.
             self._checked(int(numbers[is_infinite.any(axis=1).argmax()]), observed)
         return values
 

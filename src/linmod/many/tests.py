@@ -1,6 +1,7 @@
 """Fit statistics, anova tables and tests of many models, each stacked in one table."""
 
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from scipy import special
@@ -24,6 +25,7 @@ from linmod.report.statistics import STATISTICS, glance_names
 
 _ONE_LINE = ("",)
 """The labels of a table that has a single line for each member."""
+_TEST_COLUMNS = ("df", "df_resid", "statistic", "p_value")
 _ANOVA_COLUMNS = ("df", "sum_sq", "mean_sq", "statistic", "p_value")
 
 
@@ -81,7 +83,8 @@ def anova(fits: Fits, kind: int | str, sphericity: bool, adjust: str) -> Table:
     lines = Lines.joined(parts, failed_members(fits)).adjusted(adjust)
 
     notes = [adjustment_note(adjust, "Each term's"), *test_notes(fits)]
-    if (lines.columns["df"] == 0)[np.array([label != "Residuals" for label in lines.labels]).take(lines.codes)].any():
+    is_term = np.array([label != "Residuals" for label in lines.labels]).take(lines.codes)
+    if (lines.columns["df"][is_term] == 0).any():
         notes.append("A term has no degrees of freedom, and no test, in a model where it is wholly aliased.")
     if len(lines.members) < len(fits.request) * len(lines.labels):
         notes.append("A term is left out of a model where earlier terms wholly explain it.")
@@ -115,7 +118,7 @@ def test(fits: Fits, given: Sequence[str | Sequence[str]], alternative: str, adj
             nulls.append(null)
         except FormulaError as error:
             errors.append(error)
-            lines = Lines.of_stack(stack, _ONE_LINE, _test_columns(*np.full((4, 1, 1, 1), np.nan)))
+            lines = Lines.of_stack(stack, _ONE_LINE, dict.fromkeys(_TEST_COLUMNS, np.array(np.nan)))
         parts.append(lines)
     for member, own in fits.separate.items():
         try:
@@ -126,8 +129,8 @@ def test(fits: Fits, given: Sequence[str | Sequence[str]], alternative: str, adj
         except FormulaError as error:
             # The hypothesis may name a coefficient that only other models have.
             errors.append(error)
-            values = np.full(4, np.nan)
-        parts.append(Lines.of_member(member, _ONE_LINE, _test_columns(*values[:, None])))
+            values = np.full(len(_TEST_COLUMNS), np.nan)
+        parts.append(Lines.of_member(member, _ONE_LINE, dict(zip(_TEST_COLUMNS, values[:, None]))))
     if not nulls:
         raise errors[0]
     notes = [f"Null hypothesis: {nulls[0]}."]
@@ -139,13 +142,13 @@ def test(fits: Fits, given: Sequence[str | Sequence[str]], alternative: str, adj
     return _one_line_each(fits, parts, title, adjust, "The", *notes)
 
 
-def _test_columns(
-    df: np.ndarray, df_resid: np.ndarray, statistic: np.ndarray, p_value: np.ndarray
-) -> dict[str, np.ndarray]:
-    return {"df": df, "df_resid": df_resid, "statistic": statistic, "p_value": p_value}
+class _Tested(NamedTuple):
+    lines: Lines
+    null: str
+    """The null hypothesis, as the table's note states it."""
 
 
-def _stack_test(stack: Stack, texts: list[str], alternative: str) -> tuple[Lines, str]:
+def _stack_test(stack: Stack, texts: list[str], alternative: str) -> _Tested:
     tests, signs, null = restriction_tests(stack, in_coefficients(stack.sample), texts)
     statistic = tests.statistic
     if alternative == "two-sided":
@@ -156,8 +159,8 @@ def _stack_test(stack: Stack, texts: list[str], alternative: str) -> tuple[Lines
         statistic = signs * np.sqrt(statistic)
         p_values = special.stdtr(stack.df, -statistic if alternative == "greater" else statistic)
     df, df_resid = (np.where(tests.df > 0, own, np.nan) for own in (tests.df, stack.df))
-    columns = _test_columns(*(own[:, :, None] for own in (df, df_resid, statistic, p_values)))
-    return Lines.of_stack(stack, _ONE_LINE, columns), null
+    columns = {name: own[:, :, None] for name, own in zip(_TEST_COLUMNS, (df, df_resid, statistic, p_values))}
+    return _Tested(Lines.of_stack(stack, _ONE_LINE, columns), null)
 
 
 def _separate_test(fits: Fits, member: int, inference: Inference, texts: list[str], alternative: str) -> TestResult:

@@ -15,7 +15,7 @@ from linmod.linalg.stacked.triangles import lengths
 from linmod.many.stack.own_columns import LevelsPresent, may_alias_otherwise
 from linmod.many.stack.panels import Bundle, StackReader
 from linmod.many.stack.reducing import Reduced, merge_by_bundle, reduce_bundle
-from linmod.many.stack.robust import with_robust
+from linmod.many.stack.robust import robust_covariances
 from linmod.many.stack.stack import Stack
 from linmod.sample.absorbed import Spread
 from linmod.sample.batch import Batch
@@ -67,16 +67,22 @@ def build_stacks(
                 stacks.append(_solved(sample, reader, bundle, reduced, members, absorbing))
             failures.setdefault(NO_ROWS, []).append(members[is_empty])
         if choice.kind != "classical" and stacks:
-            robust = with_robust(stacks, choice, 0 if absorbing is None else absorbing.uncounted_effects)
+            robust = robust_covariances(stacks, choice, 0 if absorbing is None else absorbing.uncounted_effects)
             stacks = [replace(stack, robust=own) for stack, own in zip(stacks, robust)]
-        for position, stack in enumerate(stacks):
-            is_valid = ~_needs_separate_fit(stack)
-            has_failed = np.zeros(len(stack.sets), bool)
-            for reason, fails in _causes_of_failure(stack).items():
-                failures.setdefault(reason, []).append(stack.members[fails & ~has_failed])
-                has_failed |= fails
-            stacks[position] = replace(stack, is_valid=is_valid & ~has_failed[:, None])
-    return Stacked(stacks, failures)
+        return _with_validity(stacks, failures)
+
+
+def _with_validity(stacks: list[Stack], failures: dict[str, list[Ints]]) -> Stacked:
+    """Mark the members that each stack stands for, and add those that have no fit to the failures."""
+    marked = []
+    for stack in stacks:
+        has_failed = np.zeros(len(stack.sets), bool)
+        for reason, fails in _causes_of_failure(stack).items():
+            # A row set is listed only under the first reason that it has.
+            failures.setdefault(reason, []).append(stack.members[fails & ~has_failed])
+            has_failed |= fails
+        marked.append(replace(stack, is_valid=~_needs_separate_fit(stack) & ~has_failed[:, None]))
+    return Stacked(marked, failures)
 
 
 def _reduce_each(

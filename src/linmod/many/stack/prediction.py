@@ -70,7 +70,7 @@ def _residuals_of_panel(stack: Stack, out: Floats, panel: Panel) -> None:
 
 
 def _write(stack: Stack, places: Ints, panel: Panel, is_known: Bools, values: Floats, out: Floats) -> None:
+    """Copy a panel's values to their responses and rows, for the valid members and the known rows only."""
     segments, responses, positions = np.nonzero(stack.is_valid[places, :, None] & is_known[:, None])
-    out[stack.responses[places[segments], responses], panel.rows[segments, positions]] = values[
-        segments, responses, positions
-    ]
+    out_responses = stack.responses[places[segments], responses]
+    out[out_responses, panel.rows[segments, positions]] = values[segments, responses, positions]

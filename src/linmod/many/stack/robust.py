@@ -59,7 +59,7 @@ class _Weighted(NamedTuple):
     """√w·r/σ."""
 
 
-def with_robust(stacks: Sequence[Stack], choice: Choice, uncounted_effects: int = 0) -> list[Robust]:
+def robust_covariances(stacks: Sequence[Stack], choice: Choice, uncounted_effects: int) -> list[Robust]:
     """For stacks of one sample. `uncounted_effects` are the absorbed ones that are nested in the clusters."""
     sample, reader = stacks[0].sample, stacks[0].reader
     scorers = list(map(_Scorer.of, stacks))

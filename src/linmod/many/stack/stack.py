@@ -30,6 +30,7 @@ class Robust(NamedTuple):
     """The counterpart of a robust `Covariance`."""
 
     meats: Floats
+    """For each row set and response, the covariance of Qᵀy over σ², which would be the identity if classical."""
     leverage_one: Floats
     """For each row set, Σ qqᵀ over its rows of Q that have leverage 1."""
     df: Floats

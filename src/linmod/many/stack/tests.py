@@ -114,12 +114,14 @@ class _TermWeights(NamedTuple):
     containing: Floats
     own: Floats
     picks_columns: bool
+    """Whether each restriction sets one coefficient to zero."""
 
 
 def _term_weights(stand_in: Inference, kind: int) -> Iterator[_TermWeights]:
     whole = np.eye(stand_in.fit.qr.rank)
     for with_term, without_term in term_hypotheses(stand_in.fit, kind):
         bases = [outside(whole, with_term), outside(with_term, without_term)]
+        # A basis that spans just some of the columns has a share of 1 in each of those, and of 0 in the others.
         shares = [np.square(basis).sum(axis=1) for basis in bases]
         if all(np.abs(share - np.rint(share)).max() < _ROUNDING for share in shares):
             yield _TermWeights(whole[shares[0] > 0.5], whole[shares[1] > 0.5], True)
