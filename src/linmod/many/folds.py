@@ -109,10 +109,6 @@ def _dealt(keys: list[Floats], count: int, seed: int) -> Ints:
     return folds
 
 
-def _standardised_residuals(least_squares: LeastSquares, batch: Batch) -> Floats:
-    return least_squares.residuals(batch.rows) / (least_squares.solution.shifted_response_norm or 1)
-
-
 def random_folds(fit: Fit, count: int, seed: int) -> Folds:
     sample, description = _whole_frames(fit.sample), f"{count:,} random folds (seed {seed})"
     if count > sample.nobs:
@@ -150,9 +146,8 @@ def _drawn(least_squares: LeastSquares | None, count: int, seed: int, batch: Bat
         draws = batch.observed.used(np.random.PCG64(seed).advance(block.start).random_raw(len(block)))
     else:
         draws = np.empty(len(batch.rows), np.uint64)
-        draws[least_squares.residuals(batch.rows).argsort()] = np.random.PCG64([seed, *block.key]).random_raw(
-            len(draws)
-        )
+        in_order = least_squares.residuals(batch.rows).argsort()
+        draws[in_order] = np.random.PCG64([seed, *block.key]).random_raw(len(draws))
     # The top 32 bits, as a fraction of 1, times the count: a whole number below the count, without a division.
     half = np.uint64(32)
     return (((draws >> half) * np.uint64(count)) >> half).view(np.int64)
@@ -172,7 +167,9 @@ def cluster_folds(fit: Fit, count: int, seed: int) -> Folds:
 
 def _squares_by_cluster(least_squares: LeastSquares, batch: Batch) -> list["pd.Series[float]"]:
     clusters = batch.clusters[0]
-    return [pd.Series(np.bincount(clusters.codes, _standardised_residuals(least_squares, batch) ** 2), clusters.keys)]
+    # Dividing by the response's length keeps the squares from overflowing.
+    residuals = least_squares.residuals(batch.rows) / (least_squares.solution.shifted_response_norm or 1)
+    return [pd.Series(np.bincount(clusters.codes, residuals**2), clusters.keys)]
 
 
 def _of_clusters(finder: LevelFinder, folds: Ints, batch: Batch) -> Ints:

@@ -70,7 +70,8 @@ class _Errors(NamedTuple):
     def of(cls, errors: Floats, weights: Floats | None) -> "_Errors":
         """An error is NaN where the row cannot be predicted."""
         if (is_unknown := np.isnan(errors)).any():
-            errors, weights = errors[~is_unknown], None if weights is None else weights[~is_unknown]
+            errors = errors[~is_unknown]
+            weights = None if weights is None else weights[~is_unknown]
         if weights is None:
             return cls(len(errors), len(errors), float(np.abs(errors).sum()), norms(errors[:, None]).item())
         norm = norms((errors * np.sqrt(weights))[:, None]).item()
@@ -105,7 +106,11 @@ def cross_validate(model: Estimate, folds: Any, seed: int) -> Table:
         notes.append("The clusters are split, since most have effects of their own that other clusters cannot give.")
         dealt = random_folds(fit, int(folds), int(seed))
         errors = _errors(fit, dealt)
+    return _table(fit, errors, is_random, [f"{dealt.description}.", *notes])
 
+
+def _table(fit: Fit, errors: _Errors, is_random: bool, about_folds: list[str]) -> Table:
+    notes = list(about_folds)
     if not errors.rows:
         raise DataError(
             "No fold can be predicted from the others, as when each has levels of its own. Use other folds, "
@@ -124,7 +129,7 @@ def cross_validate(model: Estimate, folds: Any, seed: int) -> Table:
         r_squared = math.nan
         notes.append("r_squared is blank, since the response is constant.")
     columns = {"rmse": [rmse], "mae": [errors.absolute_total / errors.weight], "r_squared": [r_squared]}
-    return titled(columns, f"Cross-validation of {fit.design.formula.response.text}", f"{dealt.description}.", *notes)
+    return titled(columns, f"Cross-validation of {fit.design.formula.response.text}", *notes)
 
 
 def _response_deviation(fit: Fit) -> float:
@@ -206,25 +211,17 @@ def _by_refitting(fit: Fit, dealt: FoldRows) -> _Errors:
     formula = f"y ~ {' + '.join(slopes) or '1'} | {' + '.join(effects)}"
     weights, total = dealt.rows.weights, _Errors()
     weight_type = "frequency" if fit.sample.row_filter.has_frequencies else "precision"
+    options = Options(
+        weights, subset=None, missing="drop", vcov=None, cluster=None, lags=None, env={}, weight_type=weight_type
+    )
     for fold in folds:
         is_held_out = dealt.folds == fold
-        options = Options(
-            weights,
-            subset=~is_held_out,
-            missing="drop",
-            vcov=None,
-            cluster=None,
-            lags=None,
-            env={},
-            weight_type=weight_type,
-        )
         try:
-            trained = estimate(formula, frame, options, infer=False).inference
+            trained = estimate(formula, frame, options._replace(subset=~is_held_out), infer=False).inference
         except DataError:
             continue  # the other folds have no rows but singletons, and so predict nothing
         new, side = open_source(frame[is_held_out], list), trained.fit.sample.side_columns.for_new_rows()
         predicted = tabulate_new(trained.fit, new, Predictor(trained, None, 0.95), "fit", side=side).to_numpy()
-        total = total.merge(
-            _Errors.of(response[is_held_out] - predicted, None if weights is None else weights[is_held_out])
-        )
+        held_out_weights = None if weights is None else weights[is_held_out]
+        total = total.merge(_Errors.of(response[is_held_out] - predicted, held_out_weights))
     return total
