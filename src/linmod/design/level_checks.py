@@ -59,4 +59,7 @@ def _cannot_clash(levels: list[Level]) -> bool:
     if not joined.isascii() or not joined.isprintable() or " " in joined or ".," in joined or joined.endswith("."):
         return False
     folded = joined.lower()
-    return joined in (folded, joined.upper()) or len(set(folded.split(","))) == len(levels) == joined.count(",") + 1
+    if joined in (folded, joined.upper()):
+        return True  # with all the letters in one case, no two levels can differ only in that
+    has_no_commas = joined.count(",") == len(levels) - 1
+    return has_no_commas and len(set(folded.split(","))) == len(levels)

@@ -90,7 +90,8 @@ class Absorbed:
     @cached_property
     def open_combinations(self) -> tuple[Floats, ...]:
         """See `linalg.absorbing.rank`. There are none to test if only the constant can move between the terms."""
-        if sum(len(levels.keys) for levels in self.levels) - self.rank.value < len(self.levels) and self.rank.is_exact:
+        redundant = sum(len(levels.keys) for levels in self.levels) - self.rank.value
+        if self.rank.is_exact and redundant < len(self.levels):
             return ()
         return tuple(open_combinations(self.equations())) if self.known_open is None else self.known_open
 

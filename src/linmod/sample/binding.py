@@ -65,6 +65,7 @@ def grouping_items(cluster: Any) -> Sequence[Any]:
         return (cluster,)
     if not all(isinstance(item, str | GroupTerm) or np.ndim(item) for item in cluster):
         return (cluster,)
+    # Nobody names a column twice, so a longer list with repeats must be the rows' labels.
     has_repeats = len(cluster) > 2 and len(cluster) > len(set(map(str, cluster)))
     return (cluster,) if has_repeats else cluster
 
@@ -98,9 +99,11 @@ def option_node(name: str, value: Any, source: Source) -> tuple[Node | None, Sou
     if value is None or isinstance(value, Node):
         return value, source
     if isinstance(value, str):
-        return (name_node(value) if value in source.names else parse_expression(value)), source
-    # An infinite weight is an error only on a row that is used, which is just what a weight that is lacking should be.
-    return name_node(f"({name})"), source.attach(f"({name})", value, np.inf if name == "weights" else None)
+        node = name_node(value) if value in source.names else parse_expression(value)
+        return node, source
+    # A row that a Series of weights lacks must be an error if it is used, and only then. An infinite weight is both.
+    if_lacking = np.inf if name == "weights" else None
+    return name_node(f"({name})"), source.attach(f"({name})", value, if_lacking)
 
 
 def is_array_option(node: Node | None) -> bool:

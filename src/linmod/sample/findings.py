@@ -87,7 +87,10 @@ def examine(recipe: Recipe, block: Block) -> Findings:
     absent, present = set[WantedLabel](), set[WantedLabel]()
     with np.errstate(all="ignore"):
         for wanted, labels in _wanted_labels(recipe, block):
-            (present if wanted.text in labels else absent).add(wanted)
+            if wanted.text in labels:
+                present.add(wanted)
+            else:
+                absent.add(wanted)
         calls = _whole_column_calls(recipe, block)
         examples = {} if block.is_whole else _examples(recipe, block)
         return Findings(types, frozenset(absent), frozenset(present), calls, examples)
@@ -100,6 +103,7 @@ def _wanted_labels(recipe: Recipe, block: Block) -> Iterator[tuple[WantedLabel, 
         for node in (node for root in part.roots for node in recipe.env.walk(root)):
             if not isinstance(node, Chain) or node.operators not in (("==",), ("!=",), ("%in%",)):
                 continue
+            # The side that reads the data comes first, whichever way round the comparison was written.
             variable, fixed = sorted(node.children, key=lambda side: not recipe.env.columns_in(side))
             if recipe.env.columns_in(fixed):
                 continue
@@ -185,7 +189,9 @@ def function_totals(recipe: Recipe, observed: Observed) -> Floats:
     totals = []
     for values in (observed.response, *observed.variables, observed.offset, observed.weights):
         if isinstance(values, Labels):
-            totals += 2 * [values.mapped([zlib.crc32(ascii(text).encode()) for text in values.texts], 0, float).sum()]
+            # Like numbers, labels add two totals, so that the totals of any two blocks line up.
+            checksum = values.mapped([zlib.crc32(ascii(text).encode()) for text in values.texts], 0, float).sum()
+            totals += [checksum, checksum]
         elif values is not None:
             totals += [values.clip(min=0).sum(), values.clip(max=0).sum()]
     return np.array(totals)

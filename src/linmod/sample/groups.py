@@ -62,8 +62,10 @@ def number_labels(column: Identifiers) -> Numbered:
         return number_values(column.values)
     labels = column.as_labels()
     codes, used, counts = number_values(labels.codes.astype(np.intp, copy=False))
-    levels = labels.levels if len(used) == len(labels.levels) and counts is not None else None
-    if levels is None:
+    # Codes that were numbered by counting are in order, so if all are used, the levels need no picking out.
+    if counts is not None and len(used) == len(labels.levels):
+        levels = labels.levels
+    else:
         levels = tuple(map(labels.levels.__getitem__, used.tolist()))
     return Numbered(codes, np.fromiter(levels, object, len(levels)), counts)
 

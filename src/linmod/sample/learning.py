@@ -114,7 +114,7 @@ def _run_learners(
 
     def advance(call: Call, learning: Learning, summary: _Summary | None) -> None:
         try:
-            waiting[call] = _Waiting(learning, blame(call, learning.send, summary and summary.value))
+            waiting[call] = _Waiting(learning, blame(call, learning.send, None if summary is None else summary.value))
         except StopIteration as done:
             state = done.value
             learned[call.key] = state if summary is None else blame(call, state.for_column, summary.column_type)
@@ -145,27 +145,26 @@ def _summarise(
     expressions: Expressions, choose_rows: _RowChooser, passes: Mapping[Call, Pass], block: Block
 ) -> list[_Summary | None]:
     with np.errstate(all="ignore"):
-        keep, counts = choose_rows(block)
-        summaries: list[_Summary | None] = []
-        for call, needed in passes.items():
-            evaluator, x, learner = (
-                expressions.evaluator(block),
-                named_arguments(call)["x"],
-                expressions.env.learner(call),
-            )
-            column = blame(call, as_quantity, blame(call, needs_rows, evaluator.value(x)))
-            usable = keep & np.isfinite(column.as_floats())
-            # The other learners keep a bad value in its own row, where it is refused if that row is used.
-            if learner and learner.is_statistic and not usable.all():
-                bad = keep & ~usable & ~(column.is_missing() & evaluator.missing_input(x))
-                if bad.any():
-                    message = f"{x.text} is infinite or undefined in {RowList.of(block, bad)}."
-                    raise DataError(x.span.annotate(f"{message} Leave such rows out with subset=."))
-            value = None
-            if usable.any():
-                value = needed.summarise(column if usable.all() else column[usable], counts_at(counts, usable))
-            summaries.append(None if value is None else _Summary(value, type_of(column)))
-        return summaries
+        chosen = choose_rows(block)
+        return [_summary_for(call, needed, expressions, block, chosen) for call, needed in passes.items()]
+
+
+def _summary_for(call: Call, needed: Pass, expressions: Expressions, block: Block, chosen: _Chosen) -> _Summary | None:
+    """What one learner needs of one block; None if the block has no row for it."""
+    evaluator, x = expressions.evaluator(block), named_arguments(call)["x"]
+    column = blame(call, as_quantity, blame(call, needs_rows, evaluator.value(x)))
+    usable = chosen.rows & np.isfinite(column.as_floats())
+    learner = expressions.env.learner(call)
+    # A statistic such as mean() would hide a bad value. Other learners keep it in its own row, to be refused there.
+    if learner and learner.is_statistic and not usable.all():
+        bad = chosen.rows & ~usable & ~(column.is_missing() & evaluator.missing_input(x))
+        if bad.any():
+            message = f"{x.text} is infinite or undefined in {RowList.of(block, bad)}."
+            raise DataError(x.span.annotate(f"{message} Leave such rows out with subset=."))
+    if not usable.any():
+        return None
+    value = needed.summarise(column if usable.all() else column[usable], counts_at(chosen.counts, usable))
+    return None if value is None else _Summary(value, type_of(column))
 
 
 def _merge_summaries(

@@ -89,6 +89,7 @@ class Sample:
     held: Batch | None = None
     """All the rows, while a fit in memory takes one pass after another. Any change of plan sets them aside."""
     skips_response: bool = False
+    """See `Recipe.skips_response`."""
 
     @classmethod
     def of(
@@ -211,13 +212,11 @@ class Sample:
     def triangle(self) -> Triangle:
         """The R factor of the weighted rows, in one pass."""
         reduction = plan_reduction(self.layout, self.nobs)
-        # Cross-tabulations end in a factorisation of all the levels, which is best done as seldom as memory allows.
-        height = _VALUES_TO_TABULATE // self.layout.entries_per_row
-        sample = (
-            self
-            if reduction.tabulated is None or self.auxiliary
-            else replace(self, plan=self.plan._replace(height=height))
-        )
+        sample = self
+        if reduction.tabulated is not None and self.auxiliary is None:
+            # Cross-tabulations end in a factorisation of all the levels, which is best done as seldom as memory allows.
+            height = _VALUES_TO_TABULATE // self.layout.entries_per_row
+            sample = replace(self, plan=self.plan._replace(height=height))
         return reduction.finish(sample.over_rows(reduction.condense, reduction.merge))
 
     def tabulate(self, function: Callable[[Batch], Floats], columns: str | list[str]) -> Any:

@@ -49,14 +49,19 @@ class SideColumns(NamedTuple):
             return []
         evaluator = self.expressions.evaluator(block)
         found = {node: evaluator.identifiers(node) for node in dict.fromkeys(self.expressions.roots)}
-        titles = [*[None] * len(self.absorbed), *map(cluster_title, self.clusters), None]
-        terms = (*self.absorbed, *self.clusters, *filter(None, [self.unit_cells]))
-        for term, title in zip(terms, titles):
+        terms = [*self.absorbed, *self.clusters]
+        if self.unit_cells is not None:
+            terms.append(self.unit_cells)
+        cluster_places = range(len(self.absorbed), len(self.absorbed) + len(self.clusters))
+        for place, term in enumerate(terms):
+            # Rows that lack a cluster are reported under its title, and any others under the variable's own name.
+            title = cluster_title(term) if place in cluster_places else None
             for node in term.variables:
                 column = found[node]
                 if isinstance(column, Labels):
                     screen.check(node, column, evaluator, title)
                 elif column.missing is not None:
+                    # The screen needs only codes that are negative in the gaps, so the numbers are not made labels.
                     screen.check(node, Labels(-column.missing.astype(np.int8), ()), evaluator, title)
         return [[found[node] for node in term.variables] for term in terms]
 

@@ -156,20 +156,26 @@ def _times(timing: Timing, block: Block) -> Quantity:
     return blame(node, dates_from_labels, column)
 
 
-def _units(timing: Timing, block: Block) -> tuple[Ints, Bools]:
-    """A number for each row's unit, and whether the row has one."""
+class _Units(NamedTuple):
+    numbers: Ints
+    """Equal for the rows of one unit, in whichever frame they are."""
+    is_known: Bools
+    """Whether the row has a unit."""
+
+
+def _units(timing: Timing, block: Block) -> _Units:
     evaluator = timing.expressions.evaluator(block)
     with np.errstate(all="ignore"):
         variables = [evaluator.labels(node) for node in timing.terms.units]
     is_known = reduce(np.logical_and, (labels.codes >= 0 for labels in variables), np.ones(len(block), bool))
     if block.is_whole and len(variables) == 1:
         # There is no other frame to agree with, so the labels need not be hashed.
-        return variables[0].codes, is_known
+        return _Units(variables[0].codes, is_known)
     units = np.zeros(len(block), np.int64)
     if variables and is_known.any():
         codes, keys = groups_of_labels([labels[is_known] for labels in variables])
         units[is_known] = keys.view(np.int64).take(codes)
-    return units, is_known
+    return _Units(units, is_known)
 
 
 def _positions_within(units: Ints) -> Ints:

@@ -40,7 +40,8 @@ class TimeTerms(NamedTuple):
             return cls(time, panel)
         if panel is not None or not index.units:
             return cls(name_node(index.time), panel, time_is_index=True)
-        return cls(name_node(index.time), GroupTerm(tuple(map(name_node, index.units))), True, True)
+        units = GroupTerm(tuple(map(name_node, index.units)))
+        return cls(name_node(index.time), units, time_is_index=True, panel_is_index=True)
 
     @property
     def counts_rows(self) -> bool:
@@ -69,8 +70,8 @@ class TimeTerms(NamedTuple):
 
     @property
     def stated_roots(self) -> tuple[Node, ...]:
-        time = () if self.time is None or self.time_is_index else self.values
-        return time if self.panel is None or self.panel_is_index else (*time, *self.panel.variables)
+        time = () if self.time_is_index else self.values
+        return time if self.panel_is_index else time + self.units
 
 
 NO_TIME_TERMS = TimeTerms(None, None)
