@@ -69,8 +69,9 @@ def restore_absorbed(saved: dict[str, Any], design: Design, aliased_count: int) 
             raise ValueError("a column's length overflows")
     rank = Rank(fields.one(saved["rank"], int), fields.one(saved["rank_is_exact"], bool))
     explained_by = tuple(tuple(fields.list_of(own, int)) for own in saved["explained_by"])
-    is_sound = max(sizes) <= rank.value <= sum(sizes) and len(saved["open"]) in (0, len(sizes))
-    if not is_sound or len(explained_by) != aliased_count or not set().union(*explained_by) <= set(range(len(sizes))):
+    is_rank_possible = max(sizes) <= rank.value <= sum(sizes)
+    explains_aliased = len(explained_by) == aliased_count and set().union(*explained_by) <= set(range(len(sizes)))
+    if not is_rank_possible or not explains_aliased or len(saved["open"]) not in (0, len(sizes)):
         raise ValueError(_DOES_NOT_FIT)
     return Absorbed(
         levels,
@@ -105,9 +106,8 @@ def _crossings(saved: dict[str, Any], sizes: list[int]) -> Crossings:
         for factor, codes in zip(factors, (first, second)):
             if codes.max(initial=0) >= sizes[factor]:
                 raise ValueError(_DOES_NOT_FIT)
-            if not np.allclose(
-                np.bincount(codes, pairs[factors].weights, sizes[factor]), level_weights[factor], atol=0
-            ):
+            totals = np.bincount(codes, pairs[factors].weights, sizes[factor])
+            if not np.allclose(totals, level_weights[factor], atol=0):
                 raise ValueError("its pairs of levels do not add up to its levels")
     return Crossings(level_weights, pairs)
 

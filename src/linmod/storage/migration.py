@@ -18,23 +18,35 @@ def from_version_1(old: dict[str, Any]) -> dict[str, Any]:
 
     covariance = dict(old["covariance"])
     model = {
-        "expressions": picked("formula", "dot", "weights", "subset", "required", "columns", "constants", "functions")
-        | {"clusters": [[text] for text in old["clusters"]], "learned": _learned(old)}
-        | {"types": [], "untyped": True, "whole_column_calls": [], "matrices": [], "weight_type": "precision"},
-        "design": picked("widths", "names")
-        | {"factors": [factor | {"stated_reference": False, "in_full": False} for factor in old["factors"]]},
-        "sample": picked("nobs", "log_weight", "incomplete", "weightless")
-        | {
+        "expressions": {
+            **picked("formula", "dot", "weights", "subset", "required", "columns", "constants", "functions"),
+            "clusters": [[text] for text in old["clusters"]],
+            "learned": _learned(old),
+            "types": [],
+            "untyped": True,
+            "whole_column_calls": [],
+            "matrices": [],
+            "weight_type": "precision",
+        },
+        "design": {
+            **picked("widths", "names"),
+            "factors": [factor | {"stated_reference": False, "in_full": False} for factor in old["factors"]],
+        },
+        "sample": {
+            **picked("nobs", "log_weight", "incomplete", "weightless"),
             "missing": [entry[:2] for entry in old["missing"]],
             "on_missing": "drop",
             "occupied": [],
             "repeats": 0,
             "singletons": 0,
         },
-        "solution": picked("triangle", "shift", "kept", "spans_constant", "inverse", "shifted_coef", "intercept")
-        | {"residual_norm": old["residual_norm"], "rounding": None},
-        "covariance": covariance
-        | {
+        "solution": {
+            **picked("triangle", "shift", "kept", "spans_constant", "inverse", "shifted_coef", "intercept"),
+            "residual_norm": old["residual_norm"],
+            "rounding": None,
+        },
+        "covariance": {
+            **covariance,
             "leverage_one": covariance["blind"],
             "one_way_meats": [],
             "cluster_counts": _cluster_counts(covariance["description"]),

@@ -118,9 +118,13 @@ def _recipe(saved: _Section, time: _Section | None, env: Mapping[str, object]) -
     formula = parse_formula(saved["formula"], fields.list_of(saved["dot"], str))
     options = RowOptions(weights, subset, clusters, values, required, weight_type=saved["weight_type"])
     source = AbsentSource(fields.list_of(saved["columns"], str))
-    recipe = (
-        bind_recipe(formula, source, options).recipe if time is None else _with_time(time, formula, source, options)
-    )
+    if time is None:
+        return _with_learned(saved, bind_recipe(formula, source, options).recipe)
+    return _with_learned(saved, _with_time(time, formula, source, options))
+
+
+def _with_learned(saved: _Section, recipe: Recipe) -> Recipe:
+    """The recipe with what the fit's passes found: the columns' types, and what each function learned."""
     types = {fields.one(name, str): _column_type(*rest) for name, *rest in saved["types"]}
     typed = replace(recipe.env, column_types=types, is_untyped=fields.one(saved["untyped"], bool))
     whole_column_calls = frozenset(fields.list_of(saved["whole_column_calls"], str))
@@ -204,9 +208,8 @@ def _fit(saved: _Section, absorbed: _Section | None, recipe: Recipe, design: Des
         fields.one(saved["singletons"], int),
     )
     sample = Sample.of(AbsentSource(list(recipe.plan.columns)), recipe, design, fields.one(saved["nobs"], int))
-    if (absorbed is not None) != bool(design.formula.absorbed) or (
-        absorbed is not None and solution.qr.rounding is None
-    ):
+    has_effects = absorbed is not None
+    if has_effects != bool(design.formula.absorbed) or (has_effects and solution.qr.rounding is None):
         raise ValueError("its absorbed effects do not fit its formula")
     if absorbed is not None:
         sample = sample.projecting(restore_absorbed(absorbed, design, len(solution.qr.aliased)))
@@ -222,7 +225,8 @@ def _occupied(saved: _Section, design: Design) -> Occupied:
     cells = np.array([fields.list_of(cell, int) for cell in saved["cells"]], np.intp).reshape(-1, len(factors))
     sizes = [len(design.factors[factor].levels) for factor in factors]
     is_distinct = len(set(factors)) == len(factors) > 1 and min(factors) >= 0
-    if not is_distinct or [np.unique(codes).tolist() for codes in cells.T] != [list(range(size)) for size in sizes]:
+    has_every_level = all(np.array_equal(np.unique(codes), np.arange(size)) for codes, size in zip(cells.T, sizes))
+    if not is_distinct or not has_every_level:
         raise ValueError("its nested factors do not fit its design")
     return Occupied(factors, cells)
 
