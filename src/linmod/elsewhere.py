@@ -72,7 +72,9 @@ MEMBERS = {
 """Advice for each attribute that a model lacks."""
 
 MEMBERS_OF_MANY = {
-    **dict.fromkeys(("conf_int", "confint"), "Write .tidy(), whose lower and upper are the intervals."),
+    **dict.fromkeys(
+        ("conf_int", "confint"), "Write .tidy(), whose lower and upper are the intervals, or models[name].confint()."
+    ),
     **dict.fromkeys(("qvalues", "p_adjust", "padj"), "Write .tidy(adjust='fdr')."),
     **dict.fromkeys(("topTable", "top_table"), "Write .tidy(keep='x', adjust='fdr').nsmallest(10, 'p_value')."),
     "plot": f"{_PLOT_MANY} For one model, write models[name].plot().",

@@ -9,7 +9,7 @@ import polars as pl
 import pytest
 from support import assert_close, assert_same_fit
 
-from linmod import DataError, LinmodError, LinmodWarning, compare, lm
+from linmod import DataError, LinmodError, LinmodWarning, compare, datasets, lm
 
 
 @pytest.mark.parametrize(
@@ -134,3 +134,11 @@ def test_the_warning_counts_only_rows_whose_group_or_level_is_unknown(frame, vco
         predicted = models.predict(new)
     assert len(caught) == 1
     assert predicted.isna().tolist() == [True, True, True, False]
+
+
+def test_several_responses_warn_of_a_row_that_they_cannot_estimate():
+    teeth = datasets.load("teeth").query("not (supplement == 'VC' and dose == 2)")
+    models = lm("cbind(length, root=sqrt(length)) ~ supplement*C(dose)", teeth)
+    with pytest.warns(LinmodWarning, match="NaN for 1 row: .*cannot estimate"):
+        found = models.predict({"supplement": ["VC", "OJ", None], "dose": 2})
+    assert found.isna().all(axis=1).tolist() == [True, False, True]

@@ -107,17 +107,17 @@ def _predict_block(models: BlockModels, interval: str | None, level: float, name
 
 
 def _warn_of_blanks(models: BlockModels, block: Block, is_blank: Bools) -> None:
-    """Say why rows of groups have no prediction. As for one model, a missing value needs no explanation."""
-    if models.groups is None or not is_blank.any():
+    """Say why rows have no prediction. As for one model, a missing value needs no explanation."""
+    if not is_blank.any():
         return
-    is_unexplained = is_blank & models.groups.is_labelled(block)
+    is_unexplained, cause = is_blank, "the models had no such absorbed level, or cannot estimate the row"
+    if models.groups is not None:
+        is_unexplained = is_blank & models.groups.is_labelled(block)
+        cause = "the group has no model, or its model had no such level or cannot estimate the row"
     if models.stacks:
         is_unexplained = models.stacks[0].design.observe_new(block).used(is_unexplained)
     if count := int(np.count_nonzero(is_unexplained)):
-        warn(
-            f"Predictions are NaN for {counted(count, 'row')}: the group has no model, or its model had no such "
-            "level or cannot estimate the row."
-        )
+        warn(f"Predictions are NaN for {counted(count, 'row')}: {cause}.")
 
 
 def _with_known_levels(design: Design, block: Block, rows: Ints) -> Ints:
