@@ -1,4 +1,4 @@
-"""Tests and standard errors against an error variance other than the residual's, in a balanced split-plot design."""
+"""Tests against an error variance other than the residual's, in a balanced split-plot design."""
 
 import numpy as np
 import pandas as pd
@@ -7,9 +7,7 @@ from support import assert_close
 
 from linmod import LinmodError, lm
 from linmod.inference.inference import ErrorVariance, inference_of
-from linmod.inference.linear import linear
 from linmod.inference.tests.submodels import Submodels
-from linmod.inference.tidy import tidy_columns
 from linmod.linalg.subspace import outside
 
 
@@ -42,13 +40,6 @@ def test_whole_plots_against_their_own_error_are_the_anova_of_the_plot_means(tri
     assert_close([test.statistic, test.p_value], [expected.statistic, expected.p_value])
 
 
-def test_whole_plot_contrasts_have_the_errors_and_intervals_of_the_plot_means(trial):
-    inference = inference_of(lm("y ~ variety + dose", trial))
-    contrasts = linear(inference.fit.solution, np.eye(inference.fit.qr.roles.width)[1:3])
-    columns = tidy_columns(inference.assess(contrasts, whole_plot_error(trial)), 0.95)
-    assert_close(pd.DataFrame(columns), model_of_plot_means(trial).tidy().iloc[1:])
-
-
 def test_the_residual_variance_is_the_default(trial):
     model = lm("y ~ variety + dose", trial)
     inference = inference_of(model)
@@ -61,5 +52,3 @@ def test_a_robust_covariance_refuses_another_error_variance(trial):
     inference = inference_of(lm("y ~ variety + dose", trial, vcov="HC1"))
     with pytest.raises(LinmodError, match="classical"):
         inference.wald(np.eye(4), error=ErrorVariance(1.0, 9))
-    with pytest.raises(LinmodError, match="classical"):
-        inference.stderr(np.eye(4), ErrorVariance(1.0, 9))

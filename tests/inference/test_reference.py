@@ -7,9 +7,10 @@ from scipy import stats
 from support import assert_close
 
 from linmod import LinmodError
-from linmod.inference.reference import ADJUSTMENTS, BONFERRONI, HOLM, TUKEY
+from linmod.inference.reference import ADJUSTMENTS, TUKEY
 from linmod.inference.tidy import Estimates, tidy_columns
 
+BONFERRONI, HOLM = ADJUSTMENTS["bonferroni"], ADJUSTMENTS["holm"]
 STATISTICS = np.array([2.5, -0.2, -2.6])
 DF = 12
 UNADJUSTED = 2 * stats.t.sf(np.abs(STATISTICS), DF)

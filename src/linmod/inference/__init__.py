@@ -2,7 +2,7 @@
 
 Start with `inference.py`. An `Inference` is a fit with its covariance, and nearly everything here asks it for one of
 two things: the standard errors of linear functions of the coefficients (`Inference.assess`), or the F test of a
-subspace of the model (`Inference.wald`). Both use the residual variance unless they are given another `ErrorVariance`.
+subspace of the model (`Inference.wald`).
 
     covariances/      the classical, heteroskedasticity-robust, Newey-West and clustered covariances
     tests/            restrictions on the coefficients, anova tables and nested models
@@ -10,7 +10,9 @@ subspace of the model (`Inference.wald`). Both use the residual variance unless 
     linear.py         linear functions of the coefficients
     tidy.py           estimates and their standard errors as the columns of a table
     reference.py      p-values and critical values for a family of t statistics, adjusted or not
-    distributions.py  null distributions
+    adjustment.py     the adjustments that need only the p-values
+    distributions.py  null distributions; Dunnett's is in largest_t.py
+    blanks.py         why an estimate or its standard error is blank
     result.py         the result of one test
     rowwise.py        fitted values, residuals and dropped rows
 """

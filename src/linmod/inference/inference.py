@@ -28,7 +28,7 @@ _EFFECT_ROUNDING = 1e-15
 
 @dataclass(frozen=True)
 class ErrorVariance:
-    """An estimate of an error variance: the denominator of an F test, and the scale of a standard error.
+    """An estimate of an error variance: the denominator of an F test.
 
     It is held as its root, which stays finite for data whose squares would overflow.
     """
@@ -58,8 +58,7 @@ class Inference:
     """A fit with the covariance of its coefficients.
 
     Estimates are given to it as directions, which are weights on Qᵀy (see `Factorisation`), and hypotheses as
-    orthonormal bases of directions. A method that takes `error` uses that variance and its degrees of freedom in
-    place of the residual's, as a test of whole plots must in a split-plot design.
+    orthonormal bases of directions.
     """
 
     fit: Fit
@@ -73,41 +72,45 @@ class Inference:
     def classical(self) -> "Inference":
         return Inference(self.fit, Covariance(Choice(), "classical", self.fit.df_resid))
 
-    def stderr(self, directions: Floats, error: ErrorVariance | None = None) -> Floats:
+    def stderr(self, directions: Floats) -> Floats:
         """The standard error of the estimate along each direction."""
         lengths = norms(directions, 1)
-        classical = self._variance(error).sigma * lengths
+        classical = self.residual_variance.sigma * lengths
         if self.covariance.meat is None:
             return classical
         return classical * stderr_ratios(self.covariance, directions, lengths)
 
-    def df(self, directions: Floats, error: ErrorVariance | None = None) -> float | Floats:
+    def df(self, directions: Floats) -> float | Floats:
         """The degrees of freedom of those standard errors: one number, unless each has Satterthwaite's own."""
-        if error is not None:
-            return error.df
         if self.covariance.df_of is None:
             return self.covariance.df
         return self.covariance.df_of(directions)
 
-    def assess(self, functions: Linear, error: ErrorVariance | None = None) -> Estimates:
+    def assess(self, functions: Linear) -> Estimates:
         """Estimates, standard errors and degrees of freedom; NaN for what the fit cannot estimate."""
         estimate = functions.estimate.copy()
-        stderr = self.stderr(functions.directions, error)
+        stderr = self.stderr(functions.directions)
         if functions.aliased_values.size:
             unknown = ~self.fit.qr.is_estimable(functions.directions, functions.aliased_values)
             estimate[unknown] = np.nan
             stderr[unknown] = np.nan
-        return Estimates(estimate, stderr, self.df(functions.directions, error))
+        return Estimates(estimate, stderr, self.df(functions.directions))
 
     def wald(self, basis: Floats, values: Floats | None = None, error: ErrorVariance | None = None) -> Wald:
-        """The F test that the coordinates on an orthonormal basis are zero: those of Qᵀy, unless others are given."""
+        """The F test that the coordinates on an orthonormal basis are zero: those of Qᵀy, unless others are given.
+
+        error: the variance to test against in place of the residual's, such as that of a smaller model.
+        """
         solution = self.fit.solution
         if values is None:
             values = basis.T @ solution.effects
-        sigma = self._variance(error).sigma
         if error is None:
             # In a perfect fit σ can be smaller than the rounding error in Qᵀy, which is no evidence of anything.
-            sigma = np.maximum(sigma, _EFFECT_ROUNDING * solution.shifted_response_norm)
+            sigma = np.maximum(self.residual_variance.sigma, _EFFECT_ROUNDING * solution.shifted_response_norm)
+        elif self.covariance.meat is None:
+            sigma = error.sigma
+        else:
+            raise LinmodError("A robust covariance has no one error variance to replace. Use vcov='classical'.")
         with np.errstate(all="ignore"):
             sum_sq = float(values @ values)
             statistic = self._f_statistic(basis, values / sigma)
@@ -130,13 +133,6 @@ class Inference:
             return "A test is undefined where it draws on a stratum with no residuals to estimate its error."
         unit = "cluster" if self.covariance.cluster_counts else "row"
         return f"A test is undefined if its restrictions outnumber the {unit}s, or if a single {unit} decides one."
-
-    def _variance(self, error: ErrorVariance | None) -> ErrorVariance:
-        if error is None:
-            return self.residual_variance
-        if self.covariance.meat is not None:
-            raise LinmodError("A robust covariance has no one error variance to replace. Use vcov='classical'.")
-        return error
 
     def _f_statistic(self, basis: Floats, scaled: Floats) -> float:
         df = basis.shape[1]

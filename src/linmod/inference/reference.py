@@ -167,4 +167,4 @@ TUKEY = Reference("adjusted by Tukey's method", _tukey_p, _tukey_critical)
 ADJUSTMENTS = {"tukey": TUKEY, **_from_t(sides=2)}
 """By the names that `adjust=` takes, the two-sided references that need nothing but the statistics."""
 ONE_SIDED_ADJUSTMENTS = _from_t(sides=1)
-STUDENT_T, BONFERRONI, HOLM = ADJUSTMENTS["none"], ADJUSTMENTS["bonferroni"], ADJUSTMENTS["holm"]
+STUDENT_T = ADJUSTMENTS["none"]
