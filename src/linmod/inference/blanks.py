@@ -44,18 +44,24 @@ def why_not_estimable(fit: Fit, functions: Linear, original: Fit | None = None) 
         causes.append("it needs an empty cell of the factors that another is nested in")
     known = functions.take(np.flatnonzero(~is_empty))
     qr = fit.qr
+    needed_terms = []
     for term, columns in enumerate(fit.design.coding.term_columns):
         is_own = np.isin(qr.aliased, columns)
+        # Infinite slack excuses the other terms' aliased columns, so that only this term's can fail the check.
         only_this_term = np.where(is_own, 0, np.inf)
         if is_own.any() and not qr.is_estimable(known.directions, known.aliased_values, only_this_term).all():
-            causes.append(_why_aliased(original or fit, term))
+            needed_terms.append(term)
+    if needed_terms:
+        as_fitted = original or fit
+        aliasing = Aliasing(as_fitted.design, as_fitted.qr)
+        causes += [_why_aliased(as_fitted, aliasing, term) for term in needed_terms]
     return "; ".join(causes) or "it depends on aliased columns, which alias() lists"
 
 
-def _why_aliased(fit: Fit, term: int) -> str:
+def _why_aliased(fit: Fit, aliasing: Aliasing, term: int) -> str:
     design, qr, absorbed = fit.design, fit.qr, fit.sample.absorbed
     labels, variables = design.formula.term_labels, design.formula.terms[term]
-    if others := Aliasing(design, qr).explaining_part(term):
+    if others := aliasing.explaining_part(term):
         return f"{labels[term]} is confounded with {', '.join(labels[other] for other in others)} (drop one of them)"
     factor_count = sum(design.is_factor[variable] for variable in variables)
     is_of_cells = len(variables) > 1 and factor_count == len(variables)
