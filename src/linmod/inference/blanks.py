@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from linmod.arrays import Ints
+from linmod.errors import counted
 from linmod.fit.aliasing import Aliasing
 from linmod.fit.result import Fit
 from linmod.inference.inference import Inference
@@ -79,10 +80,17 @@ def _why_aliased(fit: Fit, aliasing: Aliasing, term: int) -> str:
 
 
 def why_no_stderr(inference: Inference) -> str:
-    if not inference.fit.is_testable:
-        return inference.fit.untestable_reason
-    if inference.fit.strata is not None:
-        return "A blank standard error draws on a stratum with no residuals to estimate its error."
-    if inference.covariance.cluster_counts:
+    """The sentence for any table in which an estimate has no standard error."""
+    fit, covariance = inference.fit, inference.covariance
+    if not fit.is_testable:
+        return fit.untestable_reason
+    if fit.strata is not None:
+        return "A standard error is blank where the estimate draws on a stratum with no residuals to estimate it from."
+    if covariance.leverage_one is not None:
+        if covariance.choice.kind == "CR3":
+            return "A standard error is blank where a single cluster decides the estimate, which is lost without it."
+        rows = counted(len(covariance.leverage_one), "row")
+        return f"Leverage is 1 in {rows}, so the standard errors that it affects are blank."
+    if covariance.cluster_counts:
         return "A blank standard error has too few clusters behind it: the residuals say nothing of its variance."
     return "A blank standard error has too few rows behind it: the residuals say nothing of its variance."

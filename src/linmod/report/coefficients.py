@@ -69,6 +69,10 @@ def first_few(names: Sequence[str]) -> str:
     return some_of(names, MOST_NAMES)
 
 
+def aliased_note(names: Sequence[str]) -> str:
+    return f"Aliased (a combination of other columns, so not estimated): {first_few(names)}"
+
+
 def tidy(inference: Inference, level: float, keep: Names = None, drop: Names = None) -> EstimateTable:
     fit = inference.fit
     columns, names = inference.coef_columns(level), _names(inference)
@@ -77,9 +81,7 @@ def tidy(inference: Inference, level: float, keep: Names = None, drop: Names = N
     if references := sorted(reference_columns(fit.design, fit.qr).intersection(shown)):
         notes.append(f"The reference, fixed at zero and so not estimated: {first_few(names[references].tolist())}")
     if aliased := sorted(set(fit.qr.aliased.tolist()).intersection(shown).difference(references)):
-        notes.append(
-            f"Aliased (a combination of other columns, so not estimated): {first_few(names[aliased].tolist())}"
-        )
+        notes.append(aliased_note(names[aliased].tolist()))
     if (np.isnan(columns["stderr"]) & ~np.isnan(columns["estimate"]))[shown].any():
         notes.append(why_no_stderr(inference))
     if keep is not None or drop is not None:

@@ -8,8 +8,9 @@ from linmod.display import numbers
 from linmod.errors import counted
 from linmod.fit.aliasing import Aliasing, reference_columns
 from linmod.fit.result import Fit
+from linmod.inference.blanks import why_no_stderr
 from linmod.inference.inference import Inference
-from linmod.report.coefficients import MOST_NAMES, first_few
+from linmod.report.coefficients import MOST_NAMES, aliased_note, first_few
 from linmod.sample.binding import is_array_option
 
 _WEIGHTED = {"precision": "weighted", "frequency": "counted", "sampling": "with sampling weights"}
@@ -51,15 +52,9 @@ def caveats(inference: Inference) -> list[str]:
         )
     if inference.two_way_note:
         notes.append(inference.two_way_note)
-    if covariance.leverage_one is not None and fit.strata is not None:
-        notes.append("An error is blank where the estimate draws on a stratum with no residuals to estimate its error.")
-    elif covariance.leverage_one is not None and covariance.choice.kind == "CR3":
-        notes.append("An error is blank where a single cluster decides the estimate, which is then lost without it.")
-    elif covariance.leverage_one is not None:
-        rows = counted(len(covariance.leverage_one), "row")
-        notes.append(f"Leverage is 1 in {rows}, so the errors it affects are blank.")
-    elif covariance.cluster_counts and np.isnan(inference.coef_stderr[fit.qr.kept]).any():
-        notes.append("An error is blank where the clusters' residuals cannot vary the estimate: there are too few.")
+    has_blank = covariance.cluster_counts and np.isnan(inference.coef_stderr[fit.qr.kept]).any()
+    if fit.is_testable and (has_blank or covariance.leverage_one is not None):
+        notes.append(why_no_stderr(inference))
     if fit.is_testable and fit.is_perfect:
         notes.append("The fit is perfect to rounding error, so its tests mean little.")
     if not fit.is_testable:
@@ -89,7 +84,7 @@ def _collinearity_notes(fit: Fit) -> list[str]:
     notes = []
     references = reference_columns(fit.design, fit.qr)
     if aliased := [fit.design.coding.names[column] for column in fit.qr.aliased if column not in references]:
-        notes.append(f"Aliased (a combination of other columns, so not estimated): {first_few(aliased)}")
+        notes.append(aliased_note(aliased))
         notes += _absorbed_explanations(fit, references)
         aliasing = Aliasing(fit.design, fit.qr)
         effects = " and the absorbed effects" if fit.sample.absorbed and any(fit.sample.absorbed.explained_by) else ""

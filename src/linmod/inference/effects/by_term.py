@@ -16,6 +16,7 @@ from linmod.display.table import Table, titled
 from linmod.fit.result import Fit
 from linmod.formula.algebra import Term
 from linmod.formula.syntax import label_of
+from linmod.inference.blanks import why_no_stderr
 from linmod.inference.effects.new_data import open_new, tabulate_new
 from linmod.inference.effects.prediction import Predictor, predict_or_warn
 from linmod.inference.inference import Inference
@@ -75,11 +76,7 @@ def level_effects(inference: Inference) -> Table:
 
 
 def _stderr_note(inference: Inference, stderrs: Floats) -> str:
-    if not np.isnan(stderrs).any():
-        return ""
-    if not inference.fit.is_testable:
-        return inference.fit.untestable_reason
-    return "A standard error is NaN where a single row or cluster decides the estimate."
+    return why_no_stderr(inference) if np.isnan(stderrs).any() else ""
 
 
 class _Cells(NamedTuple):
