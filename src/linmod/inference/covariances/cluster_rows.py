@@ -11,7 +11,7 @@ of a cell's rows, so a large cell is condensed to a triangle where it is read.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial, reduce
+from functools import cached_property, partial
 from typing import NamedTuple, cast
 
 import numpy as np
@@ -162,31 +162,55 @@ def check_cluster_memory(bytes_needed: float) -> None:
 
 def cluster_rows(fit: Fit, purpose: str) -> ClusterRows:
     """One pass. `purpose` names the method, in case the absorbed effects are too many for it."""
-    (basis,), residuals = _gather(fit, purpose, level_basis(fit), is_unweighted=False)
-    return ClusterRows(basis, residuals)
+    effects, by_level = _absorbed_effects(fit, purpose), level_basis(fit)
+    cells, starts = _gather(fit, by_level, is_unweighted=False)
+    columns, residuals = cells.values[:, :-1], cells.values[:, -1].copy()
+    if by_level is None:
+        return ClusterRows(_dense_basis(fit, starts, columns, cells.codes, effects), residuals)
+    # The large factor stands as the one absorbed term, so there is no border of other terms beside it.
+    no_border = np.zeros((0, 0))
+    effects = DenseInverse(0, by_level.inverse_weights, (), (), no_border, no_border)
+    design = np.ascontiguousarray(columns[:, 1:])
+    return ClusterRows(Basis(starts, design, columns[:, 0].copy(), cells.codes, effects, by_level.rotation), residuals)
 
 
 def unweighted_cluster_rows(fit: Fit, purpose: str) -> UnweightedClusterRows:
-    (basis, weighted), residuals = _gather(fit, purpose, None, is_unweighted=True)
-    return UnweightedClusterRows(basis, weighted, residuals)
+    effects = _absorbed_effects(fit, purpose)
+    cells, starts = _gather(fit, None, is_unweighted=True)
+    plain, weighted = np.hsplit(cells.values[:, :-1], 2)
+    return UnweightedClusterRows(
+        _dense_basis(fit, starts, plain, cells.codes, effects),
+        _dense_basis(fit, starts, weighted, cells.codes, effects),
+        cells.values[:, -1].copy(),
+    )
 
 
-def _gather(fit: Fit, purpose: str, by_level: LevelBasis | None, is_unweighted: bool) -> tuple[list[Basis], Floats]:
+def _absorbed_effects(fit: Fit, purpose: str) -> DenseInverse | None:
     absorbed = fit.sample.absorbed
-    effects = None if absorbed is None else absorbed.inverse_for(purpose)
-    if by_level is not None:
-        effects = DenseInverse(0, by_level.inverse_weights, (), (), np.zeros((0, 0)), np.zeros((0, 0)))
+    return None if absorbed is None else absorbed.inverse_for(purpose)
+
+
+def _dense_basis(fit: Fit, starts: Ints, columns: Floats, codes: list[Ints], effects: DenseInverse | None) -> Basis:
+    """columns: the constant, and then the design's kept columns."""
+    design = np.ascontiguousarray(multiply(columns[:, 1:], fit.qr.inverse))
+    return Basis(starts, design, columns[:, 0].copy(), codes, effects)
+
+
+class _ByCluster(NamedTuple):
+    """Rows in the order of their clusters, and the first row of each cluster."""
+
+    cells: "_Cells"
+    starts: Ints
+
+
+def _gather(fit: Fit, by_level: LevelBasis | None, is_unweighted: bool) -> _ByCluster:
     cells = fit.sample.reduce(partial(_read_cells, fit.least_squares, by_level, is_unweighted), _Cells.merge)
     clusters = pd.factorize(cells.cluster_keys)[0]
     sizes = np.bincount(clusters)
     check_cluster_count(len(sizes))
-    cells = cells.only(clusters.astype(np.min_scalar_type(len(sizes))).argsort(kind="stable"))
-    rotation = None if by_level is None else by_level.rotation
-    bases = []
-    for columns in np.hsplit(cells.values[:, :-1], 2 if is_unweighted else 1):
-        design = np.ascontiguousarray(multiply(columns[:, 1:], fit.qr.inverse) if by_level is None else columns[:, 1:])
-        bases.append(Basis(sizes.cumsum() - sizes, design, columns[:, 0].copy(), cells.codes, effects, rotation))
-    return bases, cells.values[:, -1].copy()
+    # NumPy sorts small integer types by radix, which is much quicker.
+    order = clusters.astype(np.min_scalar_type(len(sizes))).argsort(kind="stable")
+    return _ByCluster(cells.only(order), sizes.cumsum() - sizes)
 
 
 class _Cells(NamedTuple):
@@ -220,7 +244,11 @@ class _Cells(NamedTuple):
 
 
 def _cell_numbers(clusters: Ints, codes: Sequence[Ints]) -> Ints:
-    return reduce(lambda cells, own: number_values(cells * (int(own.max()) + 1) + own).codes, codes, clusters)
+    """Number the combinations of a cluster and absorbed levels. Numbering after each factor prevents overflow."""
+    cells = clusters
+    for levels in codes:
+        cells = number_values(cells * (int(levels.max()) + 1) + levels).codes
+    return cells
 
 
 def _read_cells(least_squares: LeastSquares, by_level: LevelBasis | None, is_unweighted: bool, batch: Batch) -> _Cells:
@@ -240,7 +268,8 @@ def _read_cells(least_squares: LeastSquares, by_level: LevelBasis | None, is_unw
 
     if codes:
         # These rows are no wider than they came, so there is no memory to save by taking them a part at a time.
-        return cells(slice(None)) if batch.observed.block.is_whole else cells(slice(None)).condensed()
+        all_rows = cells(slice(None))
+        return all_rows if batch.observed.block.is_whole else all_rows.condensed()
     order = clusters.argsort(kind="stable")
     height = _BLOCKS_AT_ONCE * block_height(least_squares.layout.width)
     first = cells(order[:height]).condensed()

@@ -5,7 +5,6 @@ N = (I − H)(I − H)ᵀ = I − U·Vᵀ − V·Uᵀ + U·S·Uᵀ. Without weig
 cluster's residuals by the inverse root of its block of N.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -20,7 +19,7 @@ from linmod.inference.covariances.cluster_rows import Basis, cluster_rows, sum_w
 from linmod.inference.covariances.clusters import cluster_names
 from linmod.inference.covariances.covariance import Choice, Covariance
 from linmod.inference.covariances.cr2_by_level import cr2_by_level
-from linmod.inference.covariances.satterthwaite import are_dominant, satterthwaite_df, squares_of_dominant
+from linmod.inference.covariances.satterthwaite import MeatWithDf, are_dominant, satterthwaite_df, squares_of_dominant
 from linmod.linalg.matrices import multiply
 from linmod.linalg.rows import block_height
 
@@ -30,6 +29,8 @@ _SMALL_CLUSTER = 64
 """A cluster with no more rows than this is decomposed as it is, together with others of its size."""
 _LARGEST_DECOMPOSED = 4000
 """A symmetric matrix of this size takes some seconds to decompose, and that is needed for every cluster."""
+_PROPORTIONAL = 1e-14
+"""Columns whose squared cosine is this close to 1 are multiples of each other but for rounding."""
 _SAME_SHARE = 12
 """Shares that agree to so many decimals are equal but for rounding."""
 
@@ -97,15 +98,14 @@ def cr2(fit: Fit, choice: Choice) -> Covariance:
         u, residuals = cluster_rows(fit, "CR2")
         covariance = _ResidualCovariance(u, u, None)
 
-    df_of: Callable[[Floats], Floats]
     meat, df_of = _by_rows(covariance, residuals) if u.rotation is None else cr2_by_level(u, residuals)
     count = len(u.starts)
     description = f"clustered by {cluster_names(fit)} ({count:,} clusters; CR2, Satterthwaite df)"
     return Covariance(choice, description, count - 1, meat, df_of=df_of, cluster_counts=(count,))
 
 
-def _by_rows(covariance: _ResidualCovariance, residuals: Floats) -> tuple[Floats, "Satterthwaite"]:
-    """The meat, and the degrees of freedom."""
+def _by_rows(covariance: _ResidualCovariance, residuals: Floats) -> MeatWithDf:
+    """CR2 for any design, from each cluster's own rows. `cr2_by_level` is quicker where it applies."""
     u = covariance.u
     adjusted = np.empty(u.design.shape)
     for members in u.equal_clusters():
@@ -115,7 +115,7 @@ def _by_rows(covariance: _ResidualCovariance, residuals: Floats) -> tuple[Floats
             for rows in members:
                 adjusted[rows] = _adjust_large(covariance, rows)
     scores = sparse.csr_array((residuals, np.arange(len(residuals)), np.append(u.starts, len(residuals)))) @ adjusted
-    return multiply(scores.T, scores), Satterthwaite(covariance, adjusted)
+    return MeatWithDf(multiply(scores.T, scores), Satterthwaite(covariance, adjusted))
 
 
 def _squares(v: Basis) -> _Squares:
@@ -130,6 +130,7 @@ def _squares(v: Basis) -> _Squares:
 
 
 def _times_inverse_root(beyond_identity: Floats, vectors: Floats) -> Floats:
+    """N^-½ times the vectors, given N − I. Both arguments may be stacks."""
     eigenvalues, eigenvectors = np.linalg.eigh(np.eye(beyond_identity.shape[-1]) + beyond_identity)
     # A direction that only this cluster informs has eigenvalue 0, and is left out as by a pseudo-inverse.
     inverse_roots = np.where(eigenvalues > _ZERO_EIGENVALUE, eigenvalues, np.inf) ** -0.5
@@ -173,12 +174,14 @@ def _invariant_span(columns: Floats, inner: _Pair, levels: Ints) -> Floats | Non
     """
     ones = inner.left[:, 0]
     lengths = np.bincount(levels, ones * ones)
+    # Cauchy and Schwarz's inequality is an equality just where one column is a multiple of the other within a level.
     is_constant = all(
-        np.allclose(np.bincount(levels, ones * own) ** 2, lengths * np.bincount(levels, own * own), 1e-14, 0)
+        np.allclose(np.bincount(levels, ones * own) ** 2, lengths * np.bincount(levels, own * own), _PROPORTIONAL, 0)
         for own in inner.left.T[1:]
     )
     shares = np.bincount(levels, np.einsum("ij,ij->i", inner.left, inner.right)).round(_SAME_SHARE)
     classes = np.unique(shares, return_inverse=True)[1]
+    # These count the vectors that each of the two spans would need.
     by_class = (classes.max() + 2) * columns.shape[1] if is_constant else np.inf
     by_level = columns.shape[1] + len(lengths) * inner.left.shape[1]
     if min(by_class, by_level, len(levels)) > _LARGEST_DECOMPOSED:

@@ -10,7 +10,7 @@ from linmod.arrays import Bools, Floats, Ints
 from linmod.inference.covariances.cluster_blocks import block_sizes, cluster_blocks
 from linmod.inference.covariances.cluster_rows import Basis, check_cluster_memory
 from linmod.inference.covariances.level_basis import cross_rows, rotated
-from linmod.inference.covariances.satterthwaite import are_dominant, satterthwaite_df, squares_of_dominant
+from linmod.inference.covariances.satterthwaite import MeatWithDf, are_dominant, satterthwaite_df, squares_of_dominant
 from linmod.linalg.least_squares import LEVERAGE_ONE
 from linmod.linalg.matrices import multiply
 
@@ -20,8 +20,8 @@ _MOST_SHARED = 8
 """A square matrix is kept for each pair of shared columns, so more of them would cost more than they save."""
 
 
-def cr2_by_level(basis: Basis, residuals: Floats) -> tuple[Floats, "BlockSatterthwaite"]:
-    """The meat, and the degrees of freedom."""
+def cr2_by_level(basis: Basis, residuals: Floats) -> MeatWithDf:
+    """The meat is summed a few clusters at a time, and each cluster's block is kept for the degrees of freedom."""
     assert basis.rotation is not None
     width = len(basis.rotation)
     sizes = np.sort(block_sizes(basis))
@@ -30,7 +30,9 @@ def cr2_by_level(basis: Basis, residuals: Floats) -> tuple[Floats, "BlockSattert
     check_cluster_memory(entries * (2 * np.dtype(float).itemsize + np.dtype(index_type).itemsize))
     images, variances = np.empty(entries), np.empty(entries)
     columns: Ints = np.empty(entries, index_type)
-    meat, met, stop = np.zeros((width, width)), [], 0
+    meat = np.zeros((width, width))
+    columns_met = []
+    stop = 0
     for blocks in cluster_blocks(basis, residuals):
         # A direction that only this cluster informs has leverage 1, and is left out as by a pseudo-inverse.
         is_own = blocks.leverages > 1 - LEVERAGE_ONE
@@ -41,14 +43,25 @@ def cr2_by_level(basis: Basis, residuals: Floats) -> tuple[Floats, "BlockSattert
         images[start:stop] = blocks.function(blocks.leverages * inverse_roots).ravel()
         variances[start:stop] = blocks.function(blocks.leverages * ~is_own).ravel()
         columns[start:stop].reshape(blocks.vectors.shape)[:] = blocks.columns[:, None, :]
-        met.append(blocks.columns.ravel())
+        columns_met.append(blocks.columns.ravel())
 
     count = int(sizes.sum())
     numbers = np.arange(count, dtype=float)
-    slots = sparse.csr_array((numbers, np.concatenate(met), np.append(0, sizes.cumsum())), (len(sizes), width))
+    slots = sparse.csr_array((numbers, np.concatenate(columns_met), np.append(0, sizes.cumsum())), (len(sizes), width))
     starts: Ints = np.append(0, sizes.repeat(sizes).cumsum()).astype(index_type)
     matrices = [sparse.csr_array((values, columns, starts), (count, width)) for values in (images, variances)]
-    return rotated(meat, basis.rotation), BlockSatterthwaite(basis.rotation, slots, *matrices)
+    return MeatWithDf(rotated(meat, basis.rotation), BlockSatterthwaite(basis.rotation, slots, *matrices))
+
+
+class _Parts(NamedTuple):
+    """What some clusters contribute to B along one direction, in the notation of `BlockSatterthwaite`."""
+
+    rows: sparse.csr_array
+    """Their rows of P."""
+    own: Floats
+    """The squared lengths of those rows, which are the diagonal of P·Pᵀ."""
+    diagonal: Floats
+    """Their entries on B's diagonal."""
 
 
 class _Shared(NamedTuple):
@@ -124,16 +137,15 @@ class BlockSatterthwaite:
         own = own.reshape(-1, count)
         return _Shared(diagonal.reshape(-1, count), own, products.reshape(-1, width * width), np.abs(own).max(axis=1))
 
-    def _rows(self, slots: sparse.csr_array, weights: Floats) -> tuple[sparse.csr_array, Floats, Floats]:
-        """For these clusters, the rows of P, their squared lengths, and B's diagonal."""
+    def _parts(self, slots: sparse.csr_array, weights: Floats) -> _Parts:
         picking = self._picking(slots, weights)
         rows = picking @ self.images
         squares = sparse.csr_array((np.square(rows.data), rows.indices, rows.indptr), rows.shape)
-        return rows, squares @ np.ones(len(weights)), (picking @ self.variances) @ weights
+        return _Parts(rows, squares @ np.ones(len(weights)), (picking @ self.variances) @ weights)
 
     def _along(self, weights: Floats, clusters: Ints) -> float:
         """clusters: those that meet a column that has weight."""
-        rows, own, diagonal = self._rows(self.slots[clusters], weights)
+        rows, own, diagonal = self._parts(self.slots[clusters], weights)
         total = 0.0
         if (is_dominant := are_dominant(own, diagonal)).any():
             total = squares_of_dominant((rows[is_dominant] @ rows.T).toarray(), is_dominant)
@@ -147,7 +159,8 @@ class BlockSatterthwaite:
         pairs = np.outer(weights[is_shared], weights[is_shared]).reshape(1, -1)
         diagonal, own = multiply(pairs, shared.diagonal)[0], multiply(pairs, shared.own)[0]
         slots = self.slots[clusters]
-        _, own[clusters], diagonal[clusters] = self._rows(slots, weights)
+        parts = self._parts(slots, weights)
+        own[clusters], diagonal[clusters] = parts.own, parts.diagonal
         if are_dominant(np.append(np.abs(pairs) @ shared.largest_own, own.max()), diagonal).any():
             return np.nan
         # With S the shared part of these clusters' rows, PᵀP − SᵀS is the symmetric part of (P − S)ᵀ(P + S).

@@ -4,6 +4,8 @@ On an orthonormal basis, leaving out a cluster whose rows are Z and whose residu
 −Zᵀ·(I − Z·Zᵀ)⁻¹·r.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from linmod.arrays import Floats, Ints
@@ -21,18 +23,27 @@ _ONLY_EFFECTS = 1e-7
 """A direction of unit length that has no more than this in the design's columns concerns only the absorbed effects."""
 
 
+class _Changes(NamedTuple):
+    """What leaving out each cluster in turn does to the coefficients."""
+
+    products: Floats
+    """Σ(b₋g − b)(b₋g − b)ᵀ."""
+    lost: Floats
+    """A row for each direction that a single cluster decides, and that has no estimate without it."""
+
+
 def cr3(fit: Fit, choice: Choice) -> Covariance:
     basis, residuals = cluster_rows(fit, "CR3")
-    meat, own = _by_rows(basis, residuals) if basis.rotation is None else _by_level(basis, residuals)
+    changes = _by_rows(basis, residuals) if basis.rotation is None else _by_level(basis, residuals)
     count = len(basis.starts)
-    own = own[norms(own, 1) > _ONLY_EFFECTS]
+    lost = changes.lost[norms(changes.lost, 1) > _ONLY_EFFECTS]
     description = f"clustered by {cluster_names(fit)} ({count:,} clusters; CR3 jackknife, t with {count - 1:,} df)"
-    meat *= (count - 1) / count
-    return Covariance(choice, description, count - 1, meat, own if len(own) else None, cluster_counts=(count,))
+    meat = changes.products * ((count - 1) / count)
+    return Covariance(choice, description, count - 1, meat, lost if len(lost) else None, cluster_counts=(count,))
 
 
-def _by_rows(basis: Basis, residuals: Floats) -> tuple[Floats, Floats]:
-    """The sum of the changes' products, and the directions that single clusters decide."""
+def _by_rows(basis: Basis, residuals: Floats) -> _Changes:
+    """The changes for any design, from each cluster's own rows."""
     rank = basis.design.shape[1]
     stretches = _stretches(basis)
     meat = np.zeros((rank, rank))
@@ -50,10 +61,10 @@ def _by_rows(basis: Basis, residuals: Floats) -> tuple[Floats, Floats]:
         inflated = (vectors.swapaxes(1, 2) @ r)[:, :, 0] / np.where(is_own, np.inf, 1 - leverages)
         changes = np.einsum("gi,gij->gj", inflated, directions)
         meat += multiply(changes.T, changes)
-    return meat, np.vstack(unknown)
+    return _Changes(meat, np.vstack(unknown))
 
 
-def _by_level(basis: Basis, residuals: Floats) -> tuple[Floats, Floats]:
+def _by_level(basis: Basis, residuals: Floats) -> _Changes:
     """The same on a `LevelBasis`, where the change is −(I − ZᵀZ)⁻¹·Zᵀr."""
     assert basis.rotation is not None
     width = len(basis.rotation)
@@ -65,7 +76,7 @@ def _by_level(basis: Basis, residuals: Floats) -> tuple[Floats, Floats]:
         unknown.append(multiply(own, basis.rotation))
         changes = blocks.scaled_scores(1 / np.where(is_own, np.inf, 1 - blocks.leverages), width)
         meat += cross_rows(changes, changes)
-    return rotated(meat, basis.rotation), np.vstack(unknown)
+    return _Changes(rotated(meat, basis.rotation), np.vstack(unknown))
 
 
 def _stretches(basis: Basis) -> Floats | None:

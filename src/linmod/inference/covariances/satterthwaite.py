@@ -5,12 +5,23 @@ is then taken off again. That of a cluster with leverage near 1 dwarfs all of B,
 the rows of such dominant clusters are formed and summed apart.
 """
 
+from collections.abc import Callable
+from typing import NamedTuple
+
 import numpy as np
 
 from linmod.arrays import Bools, Floats
 
 _DOMINANT = 30
 """Taking off the square of an entry that is this many times the norm of B's diagonal costs three digits."""
+
+
+class MeatWithDf(NamedTuple):
+    """What each way of computing CR2 gives."""
+
+    meat: Floats
+    df_of: Callable[[Floats], Floats]
+    """The degrees of freedom for each of some directions."""
 
 
 def are_dominant(own: Floats, diagonal: Floats) -> Bools:
