@@ -1,6 +1,7 @@
 """A number that is right but would mislead comes with the reason."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from linmod import LinmodError, LinmodWarning, datasets, lm
@@ -38,3 +39,13 @@ def test_blank_coefficients_and_functions_say_why():
     assert "so not estimated): I(2*educ)" in " ".join(str(doubled.tidy()).split())
     assert "Aliased" not in str(doubled.tidy(keep="Intercept"))
     assert "aliased coefficient" in str(doubled.estimate("I(2*educ)"))
+
+
+def test_a_summary_and_intervals_say_why_they_have_blanks():
+    frame = pd.DataFrame({"g": list("aaabbb"), "x": [1, 2, 4, 3, 1, 2], "y": [1, 1, 1, 2, 3, 5]})
+    # The first group has no residuals, so a robust covariance knows nothing of its mean's variance.
+    robust = lm("y ~ 0 + g", frame, vcov="HC1")
+    assert robust.stderr.isna().tolist() == [True, False]
+    for output in (robust.summary(), robust.confint()):
+        assert "too few rows" in " ".join(str(output).split())
+    assert "so not estimated): I(2*x)" in " ".join(str(lm("y ~ x + I(2*x)", frame).confint()).split())

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from linmod.arrays import Floats
+from linmod.arrays import Floats, Ints
 from linmod.display.canvas import some_of
 from linmod.display.estimates import EstimateAxes, EstimateTable, estimate_table
 from linmod.display.numbers import percent
@@ -73,17 +73,24 @@ def aliased_note(names: Sequence[str]) -> str:
     return f"Aliased (a combination of other columns, so not estimated): {first_few(names)}"
 
 
-def tidy(inference: Inference, level: float, keep: Names = None, drop: Names = None) -> EstimateTable:
-    fit = inference.fit
-    columns, names = inference.coef_columns(level), _names(inference)
-    shown = select_columns(fit.design, keep, drop)
-    notes = [inference.interval_note(level)]
+def _blank_notes(inference: Inference, shown: Ints | Sequence[int]) -> list[str]:
+    """Why some of these columns of the design have no estimate, or no standard error."""
+    fit, names = inference.fit, _names(inference)
+    notes = []
     if references := sorted(reference_columns(fit.design, fit.qr).intersection(shown)):
         notes.append(f"The reference, fixed at zero and so not estimated: {first_few(names[references].tolist())}")
     if aliased := sorted(set(fit.qr.aliased.tolist()).intersection(shown).difference(references)):
         notes.append(aliased_note(names[aliased].tolist()))
-    if (np.isnan(columns["stderr"]) & ~np.isnan(columns["estimate"]))[shown].any():
+    if np.isnan(inference.coef_stderr[np.intersect1d(fit.qr.kept, shown).astype(int)]).any():
         notes.append(why_no_stderr(inference))
+    return notes
+
+
+def tidy(inference: Inference, level: float, keep: Names = None, drop: Names = None) -> EstimateTable:
+    fit = inference.fit
+    columns, names = inference.coef_columns(level), _names(inference)
+    shown = select_columns(fit.design, keep, drop)
+    notes = [inference.interval_note(level), *_blank_notes(inference, shown)]
     if keep is not None or drop is not None:
         columns, names = {name: values[shown] for name, values in columns.items()}, names[shown]
     axes = EstimateAxes(0, f"Estimate, with {percent(level)} interval", are_differences=True)
@@ -91,12 +98,14 @@ def tidy(inference: Inference, level: float, keep: Names = None, drop: Names = N
 
 
 def confidence_intervals(inference: Inference, level: float, draws: Draws | None) -> Table:
+    names = _names(inference)
+    blanks = _blank_notes(inference, range(len(names)))
     if draws is not None:
         lower, upper, note = bootstrap_intervals(inference, level, draws)
         meaning = (
             f"lower and upper bound a {percent(level)} confidence interval: the values that a test does not reject."
         )
-        return titled({"lower": lower, "upper": upper}, "Confidence intervals", meaning, note, index=_names(inference))
+        return titled({"lower": lower, "upper": upper}, "Confidence intervals", meaning, note, *blanks, index=names)
     columns = inference.coef_columns(level)
     limits = {"lower": columns["lower"], "upper": columns["upper"]}
-    return titled(limits, "Confidence intervals", inference.interval_note(level), index=_names(inference))
+    return titled(limits, "Confidence intervals", inference.interval_note(level), *blanks, index=names)

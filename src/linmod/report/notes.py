@@ -52,7 +52,7 @@ def caveats(inference: Inference) -> list[str]:
         )
     if inference.two_way_note:
         notes.append(inference.two_way_note)
-    has_blank = covariance.cluster_counts and np.isnan(inference.coef_stderr[fit.qr.kept]).any()
+    has_blank = np.isnan(inference.coef_stderr[fit.qr.kept]).any()
     if fit.is_testable and (has_blank or covariance.leverage_one is not None):
         notes.append(why_no_stderr(inference))
     if fit.is_testable and fit.is_perfect:
