@@ -12,7 +12,7 @@ from linmod.design.products import check_width
 from linmod.errors import LinmodError
 from linmod.fit.absorbing import absorb_auxiliary
 from linmod.fit.result import Fit
-from linmod.inference.distributions import chi_squared
+from linmod.inference.distributions import chi_squared, f_distribution
 from linmod.inference.inference import FittedModel, Inference, inference_of
 from linmod.inference.result import TestResult
 from linmod.linalg.factorisation import factorise
@@ -120,6 +120,11 @@ def solve_augmented(fit: Fit, sample: Sample) -> Regression:
 def with_rounding(first: Floats | None, second: Floats) -> Floats:
     """Two independent sources of `Factorisation.rounding` together."""
     return second if first is None else np.vstack([first, second])
+
+
+def f_test(name: str, null: str, statistic: float, df: int, df_resid: int, method: str = "") -> TestResult:
+    p_value = float(special.fdtrc(df, df_resid, statistic))
+    return TestResult(name, null, statistic, p_value, f_distribution(df, df_resid), method=method)
 
 
 def chi_squared_test(name: str, null: str, statistic: float, df: int, method: str = "") -> TestResult:

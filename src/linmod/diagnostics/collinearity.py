@@ -67,11 +67,12 @@ def vif(model: FittedModel) -> Table:
     coded = _summing_to_zero(fit) if is_recoded else _as_coded(fit)
     qr, terms = coded.qr, coded.terms
     dependent = dependent_columns(qr)
-    logs = [_log_gvif(coded, own) if own and dependent.isdisjoint(own) else math.inf for own in terms]
+    logs = np.array([_log_gvif(coded, own) if own and dependent.isdisjoint(own) else math.inf for own in terms])
+    df = np.array([len(columns) for columns in terms], int)
     table = {
-        "gvif": np.array([np.exp(min(log, _LARGEST_EXPONENT)) if log < math.inf else math.inf for log in logs]),
-        "df": np.array([len(columns) for columns in terms], int),
-        "adjusted": np.array([math.exp(log / (2 * max(1, len(columns)))) for log, columns in zip(logs, terms)]),
+        "gvif": np.where(logs < math.inf, np.exp(logs.clip(max=_LARGEST_EXPONENT)), math.inf),
+        "df": df,
+        "adjusted": np.exp(logs / (2 * df.clip(min=1))),
     }
     notes = []
     if is_recoded:

@@ -14,8 +14,9 @@ from linmod.diagnostics.auxiliary import NotApplicableError, has_sampling_weight
 from linmod.display.table import Table, titled
 from linmod.fit.result import Fit
 from linmod.linalg.absorbing.variances import MOST_DENSE_LEVELS
-from linmod.linalg.least_squares import LEVERAGE_ONE
+from linmod.linalg.least_squares import LEVERAGE_ONE, LeastSquares
 from linmod.linalg.matrices import multiply
+from linmod.linalg.rows import Rows
 from linmod.linalg.triangle import norms
 from linmod.sample.batch import Batch
 
@@ -28,11 +29,7 @@ def has_leverage(fit: Fit) -> bool:
     return fit.sample.absorbed is None or fit.sample.absorbed.inverse is not None
 
 
-def measurer(fit: Fit, dfbetas: bool = False, covratio: bool = False) -> Callable[[Batch], Floats]:
-    """A function from a batch of rows to their MEASURES, then on request COVRATIO and each kept column's DFBETAS.
-
-    With frequencies they are the measures of one of a row's observations.
-    """
+def _check_measurable(fit: Fit) -> None:
     fit.check_one_stratum("A measure of influence", NotApplicableError)
     if not has_leverage(fit):
         raise NotApplicableError(
@@ -40,15 +37,32 @@ def measurer(fit: Fit, dfbetas: bool = False, covratio: bool = False) -> Callabl
             f"to {MOST_DENSE_LEVELS:,} levels in all, and here they have more. Absorb fewer terms, or look for "
             "outliers in the residuals or with plot_diagnostics()."
         )
+
+
+def _along_coefficients(least_squares: LeastSquares, rows: Rows) -> Floats:
+    """Each observation's row of Q, along each coefficient's unit direction. There is a row for each coefficient."""
+    qr = least_squares.qr
+    units = qr.coef_directions.T / norms(qr.coef_directions, 1)
+    # One of the observations that a frequency counts has a weight of 1, and so its row is not weighted.
+    q_rows = least_squares.directions if least_squares.has_frequencies else least_squares.q_rows
+    return np.hstack([multiply(q_rows(block), units).T for block in rows.blocks(qr.roles.width)])
+
+
+def measurer(fit: Fit, dfbetas: bool = False, covratio: bool = False) -> Callable[[Batch], Floats]:
+    """A function from a batch of rows to their MEASURES, then on request COVRATIO and each kept column's DFBETAS.
+
+    With frequencies they are the measures of one of a row's observations.
+    """
+    _check_measurable(fit)
+    # The function may be sent to Dask's workers, so it refers to these few values and not to the fit.
     least_squares = replace(fit.least_squares, sigma=fit.sigma if fit.is_testable else np.nan)
-    qr = fit.qr
     effects = None if fit.sample.absorbed is None else fit.sample.absorbed.inverse
     df_resid = fit.df_resid
     df_without_row = df_resid - 1 if df_resid > 1 else np.nan
     parameters = fit.nobs - df_resid
     is_sampled, nobs, total_weight = has_sampling_weights(fit), fit.nobs, fit.total_weight
     first_dfbetas = len(_COLUMNS if covratio else MEASURES)
-    width = first_dfbetas + qr.rank if dfbetas else first_dfbetas
+    width = first_dfbetas + fit.qr.rank if dfbetas else first_dfbetas
 
     def measure(batch: Batch) -> Floats:
         rows = batch.rows
@@ -68,10 +82,7 @@ def measurer(fit: Fit, dfbetas: bool = False, covratio: bool = False) -> Callabl
                 variance_ratio = (df_resid - standardized**2).clip(0) / df_without_row
                 out[len(MEASURES)] = variance_ratio**parameters / complement
             if dfbetas:
-                units = qr.coef_directions.T / norms(qr.coef_directions, 1)
-                q_rows = least_squares.directions if least_squares.has_frequencies else least_squares.q_rows
-                changes = [multiply(q_rows(block), units).T for block in rows.blocks(qr.roles.width)]
-                out[first_dfbetas:] = np.hstack(changes) * (studentized / np.sqrt(complement))
+                out[first_dfbetas:] = _along_coefficients(least_squares, rows) * (studentized / np.sqrt(complement))
             if is_sampled and rows.weights is not None:
                 # A sampling weight moves the fit, so it belongs in the measures above. But it says nothing of a row's
                 # variance, so a residual is compared with the weighted mean square, with or without that row.

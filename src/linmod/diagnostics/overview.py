@@ -49,6 +49,8 @@ _HIGH_VIF = 10
 _HIGH_CONDITION_NUMBER = 30
 """The textbooks' rules of thumb for harmful collinearity."""
 
+_Test = Callable[[FittedModel], TestResult]
+
 
 class _Check(NamedTuple):
     """A row of the table."""
@@ -60,15 +62,48 @@ class _Check(NamedTuple):
     remedy: str
 
 
+class _Tested(NamedTuple):
+    """The rows of the tests that apply, and a note on how serial correlation was tested or why it was not."""
+
+    checks: dict[str, _Check]
+    time_note: str
+
+
 def diagnose(model: FittedModel, alpha: float) -> Table:
     check_level(alpha, "alpha")
     inference = testable(model)
     fit = inference.fit
+    remedies = _tests_and_remedies(inference)
+    biased = [test for test in _biased_by_effects(fit) if test in remedies]
+    for test in biased:
+        del remedies[test]
+    tested = _run_tests(model, remedies, alpha)
+    checks = tested.checks | _collinearity_checks(model, fit)
+    if _is_serial_artefact(fit, checks):
+        checks["breusch_godfrey"] = checks["breusch_godfrey"]._replace(remedy=_SERIAL_ARTEFACT)
+
+    notes = [f"Tests are at the {percent(alpha)} level."]
+    if "vif" in checks:
+        notes.append("vif and condition_number are rules of thumb, with no p-value.")
+        if fit.design.factors:
+            notes.append("Neither counts the collinearity that comes only from the coding of factors.")
+    if fit.sample.nobs <= _MOST_ROWS_FOR_POWER and (power_note := _power_note(model, checks, alpha)):
+        notes.append(power_note)
+    if tested.time_note:
+        notes.append(tested.time_note)
+    notes += _untested_notes(fit, biased)
+    if fit.sample.absorbed is not None and "vif" in checks:
+        notes.append(WITHIN_NOTE)
+    if inference.note:
+        notes.append(f"In reset: {inference.note}")
+    table = pd.DataFrame(checks.values(), list(checks), list(_Check._fields))
+    return titled(table, f"Diagnostics for {fit.design.formula.text}", *notes)
+
+
+def _run_tests(model: FittedModel, remedies: dict[_Test, str], alpha: float) -> _Tested:
     checks = {}
     time_note = ""
-    tests = _tests_and_remedies(inference)
-    biased = [test for test in _biased_by_effects(fit) if tests.pop(test, None)]
-    for test, remedy in tests.items():
+    for test, remedy in remedies.items():
         try:
             result = test(model)
         except NotApplicableError:
@@ -81,26 +116,23 @@ def diagnose(model: FittedModel, alpha: float) -> Table:
         if not math.isnan(result.p_value):
             name = "levene" if test is levene_in_full_cells else test.__name__
             checks[name] = _test_check(result, alpha, remedy)
-    if _is_serial_artefact(fit, checks):
-        checks["breusch_godfrey"] = checks["breusch_godfrey"]._replace(remedy=_SERIAL_ARTEFACT)
-    is_absorbed = fit.sample.absorbed is not None
-    varying_columns = fit.qr.roles.design_width if is_absorbed else fit.df_model
-    if varying_columns > 1:
-        # Squaring the adjusted value puts a term of several columns on the scale of the usual VIF.
-        checks["vif"] = _collinearity_check(vif(model)["adjusted"].max() ** 2, _HIGH_VIF)
-        checks["condition_number"] = _collinearity_check(
-            condition_number(model, as_coded=False), _HIGH_CONDITION_NUMBER
-        )
+    return _Tested(checks, time_note)
 
-    notes = [f"Tests are at the {percent(alpha)} level."]
-    if "vif" in checks:
-        notes.append("vif and condition_number are rules of thumb, with no p-value.")
-        if fit.design.factors:
-            notes.append("Neither counts the collinearity that comes only from the coding of factors.")
-    if fit.sample.nobs <= _MOST_ROWS_FOR_POWER and (power_note := _power_note(model, checks, alpha)):
-        notes.append(power_note)
-    if time_note:
-        notes.append(time_note)
+
+def _collinearity_checks(model: FittedModel, fit: Fit) -> dict[str, _Check]:
+    varying_columns = fit.df_model if fit.sample.absorbed is None else fit.qr.roles.design_width
+    if varying_columns < 2:
+        return {}
+    return {
+        # Squaring the adjusted value puts a term of several columns on the scale of the usual VIF.
+        "vif": _collinearity_check(vif(model)["adjusted"].max() ** 2, _HIGH_VIF),
+        "condition_number": _collinearity_check(condition_number(model, as_coded=False), _HIGH_CONDITION_NUMBER),
+    }
+
+
+def _untested_notes(fit: Fit, biased: list[_Test]) -> list[str]:
+    """Which tests the weights or the absorbed effects have ruled out."""
+    notes = []
     if has_sampling_weights(fit):
         notes.append("Variance, serial correlation and normality were not tested, since the weights are for sampling.")
     elif fit.weights.repeats:
@@ -108,12 +140,7 @@ def diagnose(model: FittedModel, alpha: float) -> Table:
     if biased:
         names = " and ".join(test.__name__ for test in biased)
         notes.append(f"Left out: {names}, which would reject too often with so few rows to an absorbed level.")
-    if is_absorbed and "vif" in checks:
-        notes.append(WITHIN_NOTE)
-    if inference.note:
-        notes.append(f"In reset: {inference.note}")
-    table = pd.DataFrame(checks.values(), list(checks), list(_Check._fields))
-    return titled(table, f"Diagnostics for {fit.design.formula.text}", *notes)
+    return notes
 
 
 def _test_check(result: TestResult, alpha: float, remedy: str) -> _Check:
@@ -136,9 +163,10 @@ def _power_note(model: FittedModel, checks: dict[str, _Check], alpha: float) -> 
     return f"diagnostics.boxcox suggests the response to the power {power.estimate:.2f}, where 0 is its logarithm."
 
 
-def _biased_by_effects(fit: Fit) -> list[Callable[[FittedModel], TestResult]]:
+def _biased_by_effects(fit: Fit) -> list[_Test]:
     """A level's T residuals sum to zero, which correlates them by −1/(T − 1) and makes their squares alike."""
     levels = max(0, fit.sample.absorbed_rank - 1)
+    # Each is roughly how many standard deviations that moves the statistic's mean under the null.
     shifts = {breusch_pagan: levels**1.5 / fit.nobs, breusch_godfrey: levels / math.sqrt(fit.nobs)}
     return [test for test, shift in shifts.items() if shift > _HARMLESS_SHIFT]
 
@@ -155,7 +183,7 @@ def _is_serial_artefact(fit: Fit, checks: dict[str, _Check]) -> bool:
     return bool(fit.design.factors) and fit.df_model / math.sqrt(fit.nobs) > _HARMLESS_SHIFT
 
 
-def _tests_and_remedies(inference: Inference) -> dict[Callable[[FittedModel], TestResult], str]:
+def _tests_and_remedies(inference: Inference) -> dict[_Test, str]:
     timing = inference.fit.sample.timing
     for_variance = _ROBUST
     if inference.covariance.choice.kind != "classical":
@@ -164,7 +192,7 @@ def _tests_and_remedies(inference: Inference) -> dict[Callable[[FittedModel], Te
         for_variance = f"Use cluster={timing.panel_name!r}, weights, or a log response."
     elif inference.fit.sample.absorbed is not None:
         for_variance = _ROBUST_WITH_EFFECTS
-    remedies: dict[Callable[[FittedModel], TestResult], str] = {
+    remedies: dict[_Test, str] = {
         reset: _FORM,
         lack_of_fit: _FORM,
         breusch_pagan: for_variance,

@@ -8,6 +8,7 @@ One triangle, with a response for each node, therefore gives the likelihood anyw
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from operator import add
 from typing import NamedTuple
 
 import numpy as np
@@ -137,4 +138,4 @@ def _log_jacobians(fit: Fit, family: Family, positions: list[float]) -> Floats:
         counts = 1.0 if frequencies is None else frequencies
         return np.array([np.sum(counts * log_slope(response, position)) for position in positions])
 
-    return fit.sample.reduce(totals, lambda first, second: first + second)
+    return fit.sample.reduce(totals, add)

@@ -1,18 +1,17 @@
 """Tests that compare the rows within a cell: Levene's, and lack of fit against pure error."""
 
 from collections.abc import Sequence
+from operator import add
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
 from linmod.arrays import Floats, Ints, Keys
-from linmod.diagnostics.auxiliary import NotApplicableError, refuse_robust, refuse_sampling_weights, testable
+from linmod.diagnostics.auxiliary import NotApplicableError, f_test, refuse_robust, refuse_sampling_weights, testable
 from linmod.errors import LinmodError, listing, suggestion
 from linmod.fit.result import Fit
 from linmod.inference.covariances.choice import WITH_LAGS
-from linmod.inference.distributions import f_distribution
 from linmod.inference.inference import FittedModel
 from linmod.inference.result import TestResult
 from linmod.sample.batch import Batch
@@ -91,11 +90,6 @@ def _every_predictor(fit: Fit) -> _Cells:
     return _Cells(range(len(formula.variables)), range(len(formula.absorbed)))
 
 
-def _f_test(name: str, null: str, statistic: float, df: int, df_within: int, method: str) -> TestResult:
-    p_value = float(special.fdtrc(df, df_within, statistic))
-    return TestResult(name, null, statistic, p_value, f_distribution(df, df_within), method=method)
-
-
 def lack_of_fit(model: FittedModel) -> TestResult:
     """The F test of the model against one with a mean for each distinct combination of its predictors.
 
@@ -130,7 +124,7 @@ def lack_of_fit(model: FittedModel) -> TestResult:
     lack = float(totals.weights @ np.square(totals.means))
     statistic = (lack / df_lack) / (totals.within / df_pure)
     method = f"Against pure error, within {len(totals.keys):,} cells of rows that agree in every predictor."
-    return _f_test("Lack-of-fit test", "the model fits the mean of every cell", statistic, df_lack, df_pure, method)
+    return f_test("Lack-of-fit test", "the model fits the mean of every cell", statistic, df_lack, df_pure, method)
 
 
 class _Residuals(NamedTuple):
@@ -185,7 +179,7 @@ def _levene(model: FittedModel, by: str | Sequence[str] | None, smallest_cell: i
     if sizes.min() < _FULL_CELL:
         method += " Some cells have only one or two observations, which makes the test unreliable."
     statistic = (totals.between / df) / (totals.within / df_within)
-    return _f_test("Levene test", "the errors have the same variance in every cell", statistic, df, df_within, method)
+    return f_test("Levene test", "the errors have the same variance in every cell", statistic, df, df_within, method)
 
 
 def _default_cells(fit: Fit) -> _Cells:
@@ -229,7 +223,7 @@ def _gather_residuals(fit: Fit, cells: _Cells) -> _Residuals:
         counts = np.ones(len(batch.rows)) if frequencies is None else frequencies
         return [_Residuals(cells.keys(batch), least_squares.observation_residuals(batch.rows), counts)]
 
-    parts = fit.sample.reduce(residuals_of, lambda first, second: first + second)
+    parts = fit.sample.reduce(residuals_of, add)
     return _Residuals(*map(np.concatenate, zip(*parts)))
 
 

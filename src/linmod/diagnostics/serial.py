@@ -90,7 +90,7 @@ def durbin_watson(model: FittedModel, alternative: Alternative = "two-sided") ->
     _check_weights(fit, "Durbin-Watson test")
     if fit.df_resid < 2:
         raise NotApplicableError("The Durbin-Watson test needs 2 residual degrees of freedom. Use more rows.")
-    if has_lagged_response(fit):
+    if _has_lagged_response(fit):
         raise NotApplicableError(
             "The model has a lag of its response, which pulls the Durbin-Watson statistic towards 2 and hides serial "
             "correlation. Use breusch_godfrey, which allows for it."
@@ -113,13 +113,16 @@ def durbin_watson(model: FittedModel, alternative: Alternative = "two-sided") ->
         method = "normal approximation"
     lower = cdf(statistic)
     tail = _TAILS[alternative]
-    p_value = float({"lower": lower, "upper": upper, "both": min(1, 2 * float(lower), 2 * float(upper))}[tail])
+    if tail == "both":
+        p_value = min(1.0, 2 * float(lower), 2 * float(upper))
+    else:
+        p_value = float(lower if tail == "lower" else upper)
     method = f"Alternative: {alternative}; {method}. Residuals are taken {order_description(clocks)}."
     null = "the errors have no first-order serial correlation"
     return TestResult("Durbin-Watson test", null, statistic, p_value, from_cdf("d", cdf, 0, 4), tail, method)
 
 
-def has_lagged_response(fit: Fit) -> bool:
+def _has_lagged_response(fit: Fit) -> bool:
     formula, env = fit.design.formula, fit.design.env
     lagged = env.columns_in(*env.lag_calls(*formula.variables))
     return not set(lagged).isdisjoint(env.columns_in(formula.response))

@@ -6,7 +6,6 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special
 
 from linmod.arguments import Data
 from linmod.arrays import Bools, Floats, Ints
@@ -16,6 +15,7 @@ from linmod.diagnostics.auxiliary import (
     NotApplicableError,
     augmented,
     centred_columns,
+    f_test,
     full_fitted,
     refuse_sampling_weights,
     solve_augmented,
@@ -28,7 +28,6 @@ from linmod.fit.extending import extend_fit
 from linmod.fit.result import Fit
 from linmod.formula.terms import parse_formula
 from linmod.inference.covariances.choice import estimate_covariance
-from linmod.inference.distributions import f_distribution
 from linmod.inference.inference import FittedModel, Inference, Wald
 from linmod.inference.result import TestResult
 from linmod.linalg.least_squares import LeastSquares
@@ -206,9 +205,7 @@ def forecast_test(model: FittedModel, newdata: Data) -> TestResult:
     if df < 1:
         raise DataError("The new data has no complete row that the model can forecast. Check its missing values.")
     statistic = max(0.0, (joined.solution.residual_norm / fit.sigma) ** 2 - fit.df_resid) / df
-    p_value = float(special.fdtrc(df, fit.df_resid, statistic))
-    null = "the new rows follow the fitted model"
-    return TestResult("Chow forecast test", null, statistic, p_value, f_distribution(df, fit.df_resid))
+    return f_test("Chow forecast test", "the new rows follow the fitted model", statistic, df, fit.df_resid)
 
 
 def _without_subset(fit: Fit) -> Sample:
