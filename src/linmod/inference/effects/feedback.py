@@ -67,10 +67,14 @@ def find_feedback(design: Design, remedy: str) -> Feedback | None:
         return None
     fixed, formula = design.expressions.evaluator(None), design.formula
     positions = [position for position, node in enumerate(formula.variables) if node in nodes]
-    culprit = next((node for node in nodes if node in (*formula.offsets, *_absorbed_variables(design))), None)
-    culprit = culprit or next((formula.variables[own] for own in positions if design.is_factor[own]), None)
+    not_terms = (*formula.offsets, *_absorbed_variables(design))
+    unusable = [node for node in nodes if node in not_terms]
+    unusable += [formula.variables[position] for position in positions if design.is_factor[position]]
+    if unusable:
+        raise _cannot_feed_back(unusable[0], formula.response, remedy)
+    culprit = nodes[0]
     # The whole response is tried as the series first, and then each expression inside it.
-    for series in () if culprit else design.env.walk(formula.response):
+    for series in design.env.walk(formula.response):
         response = _polynomial(fixed, formula.response, series)
         if response is None or min(response) < 0 or not response.get(0):
             continue
@@ -78,12 +82,15 @@ def find_feedback(design: Design, remedy: str) -> Feedback | None:
         if all(found.values()):
             return Feedback(series, response, found)
         culprit = next(formula.variables[position] for position in positions if not found[position])
-    culprit = culprit or nodes[0]
+    raise _cannot_feed_back(culprit, formula.response, remedy)
+
+
+def _cannot_feed_back(culprit: Node, response: Node, remedy: str) -> LinmodError:
     message = (
-        f"{culprit.text} cannot be fed back: only terms that are earlier values of {formula.response.text}, "
+        f"{culprit.text} cannot be fed back: only terms that are earlier values of {response.text}, "
         f"or sums and differences of those, can. {remedy}"
     )
-    raise LinmodError(culprit.span.annotate(message))
+    return LinmodError(culprit.span.annotate(message))
 
 
 def _polynomials(fixed: Evaluator, node: Node, series: Node) -> list[LagPolynomial]:
