@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from linmod.design.design import Design
-from linmod.inference.effects.settings import Profile, setting_texts
+from linmod.inference.effects.profiles import Profile
+from linmod.inference.effects.settings import setting_texts
 
 _MOST_CHOSEN_LINES = 8
 """A factor gets a line for each level unasked only if each can have a colour of its own."""

@@ -9,7 +9,7 @@ from linmod.arrays import Floats, Ints
 from linmod.display.canvas import some_of, wrapped
 from linmod.expression.values import floats
 from linmod.fit.result import Fit
-from linmod.inference.effects.settings import profile
+from linmod.inference.effects.profiles import profile
 from linmod.report.scene import short_texts
 from linmod.sample.batch import Batch
 

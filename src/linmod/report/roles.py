@@ -5,7 +5,8 @@ from typing import Literal, NamedTuple
 
 from linmod.errors import LinmodError
 from linmod.fit.result import Fit
-from linmod.inference.effects.settings import Names, Profile, Settings, variable_names
+from linmod.inference.effects.profiles import Profile
+from linmod.inference.effects.settings import Names, Settings, variable_names
 from linmod.report.default_view import DefaultView
 
 Style = Literal["fit", "partial", "contour"]

@@ -19,16 +19,15 @@ from linmod.inference.distributions import t_critical
 from linmod.inference.effects.average_effects import at_sample_average
 from linmod.inference.effects.feedback import lagged_responses
 from linmod.inference.effects.means import marginal_means
+from linmod.inference.effects.profiles import Profile, profile
 from linmod.inference.effects.settings import (
     MAX_GRID,
     At,
     Names,
-    Profile,
     Settings,
     combinations,
     describe_setting,
     observe_grid,
-    profile,
     read_settings,
     setting_texts,
     setting_values,

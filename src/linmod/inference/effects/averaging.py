@@ -24,14 +24,8 @@ from linmod.inference.effects.changes import (
     is_unchanged,
 )
 from linmod.inference.effects.feedback import LongRun
-from linmod.inference.effects.settings import (
-    Names,
-    Settings,
-    combinations,
-    profile,
-    settings_index,
-    variable_names,
-)
+from linmod.inference.effects.profiles import profile
+from linmod.inference.effects.settings import Names, Settings, combinations, settings_index, variable_names
 from linmod.inference.inference import Inference
 from linmod.inference.linear import Linear, linear
 from linmod.inference.tidy import join_estimates, tidy_columns

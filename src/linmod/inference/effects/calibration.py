@@ -24,7 +24,8 @@ from linmod.expression.bound import Expressions
 from linmod.fit.result import Fit
 from linmod.inference.effects.calibration_curve import Band, Branch, Curve, Span, block_of, monotone_branch
 from linmod.inference.effects.prediction import Predictor, prepare_prediction
-from linmod.inference.effects.settings import At, Settings, describe_setting, profile, read_settings
+from linmod.inference.effects.profiles import profile
+from linmod.inference.effects.settings import At, Settings, describe_setting, read_settings
 from linmod.inference.inference import Inference
 from linmod.sample.binding import is_array_option
 

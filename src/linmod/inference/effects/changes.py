@@ -15,9 +15,7 @@ from linmod.errors import LinmodError
 from linmod.expression.functions.record import Logarithm
 from linmod.expression.values import floats
 from linmod.fit.result import Fit
-from linmod.inference.effects.settings import (
-    Settings,
-)
+from linmod.inference.effects.settings import Settings
 from linmod.linalg.rows import Rows
 
 

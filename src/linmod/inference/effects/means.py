@@ -19,6 +19,7 @@ from linmod.inference.effects.average_effects import at_equal_average
 from linmod.inference.effects.changes import slope_of
 from linmod.inference.effects.feedback import lagged_responses
 from linmod.inference.effects.letters import letter_display
+from linmod.inference.effects.profiles import profile
 from linmod.inference.effects.reference_grid import ReferenceGrid, reference_grid
 from linmod.inference.effects.settings import (
     At,
@@ -26,7 +27,6 @@ from linmod.inference.effects.settings import (
     Settings,
     describe_setting,
     observe_grid,
-    profile,
     read_settings,
     read_specification,
     setting_texts,

@@ -15,15 +15,9 @@ from linmod.errors import LinmodError
 from linmod.fit.result import Fit
 from linmod.inference.blanks import why_not_estimable
 from linmod.inference.effects.means import Means, check_no_lagged_response, means_on_grid
+from linmod.inference.effects.profiles import profile
 from linmod.inference.effects.reference_grid import ReferenceGrid, reference_grid
-from linmod.inference.effects.settings import (
-    Names,
-    Settings,
-    profile,
-    read_specification,
-    settings_index,
-    term_variables,
-)
+from linmod.inference.effects.settings import Names, Settings, read_specification, settings_index, term_variables
 from linmod.inference.inference import Inference, Wald
 from linmod.inference.linear import CANCELLED, Linear
 from linmod.linalg.triangle import norms
