@@ -4,13 +4,14 @@ from collections.abc import Callable
 
 import numpy as np
 
-from linmod.arrays import Ints
+from linmod.arrays import Bools, Ints
 from linmod.errors import counted
 from linmod.fit.aliasing import Aliasing
 from linmod.fit.result import Fit
 from linmod.inference.inference import Inference
 from linmod.inference.linear import Linear
 from linmod.inference.tidy import Estimates
+from linmod.linalg.factorisation import Factorisation
 
 _MOST_EXAMINED = 500
 """A table can have millions of blank rows. This many, evenly spread, are enough to name the causes."""
@@ -48,15 +49,20 @@ def why_not_estimable(fit: Fit, functions: Linear, original: Fit | None = None) 
     needed_terms = []
     for term, columns in enumerate(fit.design.coding.term_columns):
         is_own = np.isin(qr.aliased, columns)
-        # Infinite slack excuses the other terms' aliased columns, so that only this term's can fail the check.
-        only_this_term = np.where(is_own, 0, np.inf)
-        if is_own.any() and not qr.is_estimable(known.directions, known.aliased_values, only_this_term).all():
+        if is_own.any() and depends_on(qr, known, is_own):
             needed_terms.append(term)
     if needed_terms:
         as_fitted = original or fit
         aliasing = Aliasing(as_fitted.design, as_fitted.qr)
         causes += [_why_aliased(as_fitted, aliasing, term) for term in needed_terms]
     return "; ".join(causes) or "it depends on aliased columns, which alias() lists"
+
+
+def depends_on(qr: Factorisation, functions: Linear, is_chosen: Bools) -> bool:
+    """Whether some of the functions cannot be estimated because of the chosen ones among the aliased columns."""
+    # Infinite slack excuses the other aliased columns, so that only the chosen ones can fail the check.
+    slack = np.where(is_chosen, 0, np.inf)
+    return not qr.is_estimable(functions.directions, functions.aliased_values, slack).all()
 
 
 def _why_aliased(fit: Fit, aliasing: Aliasing, term: int) -> str:

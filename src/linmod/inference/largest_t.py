@@ -191,9 +191,10 @@ def _conditional_tails(loadings: Floats, root: Floats, bounds: Floats, sides: in
             left += (1 - left) * (above + below)
             if variable + 1 < len(root):
                 share = below + points[variable + 1] * (1 - above - below)
-                draws[variable] = (
-                    special.ndtri(share).clip(-_FACTOR_REACH, _FACTOR_REACH) if bound > 0 or sides == 1 else 0
-                )
+                if sides == 2 and bound <= 0:
+                    draws[variable] = 0  # Two bounds at zero leave no room to draw from.
+                else:
+                    draws[variable] = special.ndtri(share).clip(-_FACTOR_REACH, _FACTOR_REACH)
         tails[place] = (left * weights).sum() / weights.sum()
     return tails
 
@@ -207,9 +208,10 @@ def _directions(correlation: Floats, bounds: Floats, sides: int) -> _Integrand:
     # For a direction whose largest variable is `reach` at length 1, the chance of a length that passes each bound.
     with np.errstate(all="ignore"):
         far_enough = special.chdtrc(len(kept), np.square(bounds[:, None] / reaches))
-    chances = np.where(
-        bounds[:, None] >= 0, np.where(reaches > 0, far_enough, 0), np.where(reaches < 0, 1 - far_enough, 1)
-    )
+    # A positive bound is passed only by going far enough up, and a negative one unless the vector goes as far down.
+    of_positive_bound = np.where(reaches > 0, far_enough, 0)
+    of_negative_bound = np.where(reaches < 0, 1 - far_enough, 1)
+    chances = np.where(bounds[:, None] >= 0, of_positive_bound, of_negative_bound)
 
     def tails(points: Floats) -> Floats:
         normal = special.ndtri(points)

@@ -21,6 +21,7 @@ LEVERAGE_POWERS = {"HC0": 0, "HC1": 0, "HC2": 1, "HC3": 2}
 _NO_RESIDUAL = 1e-8
 """A squared scaled residual below this may be that of a row with leverage 1."""
 _NO_ABSORBED_RESIDUAL = 1e-16
+"""The same with absorbed effects. It is stricter, since checking a row's leverage then costs much more."""
 _MOST_SOLVED = 100
 """Where the effects' leverage takes a solve for each row, only so many rows with no residual at all are checked."""
 
@@ -75,7 +76,9 @@ def _condense(
     # Only a row with no residual can have leverage 1, so HC0 and HC1 need the leverage of no others.
     if batch.effect_codes and not power:
         chosen = np.flatnonzero(weights < _NO_ABSORBED_RESIDUAL)
-        chosen = chosen[least_squares.leverage(rows[chosen]) > LEVERAGE_ONE] if len(chosen) else chosen
+        if len(chosen):
+            # A row that has no leverage on the design's columns affects no coefficient, whatever the effects do.
+            chosen = chosen[least_squares.leverage(rows[chosen]) > LEVERAGE_ONE]
         if len(chosen):
             suspects.append(_Suspects(rows[chosen], [codes[chosen] for codes in batch.effect_codes]))
     else:

@@ -28,6 +28,7 @@ class _Parents(NamedTuple):
 Nesting = dict[tuple[int, int], _Parents]
 """By absorbed term and way of clustering, for the pairs that no row has refuted."""
 _BY_DEFINITION = _Parents(np.zeros(0, np.intp), np.zeros(0, np.uint64))
+"""A term that is nested by its very variables, as firm is in firm, needs no levels to be kept and compared."""
 
 
 def find_nesting(batch: Batch, ways: Sequence[Groups]) -> Nesting:
@@ -71,4 +72,6 @@ def _parents(levels: Ints, clusters: Keys) -> _Parents | None:
 def uncounted_effects(fit: Fit, nested_terms: Iterable[int]) -> int:
     """The rank of the nested terms, but for the constant, which still counts. This is fixest's and reghdfe's rule."""
     terms = sorted(set(nested_terms))
-    return fit.sample.absorbed.rank_of(terms) - 1 if terms and fit.sample.absorbed is not None else 0
+    if not terms or fit.sample.absorbed is None:
+        return 0
+    return fit.sample.absorbed.rank_of(terms) - 1

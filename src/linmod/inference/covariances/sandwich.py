@@ -24,7 +24,7 @@ _DIRECTIONS_AT_ONCE = 256
 def stderr_ratios(covariance: Covariance, directions: Floats, lengths: Floats) -> Floats:
     """For directions of these lengths, the robust standard error over the classical one; NaN where it is unknown."""
     assert covariance.meat is not None
-    units = _unit_rows(directions, lengths)
+    units = unit_rows(directions, lengths)
     variances = _variance_ratios(units, covariance.meat)
     if covariance.one_way_meats:
         larger_one_way = np.maximum(*(_variance_ratios(units, meat) for meat in covariance.one_way_meats))
@@ -54,10 +54,11 @@ def is_positive_definite(meat: Floats) -> bool:
 
 def lacks_variance(meat: Floats, directions: Floats) -> Bools:
     """Whether each direction's variance under this meat is negative, or zero but for rounding."""
-    return _variance_ratios(_unit_rows(directions, norms(directions, 1)), meat) < NO_VARIANCE
+    return _variance_ratios(unit_rows(directions, norms(directions, 1)), meat) < NO_VARIANCE
 
 
-def _unit_rows(directions: Floats, lengths: Floats) -> Floats:
+def unit_rows(directions: Floats, lengths: Floats) -> Floats:
+    """The directions over their lengths. One that is zero stays so."""
     return directions / np.where(lengths > 0, lengths, 1)[:, None]
 
 

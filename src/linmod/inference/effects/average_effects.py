@@ -25,7 +25,9 @@ from linmod.linalg.triangle import Triangle
 from linmod.sample.batch import Auxiliary, Batch
 
 NEED_LEVERAGE = ("HC2", "HC3", "CR2", "CR3")
+"""These covariances need the leverage of all the effects, which their one average does not give."""
 _TOLERANCE = 1e-11
+"""How closely the effects that make u are solved for: well beyond the digits that a standard error is read to."""
 
 
 def at_equal_average(inference: Inference) -> Inference:

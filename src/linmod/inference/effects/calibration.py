@@ -98,9 +98,9 @@ def _checked_predictor(inference: Inference, level: float) -> Predictor:
             "Fit those terms before the '|' as factors, and choose their levels with at=."
         )
     weights = row_filter.weights_expression
-    for call in design.env.lag_calls(*design.expressions.roots, *weights.roots):
+    if lags := list(design.env.lag_calls(*design.expressions.roots, *weights.roots)):
         message = "inverse takes a reading on its own, with no earlier periods. Compute this as a column first."
-        raise LinmodError(call.span.annotate(message))
+        raise LinmodError(lags[0].span.annotate(message))
     if row_filter.weight_type == "precision" and is_array_option(row_filter.weights):
         raise LinmodError(
             "inverse needs a new reading's weight, and the fit's weights were an array. "
@@ -137,9 +137,10 @@ def _unknown_variable(design: Design, settings: Settings) -> str:
             "To compare a reading with the levels of a factor, use predict(interval='prediction')."
         )
     if len(free) > 1:
-        others = (
-            f"all but one of {listing(free)}" if len(numeric) > 1 else listing([n for n in free if n not in numeric])
-        )
+        if len(numeric) > 1:
+            others = f"all but one of {listing(free)}"
+        else:
+            others = listing([name for name in free if name not in numeric])
         raise LinmodError(f"inverse solves for one numeric variable. Use at= to give a value for {others}.")
     (name,) = numeric
     if name in design.env.column_types and design.env.column_types[name].kind in ("date", "duration"):
@@ -231,7 +232,9 @@ def _invert(curve: Curve, branch: Branch, span: Span | None, target: float) -> _
     holds = band.excess(target) <= 0
     holds[place] = True
     among_data = holds if span is None else holds & (band.x >= span.low) & (band.x <= span.high)
-    first, *_, last = np.sort([place, place, *np.flatnonzero(among_data)]).tolist()
+    # The interval covers the estimate and every such point among the data, and goes on while the band holds.
+    covered = [place, *np.flatnonzero(among_data).tolist()]
+    first, last = min(covered), max(covered)
     while first > 0 and holds[first - 1]:
         first -= 1
     while last < len(holds) - 1 and holds[last + 1]:

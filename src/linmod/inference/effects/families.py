@@ -12,13 +12,14 @@ from linmod.display.estimates import EstimateAxes, EstimateTable, estimate_table
 from linmod.display.numbers import percent
 from linmod.errors import LinmodError, check_choice
 from linmod.inference.blanks import blank_notes
+from linmod.inference.covariances.sandwich import unit_rows
 from linmod.inference.distributions import check_level
 from linmod.inference.effects.means import Means
 from linmod.inference.effects.settings import settings_index
 from linmod.inference.inference import Inference
 from linmod.inference.largest_t import LargestT
 from linmod.inference.linear import Linear
-from linmod.inference.reference import ADJUSTMENTS, ONE_SIDED_ADJUSTMENTS, Reference, dunnett, scheffe
+from linmod.inference.reference import ADJUSTMENTS, ONE_SIDED_ADJUSTMENTS, STUDENT_T, Reference, dunnett, scheffe
 from linmod.inference.tidy import Estimates, df_column, tidy_columns
 from linmod.linalg.triangle import norms
 
@@ -27,6 +28,7 @@ _MOST_FOR_DUNNETT = 1000
 _ROUNDING = 1e-9
 """A singular value or an eigenvalue this near zero, in a matrix made of unit vectors, is rounding error."""
 _FOURTH_DECIMAL = 5e-5
+"""An error above this could change the fourth decimal of a p-value, and so gets a note."""
 
 
 class Family(NamedTuple):
@@ -97,9 +99,11 @@ def comparison_table(
 
 def _method_notes(adjustments: Sequence[_Adjustment], procedure: Procedure, has_groups: bool) -> list[str]:
     # A family of one needs no adjustment, so the table is described by a family that had one, if any did.
-    descriptions = [adjustment.reference.description for adjustment in adjustments]
-    description = next((text for text in descriptions if text != ADJUSTMENTS["none"].description), descriptions[0])
-    within = ", within each group" if has_groups and description != ADJUSTMENTS["none"].description else ""
+    description, within = STUDENT_T.description, ""
+    if adjusted := [own.reference for own in adjustments if own.reference.description != STUDENT_T.description]:
+        description = adjusted[0].description
+        if has_groups:
+            within = ", within each group"
     notes = [f"p-values and {percent(procedure.level)} intervals are {description}{within}."]
     if procedure.sides == 1:
         notes.append(f"They are one-sided: the alternative is that a difference is {procedure.alternative} than zero.")
@@ -128,8 +132,7 @@ def _adjustment(inference: Inference, family: Family, procedure: Procedure) -> _
 
 def _unit_directions(family: Family, positions: Ints) -> Floats:
     directions = family.functions_at(positions).directions
-    lengths = norms(directions, 1)
-    return directions / np.where(lengths > 0, lengths, 1)[:, None]
+    return unit_rows(directions, norms(directions, 1))
 
 
 def _correlation(inference: Inference, directions: Floats) -> Floats:

@@ -92,16 +92,15 @@ def _as_in_the_data(env: Environment, node: Node, labels: np.ndarray) -> pd.Inde
 
 def _describe(terms: Sequence[GroupTerm], absorbed: Absorbed, effects: Sequence[Floats]) -> str:
     first = terms[0].label
-    sentences = [f"The effects of {first} include the constant."]
+    constant = f"The effects of {first} include the constant."
     if len(terms) == 1:
-        return sentences[0]
+        return constant
     others = " and of ".join(term.label for term in terms[1:])
     open_count = sum(map(len, effects)) - absorbed.rank.value
     if open_count < len(terms) and absorbed.rank.is_exact:
-        return f"{sentences[0]} The first level of {others} is zero."
-    sentences.append(f"The first level of {others} is zero, within each set of levels that {first} connects.")
-    sentences.append(
+        return f"{constant} The first level of {others} is zero."
+    return (
+        f"{constant} The first level of {others} is zero, within each set of levels that {first} connects. "
         f"The data leave {counted(open_count, 'combination')} of the effects open, so two levels can be compared only "
         "if predict gives a number for both."
     )
-    return " ".join(sentences)

@@ -93,12 +93,12 @@ def marginal_means(inference: Inference, variables: Names, by: Names, at: At, sl
 
 
 def check_no_lagged_response(design: Design) -> None:
-    for node in lagged_responses(design):
+    if lagged := lagged_responses(design):
         message = (
-            f"Marginal means would hold {node.text} fixed, although it follows the other variables. "
+            f"Marginal means would hold {lagged[0].text} fixed, although it follows the other variables. "
             "Use effect() for a long-run difference, or predict() at chosen values."
         )
-        raise LinmodError(node.span.annotate(message))
+        raise LinmodError(lagged[0].span.annotate(message))
 
 
 def means_on_grid(

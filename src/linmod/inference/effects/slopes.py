@@ -86,9 +86,10 @@ def _fed_back(design: Design, long_run: LongRun | None) -> list[str]:
 
 
 def _check_not_response(design: Design, long_run: LongRun | None, names: Iterable[str]) -> None:
-    for name in set(names).intersection(_fed_back(design, long_run)):
+    fed_back = _fed_back(design, long_run)
+    if moved := [name for name in names if name in fed_back]:
         raise LinmodError(
-            f"{name} is in the response, whose lags follow the other variables in the long run, so it cannot be "
+            f"{moved[0]} is in the response, whose lags follow the other variables in the long run, so it cannot be "
             "moved on its own. Use estimate() on the coefficients."
         )
 

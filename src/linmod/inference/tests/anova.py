@@ -49,6 +49,13 @@ class _Line(NamedTuple):
     partial_eta_sq: float = math.nan
 
 
+class _Body(NamedTuple):
+    """A table's lines, and the notes that explain them."""
+
+    lines: list[_Line]
+    notes: list[str]
+
+
 def overall_wald(inference: Inference) -> Wald:
     """The test of all that the model fits beyond a constant, or of all that it fits if it spans none."""
     qr = inference.fit.qr
@@ -88,36 +95,44 @@ def anova_table(inference: Inference, kind: int | str, eta_squared: bool, spheri
     notes = [f"Each test is a Wald F. {inference.note}"] if inference.note else []
     if formula.absorbed:
         notes.append(f"Each test is made after the absorbed effects: {', '.join(t.label for t in formula.absorbed)}.")
-    if kind == "overall":
-        test = overall_wald(inference)
-        notes += blank_notes(inference, ["Regression"], [test], "The model has no column that varies.")
-        lines = [
-            _tested_line("Regression", test, fit.ss_resid),
-            _residual_line("Residual", fit),
-            _Line("Total", fit.df_model + fit.df_resid, fit.ss_model + fit.ss_resid),
-        ]
-        if formula.absorbed:
-            df, sum_sq = fit.sample.absorbed_rank - 1, fit.absorbed_norm**2
-            lines.insert(0, _Line("Absorbed", df, sum_sq, _ratio(sum_sq, df)))
-            notes.append("The absorbed effects are not tested here. For that, compare models with linmod.anova.")
-    else:
-        terms = {1: _sequential, 2: _marginal, 3: _sum_to_zero}[int(kind)](inference)
-        notes += terms.notes
-        tests = dict(zip(formula.term_labels, terms.tests))
-        if kind == 1 and (redundant := [label for label, test in tests.items() if not test.df]):
-            # As in R, a term that earlier ones make wholly redundant has no line of its own.
-            tests = {label: test for label, test in tests.items() if test.df}
-            earlier = "the absorbed effects or earlier terms" if formula.absorbed else "earlier terms"
-            notes.append(f"Left out as wholly aliased (confounded with {earlier}): {listing(redundant)}.")
-        notes += blank_notes(inference, list(tests), list(tests.values()))
-        lines = [_tested_line(label, test, fit.ss_resid) for label, test in tests.items()]
-        lines.append(_residual_line("Residuals", fit))
+    lines, own_notes = _overall_lines(inference) if kind == "overall" else _term_lines(inference, int(kind))
 
     names = ["df", "sum_sq", "mean_sq", "statistic", "p_value"]
     if eta_squared:
         names.append("partial_eta_sq")
     columns = {name: np.array([getattr(line, name) for line in lines]) for name in names}
-    return titled(columns, title, *notes, index=[line.label for line in lines], headings=F_HEADING)
+    return titled(columns, title, *notes, *own_notes, index=[line.label for line in lines], headings=F_HEADING)
+
+
+def _overall_lines(inference: Inference) -> _Body:
+    fit, test = inference.fit, overall_wald(inference)
+    notes = blank_notes(inference, ["Regression"], [test], "The model has no column that varies.")
+    lines = [
+        _tested_line("Regression", test, fit.ss_resid),
+        _residual_line("Residual", fit),
+        _Line("Total", fit.df_model + fit.df_resid, fit.ss_model + fit.ss_resid),
+    ]
+    if fit.design.formula.absorbed:
+        df, sum_sq = fit.sample.absorbed_rank - 1, fit.absorbed_norm**2
+        lines.insert(0, _Line("Absorbed", df, sum_sq, _ratio(sum_sq, df)))
+        notes.append("The absorbed effects are not tested here. For that, compare models with linmod.anova.")
+    return _Body(lines, notes)
+
+
+def _term_lines(inference: Inference, kind: int) -> _Body:
+    fit, formula = inference.fit, inference.fit.design.formula
+    test_terms = {1: _sequential, 2: _marginal, 3: _sum_to_zero}[kind]
+    terms = test_terms(inference)
+    notes = list(terms.notes)
+    tests = dict(zip(formula.term_labels, terms.tests))
+    if kind == 1 and (redundant := [label for label, test in tests.items() if not test.df]):
+        # As in R, a term that earlier ones make wholly redundant has no line of its own.
+        tests = {label: test for label, test in tests.items() if test.df}
+        earlier = "the absorbed effects or earlier terms" if formula.absorbed else "earlier terms"
+        notes.append(f"Left out as wholly aliased (confounded with {earlier}): {listing(redundant)}.")
+    notes += blank_notes(inference, list(tests), list(tests.values()))
+    lines = [_tested_line(label, test, fit.ss_resid) for label, test in tests.items()]
+    return _Body([*lines, _residual_line("Residuals", fit)], notes)
 
 
 def _tested_line(label: str, test: Wald, ss_resid: float) -> _Line:

@@ -19,6 +19,7 @@ from linmod.fit.result import Fit
 from linmod.inference.covariances.cluster_rows import ClusterSums, cluster_rows
 from linmod.inference.covariances.clusters import cluster_names, residual_factor
 from linmod.inference.covariances.nested_effects import parents_among
+from linmod.inference.covariances.sandwich import NO_VARIANCE
 from linmod.inference.distributions import Distribution, check_level
 from linmod.inference.inference import Inference
 from linmod.inference.result import TestResult
@@ -31,18 +32,20 @@ _TIE = 1e-9
 """A draw that is this close to the observed statistic equals it, as the draw with no sign flipped must."""
 _SIGNS_AT_ONCE = 2**17
 _FEWEST_DRAWS_AT_ONCE = 8
+"""Draws are made in batches of about a megabyte of signs, but never so few that matrix products become slow."""
 _FEW_CLUSTERS = 1000
 """Up to here, the map from signs to scores is formed as a matrix."""
-_NO_VARIANCE = 1e-14
-"""A clustered variance below this share of the classical one is rounding error."""
 _CANCELLED = 1e-11
 """A sum of scores that is below this share of the sum of their sizes is zero but for rounding."""
 _WIDEST = 1e6
 """An interval that reaches so many standard errors has no end."""
 _FIRST_STEP = 0.25
 _STEP_GROWTH = 1.05
+"""The search for a limit walks out in small steps of standard errors, since the p-value need not fall steadily."""
 _HALVINGS = 45
+"""The last step is halved this often, which finds the limit to about 14 digits."""
 _SMOOTHING_QUANTILES = 41
+"""A plot shows the draws as a histogram with a bar between each two of these quantiles."""
 
 
 @dataclass(frozen=True)
@@ -53,11 +56,8 @@ class Draws:
     seed: int
 
     def __post_init__(self) -> None:
-        if (
-            isinstance(self.count, bool)
-            or not isinstance(self.count, int | np.integer)
-            or not 0 < self.count <= MAX_DRAWS
-        ):
+        is_whole = isinstance(self.count, int | np.integer) and not isinstance(self.count, bool)
+        if not is_whole or not 0 < self.count <= MAX_DRAWS:
             raise LinmodError(f"bootstrap= is the number of draws, from 1 to {MAX_DRAWS:,}. The usual choice is 9999.")
         if not isinstance(self.seed, int | np.integer) or self.seed < 0:
             raise LinmodError("seed= must be a whole number from 0.")
@@ -77,7 +77,8 @@ class Draws:
         for start in range(0, count, step):
             numbers = np.arange(start, min(count, start + step))
             if self.are_all(clusters):
-                yield numbers[:, None] >> np.arange(clusters) & 1
+                # The binary digits of the numbers from 0 run through every pattern of signs.
+                yield (numbers[:, None] >> np.arange(clusters)) & 1
             else:
                 yield random.integers(0, 2, (len(numbers), clusters), np.int8)
 
@@ -178,7 +179,7 @@ def bootstrap_test(
             return (np.square(np.einsum("bi,bij->bj", estimates, vectors)) / values.clip(0)).mean(axis=1)
 
     scores = clusters.totals(columns * clusters.residuals[:, None]).T
-    if np.linalg.eigvalsh(scores @ scores.T)[0] < _NO_VARIANCE:
+    if np.linalg.eigvalsh(scores @ scores.T)[0] < NO_VARIANCE:
         raise LinmodError("This hypothesis has no clustered variance: single clusters decide it. Test another.")
     observed = statistics(scaled[None], scores[None]).item()
     parts = []
@@ -213,6 +214,8 @@ def _distribution(symbol: str, drawn: Floats) -> Distribution:
 
 
 class Intervals(NamedTuple):
+    """The limits for each of the design's columns, and the note that says how they were found."""
+
     lower: Floats
     upper: Floats
     note: str
@@ -228,7 +231,7 @@ def bootstrap_intervals(inference: Inference, level: float, draws: Draws) -> Int
     for position, direction in enumerate(fit.qr.coef_directions / lengths[:, None]):
         column = clusters.basis.along(direction[:, None])[:, 0]
         stderr = math.hypot(*clusters.totals(column * clusters.residuals))
-        if stderr**2 > _NO_VARIANCE:
+        if stderr**2 > NO_VARIANCE:
             p_value = _p_value_curve(clusters, column, stderr)
             ends = [sign * _last_accepted(p_value, sign, 1 - level) for sign in (1, -1)]
             limits[:, position] = fit.solution.coef[position] - np.array(ends) * stderr * lengths[position] * fit.sigma

@@ -73,6 +73,7 @@ def compare_nested(models: Sequence[Inference]) -> Table:
     """Test each model against the next smaller one. As in R, every test uses the largest model's variance."""
     if len(models) < 2:
         raise LinmodError("anova compares two or more models. For the terms of one model, call model.anova().")
+    # The refusal suggests a formula, which should be that of the largest model.
     for model in sorted(models, key=lambda model: -model.fit.qr.rank):
         model.fit.check_one_stratum("Comparing models")
     ordered = sorted(models, key=lambda model: model.fit.nobs - model.fit.df_resid)
@@ -220,14 +221,12 @@ def _joint_triangle(small: Fit, large: Fit, width: int) -> Triangle:
         large_rows = batch.rows
         small_rows = small.design.rows(small.design.reevaluate(batch.observed))
         if (projection := small.sample.projection) is not None:
-            evaluator, terms = (
-                large.sample.side_columns.expressions.evaluator(batch.observed.block),
-                small.design.formula.absorbed,
-            )
-            labels = [[batch.observed.used(evaluator.identifiers(node)) for node in term.variables] for term in terms]
-            small_rows = projection.apply(
-                small_rows, [own.codes(ids) for own, ids in zip(small.sample.finders, labels)]
-            )
+            evaluator = large.sample.side_columns.expressions.evaluator(batch.observed.block)
+            codes = []
+            for term, finder in zip(small.design.formula.absorbed, small.sample.finders):
+                labels = [batch.observed.used(evaluator.identifiers(node)) for node in term.variables]
+                codes.append(finder.codes(labels))
+            small_rows = projection.apply(small_rows, codes)
         columns = [
             small_rows.constant,
             *large.sample.layout.matrix(large_rows).T[large.qr.kept],

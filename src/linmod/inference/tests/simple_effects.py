@@ -13,7 +13,7 @@ from linmod.design.design import Design
 from linmod.display.table import F_HEADING, Table, titled
 from linmod.errors import LinmodError
 from linmod.fit.result import Fit
-from linmod.inference.blanks import why_not_estimable
+from linmod.inference.blanks import depends_on, why_not_estimable
 from linmod.inference.effects.means import Means, check_no_lagged_response, means_on_grid
 from linmod.inference.effects.profiles import profile
 from linmod.inference.effects.reference_grid import ReferenceGrid, reference_grid
@@ -181,15 +181,9 @@ def _estimable_part(fit: Fit, functions: Linear, rounding: float) -> Floats:
     gaps = functions.aliased_values - functions.directions @ qr.coordinates[:, qr.aliased]
     # Each column's gaps are measured against its own size, so that its units do not matter.
     length = float(np.linalg.norm(functions.directions))
-    sizes = (_ESTIMABLE * length + rounding) * qr.column_norms[qr.aliased] + _ESTIMABLE * norms(
-        functions.aliased_values
-    )
-    is_needed = np.array(
-        [
-            not qr.is_estimable(functions.directions, functions.aliased_values, np.where(only, 0, np.inf)).all()
-            for only in np.eye(len(qr.aliased), dtype=bool)
-        ]
-    )
+    sizes = (_ESTIMABLE * length + rounding) * qr.column_norms[qr.aliased]
+    sizes += _ESTIMABLE * norms(functions.aliased_values)
+    is_needed = np.array([depends_on(qr, functions, only) for only in np.eye(len(qr.aliased), dtype=bool)])
     is_needed &= sizes > 0
     if not is_needed.any():
         return functions.directions

@@ -54,7 +54,7 @@ def strata_anova(fit: Fit, kind: int | str, title: str, eta_squared: bool, spher
         notes.append(tested_at_zero(fit.design))
     without_residual = [own.label for own, residual in zip(strata, residuals) if not residual.df]
     notes += _notes(hypotheses, lines, without_residual)
-    index = pd.MultiIndex.from_arrays([[line[part] for line in lines] for part in (0, 1)], names=["stratum", "term"])
+    index = pd.MultiIndex.from_tuples([(line.stratum, line.term) for line in lines], names=["stratum", "term"])
     columns = {name: np.array([getattr(line, name) for line in lines]) for name in names}
     return titled(columns, title, *notes, index=index, headings=F_HEADING)
 
@@ -71,7 +71,8 @@ def _lines(fit: Fit, stratum: Stratum, residual: Residual, hypotheses: dict[str,
         sum_sq = length * length
         statistic = (length / residual.sigma) ** 2 / df if residual.sigma > 0 else math.nan
         epsilon = stratum.epsilon if residual.sigma > 0 else math.nan
-        p_value, corrected = (float(special.fdtrc(e * df, e * residual.df, statistic)) for e in (1.0, epsilon))
+        p_value = float(special.fdtrc(df, residual.df, statistic))
+        corrected = float(special.fdtrc(epsilon * df, epsilon * residual.df, statistic))
         eta_sq = statistic * df / (statistic * df + residual.df)
         yield _Line(stratum.label, label, df, sum_sq, sum_sq / df, statistic, p_value, eta_sq, epsilon, corrected)
     if residual.df:
