@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from linmod.arrays import Floats, Ints
+from linmod.arrays import Floats
 from linmod.display.canvas import some_of
 from linmod.display.estimates import EstimateAxes, EstimateTable, estimate_table
 from linmod.display.numbers import percent
@@ -73,15 +73,18 @@ def aliased_note(names: Sequence[str]) -> str:
     return f"Aliased (a combination of other columns, so not estimated): {first_few(names)}"
 
 
-def _blank_notes(inference: Inference, shown: Ints | Sequence[int]) -> list[str]:
-    """Why some of these columns of the design have no estimate, or no standard error."""
+def _blank_notes(inference: Inference, shown: Sequence[int], uncertainty: Floats) -> list[str]:
+    """Why some of these columns of the design have no estimate, or no standard error.
+
+    uncertainty: the table's standard errors or limits, for all the design's columns.
+    """
     fit, names = inference.fit, _names(inference)
     notes = []
     if references := sorted(reference_columns(fit.design, fit.qr).intersection(shown)):
         notes.append(f"The reference, fixed at zero and so not estimated: {first_few(names[references].tolist())}")
     if aliased := sorted(set(fit.qr.aliased.tolist()).intersection(shown).difference(references)):
         notes.append(aliased_note(names[aliased].tolist()))
-    if np.isnan(inference.coef_stderr[np.intersect1d(fit.qr.kept, shown).astype(int)]).any():
+    if np.isnan(uncertainty[np.intersect1d(fit.qr.kept, shown).astype(int)]).any():
         notes.append(why_no_stderr(inference))
     return notes
 
@@ -90,7 +93,7 @@ def tidy(inference: Inference, level: float, keep: Names = None, drop: Names = N
     fit = inference.fit
     columns, names = inference.coef_columns(level), _names(inference)
     shown = select_columns(fit.design, keep, drop)
-    notes = [inference.interval_note(level), *_blank_notes(inference, shown)]
+    notes = [inference.interval_note(level), *_blank_notes(inference, shown, columns["stderr"])]
     if keep is not None or drop is not None:
         columns, names = {name: values[shown] for name, values in columns.items()}, names[shown]
     axes = EstimateAxes(0, f"Estimate, with {percent(level)} interval", are_differences=True)
@@ -99,13 +102,14 @@ def tidy(inference: Inference, level: float, keep: Names = None, drop: Names = N
 
 def confidence_intervals(inference: Inference, level: float, draws: Draws | None) -> Table:
     names = _names(inference)
-    blanks = _blank_notes(inference, range(len(names)))
     if draws is not None:
         lower, upper, note = bootstrap_intervals(inference, level, draws)
+        blanks = _blank_notes(inference, range(len(names)), lower)
         meaning = (
             f"lower and upper bound a {percent(level)} confidence interval: the values that a test does not reject."
         )
         return titled({"lower": lower, "upper": upper}, "Confidence intervals", meaning, note, *blanks, index=names)
     columns = inference.coef_columns(level)
     limits = {"lower": columns["lower"], "upper": columns["upper"]}
+    blanks = _blank_notes(inference, range(len(names)), columns["stderr"])
     return titled(limits, "Confidence intervals", inference.interval_note(level), *blanks, index=names)

@@ -98,7 +98,7 @@ def _checked_predictor(inference: Inference, level: float) -> Predictor:
             "Fit those terms before the '|' as factors, and choose their levels with at=."
         )
     weights = row_filter.weights_expression
-    if lags := list(design.env.lag_calls(*design.expressions.roots, *weights.roots)):
+    if lags := design.env.lag_calls(*design.expressions.roots, *weights.roots):
         message = "inverse takes a reading on its own, with no earlier periods. Compute this as a column first."
         raise LinmodError(lags[0].span.annotate(message))
     if row_filter.weight_type == "precision" and is_array_option(row_filter.weights):
