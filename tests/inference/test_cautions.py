@@ -49,3 +49,4 @@ def test_a_summary_and_intervals_say_why_they_have_blanks():
     for output in (robust.summary(), robust.confint()):
         assert "too few rows" in " ".join(str(output).split())
     assert "so not estimated): I(2*x)" in " ".join(str(lm("y ~ x + I(2*x)", frame).confint()).split())
+    assert "its column is aliased" in str(doubled.standardized())

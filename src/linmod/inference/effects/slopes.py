@@ -12,6 +12,7 @@ from linmod.display.estimates import EstimateAxes, EstimateTable, estimate_table
 from linmod.display.numbers import percent
 from linmod.display.table import Table, titled
 from linmod.errors import LinmodError
+from linmod.inference.blanks import why_no_stderr
 from linmod.inference.effects.averaging import Averaging
 from linmod.inference.effects.changes import NoSlopeError, finite_change, slope_of
 from linmod.inference.effects.feedback import LongRun, find_long_run
@@ -128,4 +129,10 @@ def standardized_table(inference: Inference, level: float) -> Table:
     for name in ("estimate", "stderr", "lower", "upper"):
         columns[name] = columns[name] * ratios
     names = fit.design.coding.names[shown]
-    return titled(columns, "Standardized coefficients", inference.interval_note(level), index=names)
+    notes = [inference.interval_note(level)]
+    is_unknown = np.isnan(columns["estimate"])
+    if is_unknown.any():
+        notes.append("A row is blank if its column is aliased, or if the response does not vary.")
+    if (np.isnan(columns["stderr"]) & ~is_unknown).any():
+        notes.append(why_no_stderr(inference))
+    return titled(columns, "Standardized coefficients", *notes, index=names)
