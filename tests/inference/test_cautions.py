@@ -39,6 +39,7 @@ def test_blank_coefficients_and_functions_say_why():
     assert "so not estimated): I(2*educ)" in " ".join(str(doubled.tidy()).split())
     assert "Aliased" not in str(doubled.tidy(keep="Intercept"))
     assert "aliased coefficient" in str(doubled.estimate("I(2*educ)"))
+    assert "its column is aliased" in str(doubled.standardized())
 
 
 def test_a_summary_and_intervals_say_why_they_have_blanks():
@@ -49,4 +50,3 @@ def test_a_summary_and_intervals_say_why_they_have_blanks():
     for output in (robust.summary(), robust.confint()):
         assert "too few rows" in " ".join(str(output).split())
     assert "so not estimated): I(2*x)" in " ".join(str(lm("y ~ x + I(2*x)", frame).confint()).split())
-    assert "its column is aliased" in str(doubled.standardized())
