@@ -87,12 +87,11 @@ SHAPES = [
 ]
 
 
-def forget_formulas():
-    """Empty linmod's caches of formulas and their codings. The parser itself stays built."""
-    for name, module in list(sys.modules.items()):
-        for value in vars(module).values() if name.startswith(("linmod.formula", "linmod.design")) else ():
-            if hasattr(value, "cache_clear") and value.cache_info().maxsize:
-                value.cache_clear()
+def formula_caches():
+    """linmod's caches of formulas and their codings. The parser is not among them, and so stays built."""
+    modules = [module for name, module in sys.modules.items() if name.startswith(("linmod.formula", "linmod.design"))]
+    values = [value for module in modules for value in vars(module).values()]
+    return [value for value in values if hasattr(value, "cache_clear") and value.cache_info().maxsize]
 
 
 def contenders(workload, frame, is_dense_feasible):
@@ -137,9 +136,11 @@ def measure(workload, alone):
     frame = workload.make()
     data = pl.from_pandas(frame.astype({"g": str, "h": str})) if workload.as_polars else frame
 
+    forgotten = formula_caches() if workload.first_sight else []
+
     def ours():
-        if workload.first_sight:
-            forget_formulas()
+        for cache in forgotten:
+            cache.cache_clear()
         model = lm(workload.formula, data, weights=workload.weights)
         return model, model.stderr
 

@@ -21,6 +21,7 @@ from linmod.many.groups import NO_GROUP, GroupFinder, find_groups, grouping_term
 from linmod.sample.absorbed_levels import LevelFinder
 from linmod.sample.batch import Batch
 from linmod.sample.sample import Sample
+from linmod.threads import in_parallel
 
 _Result = TypeVar("_Result")
 DEALT_IN_ORDER = 100_000
@@ -57,7 +58,9 @@ class FoldRows(NamedTuple):
 
     def by_fold(self, count: int) -> dict[int, Rows]:
         groups = SortedGroups.of(self.folds, count)
-        return {fold: self.rows.take(groups.items_of(fold)) for fold in np.flatnonzero(groups.sizes).tolist()}
+        folds = np.flatnonzero(groups.sizes).tolist()
+        taken = in_parallel(lambda fold: self.rows.take(groups.items_of(fold)), folds, len(self.rows))
+        return dict(zip(folds, taken))
 
 
 @dataclass(frozen=True, eq=False)

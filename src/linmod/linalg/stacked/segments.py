@@ -49,7 +49,8 @@ class SortedGroups(NamedTuple):
         if (codes[1:] >= codes[:-1]).all():
             order = np.arange(len(codes))
         else:
-            order = from_zero.astype(np.uint16).argsort(kind="stable")
+            # The sort takes a pass for each byte of the type.
+            order = from_zero.astype(np.min_scalar_type(min(count, _RADIX - 1))).argsort(kind="stable")
             if count >= _RADIX:
                 order = order.take((from_zero // _RADIX).astype(np.uint16).take(order).argsort(kind="stable"))
         return cls(order, sizes.cumsum()[:-1], sizes[1:])
