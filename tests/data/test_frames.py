@@ -122,9 +122,11 @@ def test_unusable_data(data, message):
 
 
 @pytest.mark.parametrize("formula", ["y ~ x + g", "y ~ x | g"])
-def test_labels_with_undecodable_bytes_stay_apart(frame, formula):
-    names = {"north": "caf\udce9", "south": "caf\udce8", "west": "cafe"}
-    undecodable = frame.assign(g=pd.Series([names[label] for label in frame.g], frame.index, object))
+@pytest.mark.parametrize("dtype", [object, "string[python]"])
+@pytest.mark.parametrize("labels", [("caf\udce9", "caf\udce8"), ("a\0x", "a\0y")], ids=["bytes", "nul"])
+def test_labels_with_undecodable_bytes_stay_apart(frame, formula, dtype, labels):
+    names = {"north": labels[0], "south": labels[1], "west": "cafe"}
+    undecodable = frame.assign(g=pd.Series([names[label] for label in frame.g], frame.index, dtype))
     assert_close(lm(formula, undecodable).predict(undecodable), lm(formula, frame).fitted)
 
 

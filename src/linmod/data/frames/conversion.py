@@ -97,8 +97,14 @@ def from_objects(objects: NDArray[np.object_]) -> Column:
         column = _from_present_objects(present)
         if column is not None:
             return _with_gaps(column, missing) if missing.any() else column
-    codes, distinct = pd.factorize(objects, size_hint=1024)
-    return from_distinct(codes, distinct.tolist())
+    return labels_of_objects(objects)
+
+
+def labels_of_objects(objects: NDArray[np.object_]) -> Labels:
+    # pandas 2 hashes an array of nothing but text as C strings, which merges labels that differ only after a NUL or in
+    # undecodable bytes. With a None among them, it compares them as Python does.
+    codes, distinct = pd.factorize(np.concatenate([objects, np.array([None])]), size_hint=1024)
+    return from_distinct(codes[:-1], distinct.tolist())
 
 
 def _from_present_objects(values: NDArray[np.object_]) -> Column | None:

@@ -26,6 +26,7 @@ from linmod.data.frames.conversion import (
     from_objects,
     from_periods,
     has_long_numbers,
+    labels_of_objects,
 )
 
 if TYPE_CHECKING:
@@ -43,6 +44,8 @@ def from_pandas(series: "pd.Series[Any] | pd.Index[Any]") -> Column:
     if isinstance(dtype, pd.ArrowDtype):
         return from_arrow(series.array.__arrow_array__())
     if isinstance(dtype, pd.StringDtype):
+        if dtype.storage == "python":
+            return labels_of_objects(np.asarray(series.array, object))
         codes, distinct = series.array.factorize()
         return from_distinct(codes, listed(distinct))
     if isinstance(dtype, pd.DatetimeTZDtype):
